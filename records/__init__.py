@@ -1,0 +1,1 @@
+"""Bytes on disk: framing, the Example codec, indexes, directory metadata and damage."""
