@@ -1,0 +1,191 @@
+"""Columns to serialized `tf.train.Example`s.
+
+A record is a row of pieces: its own header, then a header and a payload for each key. A key's
+header depends only on the size of its payload, so it is made once per size. One gather then copies
+all pieces of all records into place. Keys are handled together, so many cost no more than few.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from .byte_ranges import LONG_RANGE, Bytes, Positions, binary_array, binary_parts, take_pieces
+from .errors import ExampleError
+from .value_lists import Kind, Offsets, ValueLists, offsets_of
+from .varints import encode_varints, varint_sizes
+
+_LARGEST_MESSAGE = (1 << 31) - 1
+_ABSENT = -1
+
+# Bytes, and the offsets that cut them into pieces.
+_Pieces = tuple[Bytes, Offsets]
+
+
+def encode_examples(columns: Mapping[str, ValueLists], count: int) -> pa.LargeBinaryArray:
+    """Serializes `count` Examples, with their keys in sorted order.
+
+    A record's bytes do not depend on the others in its batch.
+
+    Raises:
+        ExampleError: A record is larger than protobuf can read.
+    """
+    if not columns or not count:
+        return binary_array(b"\x0a\x00" * count, np.arange(0, 2 * count + 1, 2))
+    keys = sorted(columns)
+    lists = [columns[key] for key in keys]
+    payloads, bounds, bare_from = _payloads(lists, count)
+    sizes = np.diff(bounds, axis=1)
+    for row, column in enumerate(lists):
+        if column.present is not None:
+            sizes[row, ~column.present] = _ABSENT
+    headers, header_of = _entry_headers(keys, lists, sizes, bare_from)
+
+    totals = np.diff(headers[1]).take(header_of).sum(axis=0) + np.maximum(sizes, 0).sum(axis=0)
+    if totals.max() > _LARGEST_MESSAGE - 6:
+        index = int(totals.argmax())
+        raise ExampleError(f"it takes {totals[index]:,} bytes, and a record holds 2 GiB", index)
+    prefixes = _field_headers(totals)
+    offsets = offsets_of(totals + np.diff(prefixes[1]))
+
+    # Pieces are numbered through the prefixes, the headers, and then each key's row of bounds.
+    pieces = np.empty((count, 1 + 2 * len(keys)), np.int64)
+    pieces[:, 0] = np.arange(count)
+    np.add(header_of.T, count, out=pieces[:, 1::2])
+    firsts = count + len(headers[1]) - 1 + np.arange(len(keys)) * count
+    np.add(pieces[:, :1], firsts, out=pieces[:, 2::2])
+    if np.count_nonzero(sizes == _ABSENT) * 4 > sizes.size:
+        needed = np.ones(pieces.shape, np.bool_)
+        needed[:, 1::2] = needed[:, 2::2] = (sizes != _ABSENT).T
+        pieces = pieces.take(np.flatnonzero(needed))
+    sources = [prefixes, headers, *zip(payloads, bounds, strict=True)]
+    return binary_array(_join(sources, pieces.ravel())[0], offsets)
+
+
+def _payloads(lists: Sequence[ValueLists], count: int) -> tuple[list[Bytes], Positions, Positions]:
+    """Serializes the values of each key.
+
+    Returns:
+        Each key's bytes; a row per key of each record's offset in them; and per key the least size
+        from which a payload is the bare content of one field, whose header is still to be added.
+    """
+    payloads: list[Any] = [None] * len(lists)
+    bounds = np.empty((len(lists), count + 1), np.int64)
+    bare_from = np.ones(len(lists), np.int64)
+    integers = []
+    for row, column in enumerate(lists):
+        if column.kind == Kind.INT64:
+            bounds[row] = column.offsets
+            integers.append(row)
+        elif column.kind == Kind.FLOAT:
+            payloads[row] = np.ascontiguousarray(column.values, "<f4").view(np.uint8)
+            np.multiply(column.offsets, 4, out=bounds[row])
+        else:
+            data, offsets = binary_parts(column.values)
+            expected = 1 if column.present is None else column.present
+            if column.width == 1 or (np.diff(column.offsets) == expected).all():
+                bare_from[row] = 0
+            else:
+                data, offsets = _with_field_headers(data, offsets)
+                bare_from[row] = np.iinfo(np.int64).max
+            payloads[row] = data
+            bounds[row] = offsets.take(column.offsets)
+    if integers:
+        arrays = [lists[row].values for row in integers]
+        values = arrays[0]
+        if len(arrays) > 1:
+            values = np.concatenate(arrays, dtype=np.int64, casting="unsafe")
+        rows = bounds[integers]
+        rows += offsets_of(rows[:, -1])[:-1, None]
+        data, offsets = encode_varints(values, rows.ravel())
+        rows = offsets.reshape(rows.shape)
+        bounds[integers] = rows - rows[:, :1]
+        for row, (start, stop) in zip(integers, rows[:, [0, -1]].tolist(), strict=True):
+            payloads[row] = data[start:stop]
+    return payloads, bounds, bare_from
+
+
+def _field_headers(sizes: Positions) -> _Pieces:
+    """The tag and length of a field 1 of each size."""
+    fields = np.full((len(sizes), 2), 0x0A, np.int64)
+    fields[:, 1] = sizes
+    return encode_varints(fields.ravel(), np.arange(0, fields.size + 1, 2))
+
+
+def _with_field_headers(data: Bytes, offsets: Offsets) -> _Pieces:
+    """Puts a tag and a length before each piece."""
+    count = len(offsets) - 1
+    pieces = np.arange(2 * count).reshape(2, count).T.ravel()
+    data, offsets = _join([_field_headers(np.diff(offsets)), (data, offsets)], pieces)
+    return data, offsets[::2]
+
+
+def _entry_headers(
+    keys: Sequence[str], lists: Sequence[ValueLists], sizes: Positions, bare_from: Positions
+) -> tuple[_Pieces, Positions]:
+    """What precedes each payload in its map entry, and which header each key and record takes."""
+    # A key has a header for every size in its range or, if that is more, for every record.
+    count = sizes.shape[1]
+    least = sizes.min(axis=1)
+    spans = np.minimum(sizes.max(axis=1) - least + 1, count)
+    firsts = offsets_of(spans)
+    header_of = sizes + (firsts[:-1] - least)[:, None]
+    key = np.repeat(np.arange(len(keys)), spans)
+    size = np.arange(len(key)) + (least - firsts[:-1])[key]
+    if len(varied := np.flatnonzero(spans == count)):
+        header_of[varied] = own = firsts[varied, None] + np.arange(count)
+        size[own] = sizes[varied]
+
+    names = [name.encode() for name in keys]
+    name_offsets = offsets_of(np.array([len(name) for name in names]))
+    name_size = np.diff(name_offsets)[key]
+    bare = size >= bare_from[key]
+    list_size = np.where(bare, _field_size(size), np.maximum(size, 0))
+    feature_size = _field_size(list_size)
+    # Tags are varints too, so all but the key's text is one run of varints.
+    fields: NDArray[np.int64] = np.full((len(key), 10), 0x0A, np.int64)
+    fields[:, 1] = _field_size(name_size) + _field_size(feature_size)
+    fields[:, 3] = name_size
+    fields[:, 4] = 0x12
+    fields[:, 5] = feature_size
+    fields[:, 6] = np.array([column.kind << 3 | 2 for column in lists])[key]
+    fields[:, 7] = list_size
+    fields[:, 9] = np.maximum(size, 0)
+    # Each row is cut into what precedes the key's text, what follows it, and what goes unused.
+    present = size != _ABSENT
+    cuts = np.zeros(3 * len(key) + 1, np.int64)
+    cuts[::3] = np.arange(0, fields.size + 1, 10)
+    cuts[1::3] = cuts[:-1:3] + 4 * present
+    cuts[2::3] = cuts[:-1:3] + 8 * present + 2 * bare
+    runs = encode_varints(fields.ravel(), cuts)
+    pieces = np.arange(3 * len(key)).reshape(-1, 3)
+    pieces[:, 2] = pieces[:, 1]
+    pieces[:, 1] = np.where(present, pieces.size + key, pieces[:, 0])
+    text = np.frombuffer(b"".join(names), np.uint8)
+    data, offsets = _join([runs, (text, name_offsets)], pieces.ravel())
+    return (data, offsets[::3]), header_of
+
+
+def _field_size(sizes: Positions) -> Positions:
+    return sizes + varint_sizes(sizes) + 1
+
+
+def _join(sources: Sequence[_Pieces], pieces: Positions) -> _Pieces:
+    """Joins `pieces`, which are numbered through all `sources`."""
+    buffers = [data for data, _ in sources]
+    bases = offsets_of(np.array([len(data) for data in buffers]))
+    firsts = offsets_of(np.array([len(offsets) - 1 for _, offsets in sources]))
+    pooled = np.empty(firsts[-1] + 1, np.int64)
+    for (_, offsets), base, first in zip(sources, bases.tolist(), firsts.tolist(), strict=False):
+        np.add(offsets, base, out=pooled[first : first + len(offsets)])
+    if bases[-1] <= LONG_RANGE * len(pieces):
+        return take_pieces(np.concatenate(buffers), pooled, pieces)
+    source = np.searchsorted(firsts, pieces, side="right") - 1
+    starts, stops = pooled[pieces] - bases[source], pooled[pieces + 1] - bases[source]
+    ranges = zip(source.tolist(), starts.tolist(), stops.tolist(), strict=True)
+    data = np.concatenate([buffers[number][start:stop] for number, start, stop in ranges])
+    return data, offsets_of(stops - starts)
