@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from .value_lists import Offsets, offsets_of
 
 Bytes = NDArray[np.uint8]
 Positions = NDArray[np.int64]
+# Bytes, and the offsets that cut them into pieces.
+Pieces = tuple[Bytes, Offsets]
 
 # Slicing in Python beats a kernel for so few ranges, or for ranges so long.
 _FEW_RANGES = 24
-LONG_RANGE = 2048
+_LONG_RANGE = 2048
 
 
 def sliding(data: Bytes, dtype: Any) -> NDArray[Any]:
@@ -46,7 +49,7 @@ def binary_array(data: Any, offsets: Offsets) -> pa.LargeBinaryArray:
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
-def binary_parts(array: pa.Array) -> tuple[Bytes, Offsets]:
+def binary_parts(array: pa.Array) -> Pieces:
     """The bytes of a binary or string array, and offsets into them from 0, without a copy."""
     if not len(array):
         return np.empty(0, np.uint8), np.zeros(1, np.int64)
@@ -59,7 +62,7 @@ def binary_parts(array: pa.Array) -> tuple[Bytes, Offsets]:
     return data, offsets - first if first else offsets
 
 
-def take_pieces(data: Bytes, offsets: Offsets, pieces: Positions) -> tuple[Bytes, Offsets]:
+def _take_pieces(data: Bytes, offsets: Offsets, pieces: Positions) -> Pieces:
     """Joins `data[offsets[i]:offsets[i + 1]]` for each `i` of `pieces`, which are in bounds."""
     import pyarrow.compute as pc
 
@@ -67,7 +70,7 @@ def take_pieces(data: Bytes, offsets: Offsets, pieces: Positions) -> tuple[Bytes
     return binary_parts(pc.take(binary_array(data, offsets), indices, boundscheck=False))
 
 
-def join_ranges(data: Bytes, starts: Positions, stops: Positions) -> tuple[Bytes, Offsets]:
+def join_ranges(data: Bytes, starts: Positions, stops: Positions) -> Pieces:
     """Copies ranges that lie inside `data` end to end, into new, aligned, writable memory.
 
     Returns:
@@ -78,7 +81,7 @@ def join_ranges(data: Bytes, starts: Positions, stops: Positions) -> tuple[Bytes
     total = int(sizes.sum())
     if not total:
         return np.empty(0, np.uint8), np.zeros(count + 1, np.int64)
-    if count <= _FEW_RANGES or total > LONG_RANGE * count:
+    if count <= _FEW_RANGES or total > _LONG_RANGE * count:
         ranges = zip(starts.tolist(), stops.tolist(), strict=True)
         return np.concatenate([data[start:stop] for start, stop in ranges]), offsets_of(sizes)
     width = int(sizes.max())
@@ -88,4 +91,21 @@ def join_ranges(data: Bytes, starts: Positions, stops: Positions) -> tuple[Bytes
     # Arrow sees each range as a value, and the gap to the next as a value that is never taken.
     bounds = np.empty(2 * count + 2, np.int64)
     bounds[0], bounds[1:-1:2], bounds[2::2], bounds[-1] = 0, starts, stops, len(data)
-    return take_pieces(data, bounds, np.arange(1, 2 * count, 2))
+    return _take_pieces(data, bounds, np.arange(1, 2 * count, 2))
+
+
+def join_pieces(sources: Sequence[Pieces], pieces: Positions) -> Pieces:
+    """Joins `pieces`, which are numbered through all `sources`."""
+    buffers = [data for data, _ in sources]
+    bases = offsets_of(np.array([len(data) for data in buffers]))
+    firsts = offsets_of(np.array([len(offsets) - 1 for _, offsets in sources]))
+    pooled = np.empty(firsts[-1] + 1, np.int64)
+    for (_, offsets), base, first in zip(sources, bases.tolist(), firsts.tolist(), strict=False):
+        np.add(offsets, base, out=pooled[first : first + len(offsets)])
+    if bases[-1] <= _LONG_RANGE * len(pieces):
+        return _take_pieces(np.concatenate(buffers), pooled, pieces)
+    source = np.searchsorted(firsts, pieces, side="right") - 1
+    starts, stops = pooled[pieces] - bases[source], pooled[pieces + 1] - bases[source]
+    ranges = zip(source.tolist(), starts.tolist(), stops.tolist(), strict=True)
+    data = np.concatenate([buffers[number][start:stop] for number, start, stop in ranges])
+    return data, offsets_of(stops - starts)

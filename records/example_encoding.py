@@ -14,16 +14,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .byte_ranges import LONG_RANGE, Bytes, Positions, binary_array, binary_parts, take_pieces
+from .byte_ranges import Bytes, Pieces, Positions, binary_array, binary_parts, join_pieces
 from .errors import ExampleError
 from .value_lists import Kind, Offsets, ValueLists, offsets_of
 from .varints import encode_varints, varint_sizes
 
 _LARGEST_MESSAGE = (1 << 31) - 1
 _ABSENT = -1
-
-# Bytes, and the offsets that cut them into pieces.
-_Pieces = tuple[Bytes, Offsets]
 
 
 def encode_examples(columns: Mapping[str, ValueLists], count: int) -> pa.LargeBinaryArray:
@@ -63,7 +60,7 @@ def encode_examples(columns: Mapping[str, ValueLists], count: int) -> pa.LargeBi
         needed[:, 1::2] = needed[:, 2::2] = (sizes != _ABSENT).T
         pieces = pieces.take(np.flatnonzero(needed))
     sources = [prefixes, headers, *zip(payloads, bounds, strict=True)]
-    return binary_array(_join(sources, pieces.ravel())[0], offsets)
+    return binary_array(join_pieces(sources, pieces.ravel())[0], offsets)
 
 
 def _payloads(lists: Sequence[ValueLists], count: int) -> tuple[list[Bytes], Positions, Positions]:
@@ -109,24 +106,24 @@ def _payloads(lists: Sequence[ValueLists], count: int) -> tuple[list[Bytes], Pos
     return payloads, bounds, bare_from
 
 
-def _field_headers(sizes: Positions) -> _Pieces:
+def _field_headers(sizes: Positions) -> Pieces:
     """The tag and length of a field 1 of each size."""
     fields = np.full((len(sizes), 2), 0x0A, np.int64)
     fields[:, 1] = sizes
     return encode_varints(fields.ravel(), np.arange(0, fields.size + 1, 2))
 
 
-def _with_field_headers(data: Bytes, offsets: Offsets) -> _Pieces:
+def _with_field_headers(data: Bytes, offsets: Offsets) -> Pieces:
     """Puts a tag and a length before each piece."""
     count = len(offsets) - 1
     pieces = np.arange(2 * count).reshape(2, count).T.ravel()
-    data, offsets = _join([_field_headers(np.diff(offsets)), (data, offsets)], pieces)
+    data, offsets = join_pieces([_field_headers(np.diff(offsets)), (data, offsets)], pieces)
     return data, offsets[::2]
 
 
 def _entry_headers(
     keys: Sequence[str], lists: Sequence[ValueLists], sizes: Positions, bare_from: Positions
-) -> tuple[_Pieces, Positions]:
+) -> tuple[Pieces, Positions]:
     """What precedes each payload in its map entry, and which header each key and record takes."""
     # A key has a header for every size in its range or, if that is more, for every record.
     count = sizes.shape[1]
@@ -166,26 +163,9 @@ def _entry_headers(
     pieces[:, 2] = pieces[:, 1]
     pieces[:, 1] = np.where(present, pieces.size + key, pieces[:, 0])
     text = np.frombuffer(b"".join(names), np.uint8)
-    data, offsets = _join([runs, (text, name_offsets)], pieces.ravel())
+    data, offsets = join_pieces([runs, (text, name_offsets)], pieces.ravel())
     return (data, offsets[::3]), header_of
 
 
 def _field_size(sizes: Positions) -> Positions:
     return sizes + varint_sizes(sizes) + 1
-
-
-def _join(sources: Sequence[_Pieces], pieces: Positions) -> _Pieces:
-    """Joins `pieces`, which are numbered through all `sources`."""
-    buffers = [data for data, _ in sources]
-    bases = offsets_of(np.array([len(data) for data in buffers]))
-    firsts = offsets_of(np.array([len(offsets) - 1 for _, offsets in sources]))
-    pooled = np.empty(firsts[-1] + 1, np.int64)
-    for (_, offsets), base, first in zip(sources, bases.tolist(), firsts.tolist(), strict=False):
-        np.add(offsets, base, out=pooled[first : first + len(offsets)])
-    if bases[-1] <= LONG_RANGE * len(pieces):
-        return take_pieces(np.concatenate(buffers), pooled, pieces)
-    source = np.searchsorted(firsts, pieces, side="right") - 1
-    starts, stops = pooled[pieces] - bases[source], pooled[pieces + 1] - bases[source]
-    ranges = zip(source.tolist(), starts.tolist(), stops.tolist(), strict=True)
-    data = np.concatenate([buffers[number][start:stop] for number, start, stop in ranges])
-    return data, offsets_of(stops - starts)

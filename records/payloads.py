@@ -106,8 +106,12 @@ class Records:
         low, high = int(self.starts.min()), int(self.stops.max())
         if high - low <= self.nbytes + 32 * len(self):
             return Records(self.data[low:high], self.starts - low, self.stops - low)
-        data, offsets = self._packed()
-        return Records(data, offsets[:-1], offsets[1:])
+        return self.copy()
+
+    def copy(self) -> Records:
+        """The same records in a buffer of their own, so that a larger one can be freed."""
+        data, offsets = join_ranges(self.data, self.starts, self.stops)
+        return Records(data, offsets[:-1], offsets[1:], self.origins)
 
     def _packed(self) -> tuple[Bytes, Offsets]:
         if len(self) and np.array_equal(self.starts[1:], self.stops[:-1]):

@@ -113,7 +113,9 @@ def test_long_integer_columns(bits, width):
     assert np.array_equal(decoded.offsets, column.offsets)
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "uint64"])
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "uint64"]
+)
 @pytest.mark.parametrize("keys", ["a", "ab"])
 def test_integers_of_any_width(dtype, keys):
     ends = [0, 1] if dtype == "bool" else [np.iinfo(dtype).min, np.iinfo(dtype).max]

@@ -117,3 +117,20 @@ def random_columns(rng, count):
         ]
         columns[key] = column_of(kind, lists)
     return columns
+
+
+def sequence_view(payload):
+    message = protos().SequenceExample.FromString(payload)
+    lists = message.feature_lists.feature_list
+    steps = {key: [feature_view(step) for step in lists[key].feature] for key in lists}
+    return features_view(message.context), steps
+
+
+def lists_view(lists, count):
+    rows = [{} for _ in range(count)]
+    for key, column in lists.items():
+        steps = column_view(column.steps)
+        for number, row in enumerate(rows):
+            if column.present is None or column.present[number]:
+                row[key] = steps[column.offsets[number] : column.offsets[number + 1]]
+    return rows

@@ -1,0 +1,208 @@
+"""The other containers that TFDS writes Examples to: ArrayRecord and Parquet."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .byte_ranges import Positions
+from .errors import DamageError, DatasetError, Error
+from .extras import import_extra
+from .file_types import Compression
+from .payloads import Origins, Records
+from .record_file import RecordFile
+from .recovery import Damage
+from .scanning import BLOCK_BYTES, placed
+from .sources import changed, explaining
+from .storage import Location, Stat
+from .value_lists import offsets_of
+
+
+class _Container(RecordFile, abc.ABC):
+    """A file that its own library reads, and that knows its count."""
+
+    _name: str
+    _count: int | None = None
+
+    @abc.abstractmethod
+    def _count_records(self) -> int:
+        """The number of records in the file."""
+
+    @abc.abstractmethod
+    def _read(self, numbers: Positions) -> Records:
+        """The records with these ascending numbers."""
+
+    def _block_starts(self) -> list[int]:
+        count = self._found_count()
+        return list(range(0, count, max(count * BLOCK_BYTES // max(self.size, 1), 1)))
+
+    def __len__(self) -> int:
+        return self._found_count() if self._expected_count is None else self._expected_count
+
+    @property
+    def known_count(self) -> int | None:
+        return self._count if self._expected_count is None else self._expected_count
+
+    @property
+    def compression(self) -> Compression | None:
+        return None
+
+    @contextlib.contextmanager
+    def _reading(self, record: int | None = None) -> Iterator[None]:
+        """Explains the library's failures, and refuses what it read from a changed file."""
+        version = self._identify()[0]
+        try:
+            yield
+        except Error:
+            raise
+        except (OSError, RuntimeError, ValueError, pa.ArrowException) as error:
+            reason = f"this {self._name} file is damaged, or is not one: {error}"
+            raise self._error(reason, record, None) from error
+        finally:
+            with explaining(self.location):
+                if self.location.stat() != version:
+                    raise changed(self.location)
+
+    def _found_count(self) -> int:
+        if self._count is None:
+            with self._reading():
+                self._count = self._count_records()
+        return self._count
+
+    def _checked_read(self, numbers: Positions) -> Records:
+        file = str(self.location)
+        with self._reading(int(numbers[0])):
+            records = self._read(numbers)
+        if (length := records.lengths.max()) > self.limits.record_bytes:
+            error = self.limits.refusal("record_bytes", f"the record has {length:,} bytes")
+            raise placed(error, file, int(numbers[records.lengths.argmax()]), None)
+        return Records(records.data, records.starts, records.stops, Origins.in_file(file, numbers))
+
+    def _take_ascending(self, numbers: Positions) -> Records:
+        if self._found_count() != len(self):
+            raise self._error(self._wrong_count(self._found_count()), None, None)
+        return self._checked_read(numbers)
+
+    def _scan(self, start: int, recover: bool) -> Iterator[Records | Damage]:
+        file = str(self.location)
+        try:
+            count, starts = self._found_count(), self._block_starts()
+        except DamageError as error:
+            yield Damage(file, start, 0, self.size, error.reason)
+            return
+        if count != len(self) and not recover:
+            raise self._error(self._wrong_count(count), None, None)
+        for first, stop in zip(starts, [*starts[1:], count], strict=False):
+            if stop <= (first := max(first, start)):
+                continue
+            try:
+                yield self._checked_read(np.arange(first, stop))
+            except DamageError as error:
+                if not recover:
+                    raise
+                yield Damage(file, first, 0, 0, f"{stop - first:,} records lost: {error.reason}")
+        if reason := self._wrong_count(count) if count != len(self) else self._wrong_size():
+            yield Damage(file, count, self.size, 0, reason)
+
+
+class ArrayRecordFile(_Container):
+    """A local ArrayRecord file."""
+
+    _name = "ArrayRecord"
+
+    def _reader(self) -> tuple[Any, threading.Lock]:
+        if not self.location.is_local:
+            raise DatasetError(f"{self.location}: ArrayRecord files must be local; copy it first")
+        return _array_record_reader(self.location, self._identify()[0], os.getpid())
+
+    def _count_records(self) -> int:
+        return int(self._reader()[0].num_records())
+
+    def _read(self, numbers: Positions) -> Records:
+        reader, lock = self._reader()
+        with lock:
+            try:
+                return Records.of(reader.read(numbers.tolist()))
+            except RuntimeError:
+                # A reader that has failed once fails for good.
+                _array_record_reader.cache_clear()
+                raise
+
+
+@functools.lru_cache(maxsize=64)
+def _array_record_reader(location: Location, version: Stat, pid: int) -> tuple[Any, threading.Lock]:
+    """Opening reads the file's whole index, so the latest readers are kept."""
+    module = import_extra("array_record.python.array_record_module", "array-record")
+    # Without its thread pool the reader survives a fork.
+    reader = module.ArrayRecordReader(location.path, "readahead_buffer_size:0,max_parallelism:0")
+    if not reader.ok():
+        reader.close()
+        raise RuntimeError("it cannot be opened")
+    return reader, threading.Lock()
+
+
+class ParquetFile(_Container):
+    """A Parquet file whose column `data` holds the records."""
+
+    _name = "Parquet"
+    _metadata: Any = None
+
+    @contextlib.contextmanager
+    def _table(self) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        with self.location.open() as stream:
+            table = pq.ParquetFile(stream, metadata=self._metadata, page_checksum_verification=True)
+            self._metadata = table.metadata
+            yield table
+
+    def _count_records(self) -> int:
+        with self._table() as table:
+            schema = table.schema_arrow
+        binary = (pa.binary(), pa.large_binary())
+        if "data" not in schema.names or schema.field("data").type not in binary:
+            raise DatasetError(
+                f"{self.location}: expected a binary column 'data' of serialized Examples, found "
+                f"the columns {schema.names}; import it as a table instead"
+            )
+        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+        self._group_offsets = offsets_of(np.array([group.num_rows for group in groups], np.int64))
+        return int(self._group_offsets[-1])
+
+    def _block_starts(self) -> list[int]:
+        """Blocks are whole row groups, since part of one costs as much to read."""
+        starts = super()._block_starts()
+        groups = np.searchsorted(self._group_offsets, starts, side="right") - 1
+        return sorted(set(self._group_offsets[groups].tolist()))
+
+    def _read(self, numbers: Positions) -> Records:
+        self._found_count()
+        groups = np.searchsorted(self._group_offsets, numbers, side="right") - 1
+        distinct, firsts = np.unique(groups, return_index=True)
+        parts = []
+        with self._table() as table:
+            for group, rows in zip(distinct.tolist(), np.split(numbers, firsts[1:]), strict=True):
+                column = table.read_row_group(group, ["data"], use_threads=False)["data"]
+                first, stop = self._group_offsets[group : group + 2]
+                if column.null_count or len(column) != stop - first:
+                    raise ValueError(f"row group {group} has missing rows")
+                part = Records.from_arrow(column).take(rows - first)
+                parts.append(part if len(rows) == len(column) else part.copy())
+        return Records.concat(parts)
+
+    def _wrong_count(self, found: int) -> str:
+        reason = super()._wrong_count(found)
+        if found < len(self):
+            reason += (
+                "; TFDS's Parquet writer (as of 4.9.10) drops rows from shards of more than 100 and "
+                "still counts them, so build the dataset again in another format"
+            )
+        return reason

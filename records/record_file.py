@@ -1,0 +1,327 @@
+"""One file of records, read in order or at random."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .byte_ranges import Positions
+from .compression import InflatingStream, PlainStream, Stream
+from .errors import DamageError, DatasetError, RecordError, UsageError
+from .file_types import HEAD_BYTES, Compression, detect_compression
+from .framing import (
+    FRAME_OVERHEAD,
+    HEADER_BYTES,
+    TRAILER_BYTES,
+    frames_are_intact,
+    length_at,
+    payload_is_intact,
+)
+from .index import cache_offsets, cached_offsets, decode_index
+from .limits import DEFAULT_LIMITS, Limits
+from .payloads import Origins, Records
+from .recovery import Damage
+from .scanning import Scanner, placed
+from .sources import Source, explaining, open_source, read_bytes, read_ranges
+from .storage import Location, Stat
+from .value_lists import Offsets, offsets_of
+
+__all__ = ["Damage", "OnDamage", "RecordFile", "open_record_file"]
+
+OnDamage = Callable[[Damage], object]
+
+# From this size of record, an index is built sooner by hopping from header to header.
+_HOP_BYTES = 16 << 10
+
+
+class RecordFile:
+    """A TFRecord file: plain, gzip or zlib, local or remote.
+
+    Both checksums of a record are checked whenever it is read. The file is first touched when it
+    is needed, and from then on a change to it is an error. Nothing stays open between reads, so
+    an instance can be pickled, and shared by threads and forks.
+
+    Args:
+        location: The file.
+        count: The number of records that it must have.
+        size: The number of bytes that it must have.
+        index: Its stored offset index. One that is missing or does not match is built anew.
+        limits: What to refuse.
+    """
+
+    def __init__(
+        self,
+        location: Location | str | os.PathLike[str],
+        *,
+        count: int | None = None,
+        size: int | None = None,
+        index: Location | None = None,
+        limits: Limits = DEFAULT_LIMITS,
+    ) -> None:
+        self.location = Location(location)
+        self.limits = limits
+        self._expected_count = count
+        self._expected_size = size
+        self._index = index
+        self._identity: tuple[Stat, Compression | None] | None = None
+        self._offsets: Offsets | None = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self.location)!r})"
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        count = self.known_count
+        return len(self._all_offsets()) - 1 if count is None else count
+
+    @property
+    def known_count(self) -> int | None:
+        """The number of records, if that is known without reading the file."""
+        if self._expected_count is not None or self._offsets is None:
+            return self._expected_count
+        return len(self._offsets) - 1
+
+    @property
+    def size(self) -> int:
+        """The bytes that the file takes in storage."""
+        return self._identify()[0].size
+
+    @property
+    def compression(self) -> Compression | None:
+        """How the file is compressed, going by its content."""
+        return self._identify()[1]
+
+    @property
+    def seekable(self) -> bool:
+        """Whether `take` is fast."""
+        return self.compression is None
+
+    def blocks(
+        self, start: int = 0, stop: int | None = None, *, on_damage: OnDamage | None = None
+    ) -> Iterator[Records]:
+        """Yields the records from number `start` up to `stop`, a few megabytes at a time.
+
+        Args:
+            start: The first record.
+            stop: The record to stop before, or None for the end.
+            on_damage: Called for each damaged part, which is then skipped.
+
+        Raises:
+            DamageError: Without `on_damage`, once the intact records before it are yielded.
+        """
+        if start < 0 or (stop is not None and stop < 0):
+            raise UsageError(f"record numbers cannot be negative; found {start} to {stop}")
+        if stop is not None and (count := self.known_count) is not None and stop >= count:
+            # Reading on to the end finds a missing trailer, and records that should not be there.
+            stop = None
+        if stop is not None and stop <= start:
+            return
+        if on_damage is None:
+            self._check_size()
+        for item in self._scan(start, on_damage is not None):
+            if isinstance(item, Damage):
+                if stop is not None and item.record >= stop:
+                    return
+                if on_damage is None:
+                    raise placed(DamageError(item.reason), item.file, item.record, item.offset)
+                if item.record >= start or not item.bytes_lost:
+                    on_damage(item)
+                continue
+            assert item.origins is not None
+            first = int(item.origins.places[0, 1])
+            if len(part := item[max(start - first, 0) : stop and max(stop - first, 0)]):
+                yield part
+            if stop is not None and first + len(item) >= stop:
+                return
+
+    def take(self, numbers: ArrayLike) -> Records:
+        """The records with these numbers, in that order. A compressed file is read through."""
+        wanted = np.asarray(numbers)
+        if not wanted.size:
+            return Records.of([])
+        if wanted.ndim != 1 or wanted.dtype.kind not in "iu":
+            raise UsageError(f"expected a list of record numbers, found {wanted!r}")
+        distinct, order = wanted, None
+        if len(wanted) > 1 and not (wanted[1:] > wanted[:-1]).all():
+            distinct, order = np.unique(wanted, return_inverse=True)
+        self._check_size()
+        if distinct[0] < 0 or distinct[-1] >= len(self):
+            outside = distinct[0 if distinct[0] < 0 else -1]
+            raise UsageError(f"{self.location} has {len(self):,} records, and no record {outside}")
+        records = self._take_ascending(distinct.astype(np.int64, copy=False))
+        return records if order is None else records.take(order)
+
+    def _identify(self) -> tuple[Stat, Compression | None]:
+        if self._identity is None:
+            with open_source(self.location, None) as source:
+                self._identity = source.stat, detect_compression(read_bytes(source, 0, HEAD_BYTES))
+        return self._identity
+
+    def _open(self) -> contextlib.AbstractContextManager[Source]:
+        return open_source(self.location, self._identify()[0])
+
+    def _error(self, reason: str, record: int | None, offset: int | None) -> RecordError:
+        return placed(DamageError(reason), str(self.location), record, offset)
+
+    def _wrong_size(self) -> str | None:
+        if self._expected_size in (None, self.size):
+            return None
+        change = "been cut short" if self.size < (self._expected_size or 0) else "grown"
+        return f"the file has {change}: expected {self._expected_size:,} bytes, found {self.size:,}"
+
+    def _wrong_count(self, found: int) -> str:
+        return f"expected {self._expected_count:,} records in the file, found {found:,}"
+
+    def _check_size(self) -> None:
+        if reason := self._wrong_size():
+            stored = None if self.compression else self._stored_offsets()
+            if stored is None:
+                raise self._error(reason, None, None)
+            record = int(np.searchsorted(stored, self.size, side="right")) - 1
+            raise self._error(reason, record, int(stored[record]))
+
+    def _scan(self, start: int, recover: bool) -> Iterator[Records | Damage]:
+        """Everything from record `start`, or from an earlier one, to the end."""
+        known = self._ready_offsets() if start or recover else None
+        file, expected = str(self.location), self._expected_count
+        with self._open() as source:
+            number = offset = 0
+            if known is not None and not self.compression and 0 < start < len(known) - 1:
+                length = length_at(read_bytes(source, int(known[start]), HEADER_BYTES))
+                if length == known[start + 1] - known[start] - FRAME_OVERHEAD:
+                    number, offset = start, int(known[start])
+            stream: Stream = PlainStream(source, offset)
+            if self.compression:
+                stream = InflatingStream(source, self.compression)
+            scanner = Scanner(
+                stream,
+                file,
+                self.limits,
+                recover=recover,
+                number=number,
+                offset=offset,
+                known_offsets=known,
+            )
+            damaged_to = None
+            for item in scanner:
+                if isinstance(item, Damage):
+                    damaged_to = scanner.offset
+                elif not recover and expected is not None and scanner.number > expected:
+                    if not len(item := item[: max(expected - scanner.number, -len(item))]):
+                        continue
+                yield item
+        reason = self._wrong_size() if damaged_to != scanner.offset else None
+        if damaged_to is None and expected not in (None, scanner.number):
+            reason = self._wrong_count(scanner.number)
+        if reason:
+            yield Damage(file, scanner.number, scanner.offset, 0, reason)
+
+    def _stored_offsets(self) -> Offsets | None:
+        if self._index is not None:
+            with contextlib.suppress(DatasetError), explaining(self._index):
+                offsets = decode_index(self._index.read_bytes())
+                if self._expected_count in (None, len(offsets) - 1):
+                    return offsets
+        return None
+
+    def _ready_offsets(self) -> Offsets | None:
+        """The offsets, if they can be had without reading the file."""
+        if self._offsets is None:
+            offsets = self._stored_offsets()
+            if offsets is None or not (self.compression or offsets[-1] == self.size):
+                offsets = cached_offsets(self.location, self._identify()[0])
+            if offsets is not None and self._expected_count in (None, len(offsets) - 1):
+                self._offsets = offsets
+        return self._offsets
+
+    def _all_offsets(self) -> Offsets:
+        offsets = self._ready_offsets()
+        return self._build_offsets() if offsets is None else offsets
+
+    def _build_offsets(self) -> Offsets:
+        self._check_size()
+        offsets = self._hop() if self.location.is_local and not self.compression else None
+        if offsets is None or self._expected_count not in (None, len(offsets) - 1):
+            lengths = [np.empty(0, np.int64), *(block.lengths for block in self.blocks())]
+            offsets = offsets_of(np.concatenate(lengths) + FRAME_OVERHEAD)
+        cache_offsets(self.location, self._identify()[0], offsets)
+        self._offsets = offsets
+        return offsets
+
+    def _hop(self) -> Offsets | None:
+        """The offsets from the headers alone, or None if records are small or anything is amiss."""
+        offsets = [0]
+        with self._open() as source:
+            while offsets[-1] < self.size:
+                length = length_at(read_bytes(source, offsets[-1], HEADER_BYTES))
+                if length is None or offsets[-1] < _HOP_BYTES * (len(offsets) - 8):
+                    return None
+                offsets.append(offsets[-1] + length + FRAME_OVERHEAD)
+        return np.array(offsets, np.int64) if offsets[-1] == self.size else None
+
+    def _take_ascending(self, numbers: Positions) -> Records:
+        if self.compression:
+            return self._take_by_streaming(numbers)
+        records = self._take_at(numbers, self._all_offsets())
+        if records is None:
+            # The index is stale, or a header is damaged. A scan settles which.
+            offsets = self._build_offsets()
+            if (
+                numbers[-1] >= len(offsets) - 1
+                or (records := self._take_at(numbers, offsets)) is None
+            ):
+                raise self._error("the file does not match its offset index", None, None)
+        return records
+
+    def _take_at(self, numbers: Positions, offsets: Offsets) -> Records | None:
+        """The records, or None if a header is not where `offsets` has it."""
+        starts, stops = offsets[numbers], offsets[numbers + 1]
+        sizes = stops - starts
+        bounds = offsets_of(sizes)
+        file = str(self.location)
+        if bounds[-1] > self.limits.record_bytes:
+            row = int(sizes.argmax())
+            if (length := sizes[row] - FRAME_OVERHEAD) > self.limits.record_bytes:
+                error = self.limits.refusal("record_bytes", f"the record has {length:,} bytes")
+                raise placed(error, file, int(numbers[row]), int(starts[row]))
+        with self._open() as source:
+            data = read_ranges(source, starts, stops)
+        if not frames_are_intact(data, bounds):
+            for row, (bound, size) in enumerate(zip(bounds.tolist(), sizes.tolist(), strict=False)):
+                if length_at(data, bound) != size - FRAME_OVERHEAD:
+                    return None
+                if not payload_is_intact(data, bound, size - FRAME_OVERHEAD):
+                    reason = "the record fails its checksum"
+                    raise self._error(reason, int(numbers[row]), int(starts[row]))
+        origins = Origins.in_file(file, numbers, starts)
+        return Records(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - TRAILER_BYTES, origins)
+
+    def _take_by_streaming(self, numbers: Positions) -> Records:
+        parts = []
+        first = int(numbers[0])
+        for block in self.blocks(first, int(numbers[-1]) + 1):
+            low, high = np.searchsorted(numbers, [first, first + len(block)])
+            parts.append(block.take(numbers[low:high] - first).copy())
+            first += len(block)
+        return Records.concat(parts)
+
+
+def open_record_file(
+    location: Location | str | os.PathLike[str], file_format: str = "tfrecord", **options: Any
+) -> RecordFile:
+    """A `RecordFile` for a "tfrecord", "array_record" or "parquet" file, with its options."""
+    from .containers import ArrayRecordFile, ParquetFile
+
+    formats = {"tfrecord": RecordFile, "array_record": ArrayRecordFile, "parquet": ParquetFile}
+    if file_format not in formats:
+        raise DatasetError(
+            f"{location}: expected one of the formats {', '.join(formats)}; found {file_format!r}"
+        )
+    return formats[file_format](location, **options)
