@@ -1,0 +1,250 @@
+"""Array operations that give the same values in NumPy and in a TensorFlow graph."""
+
+from __future__ import annotations
+
+import abc
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ...features.backends import NUMPY, TENSORFLOW, Backend, after_check, import_tensorflow
+from ...features.columns import Arrays, Column, Lists, Masked
+from ...features.inputs import among_present, inside_lists
+from ...features.tf_parsing import tf_dtype
+from ...records.errors import MismatchError
+from .vocabulary import Vocabulary
+
+
+class Ops(abc.ABC):
+    """What a transform computes with, so that it is written once for both readers.
+
+    Python's operators and indexing work on the arrays of either reader. Counts, offsets and
+    positions are int64.
+
+    Attributes:
+        np: `numpy`, or `tf.experimental.numpy` in a graph.
+    """
+
+    np: Any
+    backend: Backend
+
+    def map(self, function: Callable[[Any], Any], column: Column) -> Column:
+        """Applies a function to the flat array inside a column, and keeps its lists and masks.
+
+        The function must return as many rows as it is given.
+        """
+        if isinstance(column, Lists):
+            with inside_lists(column.offsets):
+                return replace(column, values=self.map(function, column.values))
+        if isinstance(column, Masked):
+            with among_present(column.present):
+                return replace(column, values=self.map(function, column.values))
+        if isinstance(column, Arrays):
+            with inside_lists(self.offsets_of(self.backend.products(column.shapes))):
+                return replace(column, values=function(column.values))
+        return function(column)
+
+    @abc.abstractmethod
+    def check(self, value: Any, ok: Any, message: str, *shown: Any, rows: Any = None) -> Any:
+        """Returns `value`, but fails the read unless every entry of `ok` is true.
+
+        Args:
+            value: An array that the result depends on. Use the one that is returned.
+            ok: Booleans, with one row for each row of the column.
+            message: What was expected.
+            *shown: Arrays shaped as `ok`, whose entries at the first failure end the message.
+            rows: The row that each entry of `ok` belongs to, if not its own.
+        """
+
+    @abc.abstractmethod
+    def constant(self, array: NDArray[Any]) -> Any:
+        """A NumPy array as an array of this reader."""
+
+    @abc.abstractmethod
+    def cast(self, values: Any, dtype: DTypeLike) -> Any:
+        """Numbers in another dtype."""
+
+    def length(self, values: Any) -> Any:
+        """The number of rows."""
+        return self.backend.count(values)
+
+    def reshape(self, values: Any, shape: Sequence[Any]) -> Any:
+        """The values in another shape."""
+        return self.backend.reshape(values, shape)
+
+    def offsets_of(self, lengths: Any) -> Any:
+        """The running total of `lengths`, with a leading 0."""
+        return self.backend.offsets(lengths)
+
+    def rows_of(self, offsets: Any) -> Any:
+        """The list that each item belongs to."""
+        lengths = self.backend.lengths(offsets)
+        return self.backend.repeat(self.arange(self.length(lengths)), lengths)
+
+    @abc.abstractmethod
+    def arange(self, stop: Any) -> Any:
+        """0 to `stop` - 1."""
+
+    @abc.abstractmethod
+    def full(self, shape: Sequence[Any], scalar: Any) -> Any:
+        """An array of copies of a `constant`."""
+
+    @abc.abstractmethod
+    def concat(self, arrays: Sequence[Any], axis: int) -> Any:
+        """Arrays joined along an axis."""
+
+    @abc.abstractmethod
+    def take(self, values: Any, positions: Any) -> Any:
+        """The rows at `positions`, which may have any shape."""
+
+    @abc.abstractmethod
+    def compress(self, values: Any, keep: Any) -> Any:
+        """The rows where `keep` is true."""
+
+    @abc.abstractmethod
+    def where(self, condition: Any, then: Any, otherwise: Any) -> Any:
+        """Entries of `then` where `condition` holds, and of `otherwise` elsewhere."""
+
+    @abc.abstractmethod
+    def maximum(self, first: Any, second: Any) -> Any:
+        """The greater of each pair of entries."""
+
+    @abc.abstractmethod
+    def clip(self, values: Any, low: Any, high: Any) -> Any:
+        """Entries moved into a range. `low` wins where the range is empty."""
+
+    @abc.abstractmethod
+    def argmax(self, matrix: Any) -> Any:
+        """The first position of each row's maximum, or -1 if the row holds a NaN."""
+
+    @abc.abstractmethod
+    def search(self, ascending: Any, values: Any) -> Any:
+        """How many entries of a sorted vector are below each value."""
+
+    @abc.abstractmethod
+    def lookup(self, vocabulary: Vocabulary, strings: Any) -> Any:
+        """Each string's index, or -1 if it is not a word."""
+
+
+class NumpyOps(Ops):
+    np = np
+    backend = NUMPY
+
+    def check(self, value: Any, ok: Any, message: str, *shown: Any, rows: Any = None) -> Any:
+        if ok.all():
+            return value
+        at = np.unravel_index(np.argmin(ok), ok.shape)
+        found = " and ".join(f"{array.item(at)!r:.200}" for array in shown)
+        raise self.error(f"{message} {found}".strip(), int(at[0] if rows is None else rows[at]))
+
+    def error(self, message: str, row: int) -> Exception:
+        return MismatchError(message, row)
+
+    def constant(self, array: NDArray[Any]) -> Any:
+        return array
+
+    def cast(self, values: Any, dtype: DTypeLike) -> Any:
+        return values.astype(dtype, copy=False)
+
+    def arange(self, stop: Any) -> Any:
+        return np.arange(stop, dtype=np.int64)
+
+    def full(self, shape: Sequence[Any], scalar: Any) -> Any:
+        return np.full(shape, scalar)
+
+    def concat(self, arrays: Sequence[Any], axis: int) -> Any:
+        return np.concatenate(arrays, axis)
+
+    def take(self, values: Any, positions: Any) -> Any:
+        return values.take(positions, axis=0)
+
+    def compress(self, values: Any, keep: Any) -> Any:
+        return values[keep]
+
+    def where(self, condition: Any, then: Any, otherwise: Any) -> Any:
+        return np.where(condition, then, otherwise)
+
+    def maximum(self, first: Any, second: Any) -> Any:
+        return np.maximum(first, second)
+
+    def clip(self, values: Any, low: Any, high: Any) -> Any:
+        return np.maximum(np.minimum(values, high), low)
+
+    def argmax(self, matrix: Any) -> Any:
+        return np.where((matrix != matrix).any(axis=1), -1, matrix.argmax(axis=1))
+
+    def search(self, ascending: Any, values: Any) -> Any:
+        return np.searchsorted(ascending, values)
+
+    def lookup(self, vocabulary: Vocabulary, strings: Any) -> Any:
+        found = map(vocabulary._table.get, strings.ravel().tolist(), itertools.repeat(-1))
+        return np.fromiter(found, np.int64, strings.size).reshape(strings.shape)
+
+
+class TensorFlowOps(Ops):
+    backend = TENSORFLOW
+
+    def __init__(self, label: str) -> None:
+        self.tf = import_tensorflow()
+        self.np = self.tf.experimental.numpy
+        self.label = label
+
+    def check(self, value: Any, ok: Any, message: str, *shown: Any, rows: Any = None) -> Any:
+        tf = self.tf
+        failures = tf.where(~ok)[:1]
+        found = [tf.gather_nd(array, failures) for array in shown]
+        return after_check(value, ok, [f"{self.label}: {message}", *found])
+
+    def constant(self, array: NDArray[Any]) -> Any:
+        return self.tf.constant(array, tf_dtype(array.dtype))
+
+    def cast(self, values: Any, dtype: DTypeLike) -> Any:
+        return self.tf.cast(values, tf_dtype(np.dtype(dtype)))
+
+    def arange(self, stop: Any) -> Any:
+        return self.tf.range(stop, dtype=self.tf.int64)
+
+    def full(self, shape: Sequence[Any], scalar: Any) -> Any:
+        return self.tf.fill([self.tf.cast(size, self.tf.int64) for size in shape], scalar)
+
+    def concat(self, arrays: Sequence[Any], axis: int) -> Any:
+        return self.tf.concat(list(arrays), axis)
+
+    def take(self, values: Any, positions: Any) -> Any:
+        return self.tf.gather(values, positions)
+
+    def compress(self, values: Any, keep: Any) -> Any:
+        return self.tf.gather(values, self.tf.where(keep)[:, 0])
+
+    def where(self, condition: Any, then: Any, otherwise: Any) -> Any:
+        return self.tf.where(condition, then, otherwise)
+
+    def maximum(self, first: Any, second: Any) -> Any:
+        return self.tf.maximum(first, second)
+
+    def clip(self, values: Any, low: Any, high: Any) -> Any:
+        return self.tf.maximum(self.tf.minimum(values, high), low)
+
+    def argmax(self, matrix: Any) -> Any:
+        tf = self.tf
+        has_nan = tf.reduce_any(matrix != matrix, axis=1)
+        return tf.where(has_nan, tf.constant(-1, tf.int64), tf.argmax(matrix, axis=1))
+
+    def search(self, ascending: Any, values: Any) -> Any:
+        tf = self.tf
+        found = tf.searchsorted(ascending, tf.reshape(values, [-1]), out_type=tf.int64)
+        return tf.ensure_shape(tf.reshape(found, tf.shape(values)), values.shape)
+
+    def lookup(self, vocabulary: Vocabulary, strings: Any) -> Any:
+        tf = self.tf
+        # An anonymous table lives exactly as long as the graphs that use it.
+        with tf.init_scope():
+            pairs = tf.lookup.KeyValueTensorInitializer(
+                list(vocabulary), list(vocabulary.values()), tf.string, tf.int64
+            )
+            table = tf.lookup.StaticHashTable(pairs, -1, experimental_is_anonymous=True)
+        return table.lookup(strings)

@@ -1,0 +1,76 @@
+"""Runs transforms on examples through both readers."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from recordloom.features import FeaturesDict
+from recordloom.features.backends import NUMPY, TENSORFLOW
+from recordloom.features.batching import to_batch
+from recordloom.features.examples import to_examples
+from recordloom.pipelines.transforms.chain import Chain
+from recordloom.records.errors import MismatchError
+from recordloom.records.payloads import Records
+
+
+def plain(value):
+    """Arrays and tensors as nested lists, with strings as text."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    for method in ("to_list", "tolist", "numpy"):
+        if hasattr(value, method):
+            return plain(getattr(value, method)())
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _readers(features, examples, transforms):
+    import tensorflow as tf
+
+    features = FeaturesDict(features)
+    chain = pickle.loads(pickle.dumps(Chain(features, transforms)))
+    records = features.encode_batch(examples).to_pylist()
+
+    def in_numpy():
+        return chain.apply(features.decode_batch(Records.of(records)), NUMPY)
+
+    def in_graph():
+        def batch(serialized):
+            return to_batch(
+                chain.apply(features.decode_batch_tf(serialized), TENSORFLOW), TENSORFLOW
+            )
+
+        dataset = tf.data.Dataset.from_tensor_slices(records).batch(len(records) + 1).map(batch)
+        return dataset.get_single_element()
+
+    return chain, in_numpy, in_graph
+
+
+def transformed(features, examples, *transforms):
+    """Each output's values, once both readers agree and the declared features take them."""
+    chain, in_numpy, in_graph = _readers(features, examples, transforms)
+    columns, tensors = in_numpy(), in_graph()
+    arrays = to_batch(columns, NUMPY)
+    names = [name for name in chain.features if name not in features]
+    assert plain(tensors) == plain(arrays)
+    for name in names:
+        if not isinstance(tensors[name], dict):
+            assert np.dtype(tensors[name].dtype.as_numpy_dtype) == chain.features[name].dtype
+    rows = to_examples(columns, len(examples))
+    again = chain.features.decode_batch(Records.from_arrow(chain.features.encode_batch(rows)))
+    assert plain(to_examples(again, len(rows))) == plain(rows)
+    return {name: [plain(row[name]) for row in rows] for name in names}
+
+
+def failure(features, examples, *transforms, says):
+    """NumPy's error, once both readers have failed with the same words."""
+    import tensorflow as tf
+
+    _, in_numpy, in_graph = _readers(features, examples, transforms)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=says):
+        in_graph()
+    with pytest.raises(MismatchError, match=says) as caught:
+        in_numpy()
+    return caught.value
