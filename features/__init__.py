@@ -1,0 +1,38 @@
+"""What an example is: the connectors that declare features."""
+
+from . import elements
+from .bounding_box import BBox, BBoxFeature, BBoxFormat
+from .class_label import ClassLabel
+from .connector import Documentation, FeatureConnector
+from .differences import differences
+from .features_dict import FeaturesDict, as_connector
+from .ragged import Ragged
+from .registry import from_config, register
+from .sequence import Dataset, Sequence
+from .tensor import Encoding, Scalar, Tensor
+from .text import Text
+from .translation import Translation, TranslationVariableLanguages
+
+__all__ = [
+    "BBox",
+    "BBoxFeature",
+    "BBoxFormat",
+    "ClassLabel",
+    "Dataset",
+    "Documentation",
+    "Encoding",
+    "FeatureConnector",
+    "FeaturesDict",
+    "Ragged",
+    "Scalar",
+    "Sequence",
+    "Tensor",
+    "Text",
+    "Translation",
+    "TranslationVariableLanguages",
+    "as_connector",
+    "differences",
+    "elements",
+    "from_config",
+    "register",
+]

@@ -1,0 +1,234 @@
+"""Named features."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import operator
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
+from typing import Any, Unpack
+
+from ..records.errors import ExampleError, SchemaError, ValueAtError
+from . import layout
+from .columns import Column
+from .connector import CommonOptions, FeatureConnector
+from .dtypes import as_dtype
+from .inputs import Table, Values, as_list, describe, map_values
+from .registry import register
+from .tensor import Scalar
+
+
+class UnknownFeatureError(SchemaError, KeyError):
+    """No feature has the given name or path."""
+
+    __str__ = Exception.__str__
+
+
+def as_connector(declared: Any) -> FeatureConnector:
+    """The connector that a bare dict or dtype stands for. A TFDS connector is converted."""
+    if isinstance(declared, FeatureConnector):
+        return declared
+    if isinstance(declared, Mapping):
+        return FeaturesDict(declared)
+    if hasattr(declared, "get_serialized_info") and not isinstance(declared, type):
+        from .tfds import from_tfds
+
+        return from_tfds(declared)
+    if isinstance(declared, type) and issubclass(declared, FeatureConnector):
+        raise SchemaError(f"{declared.__name__} is a class; call it: {declared.__name__}(...)")
+    return Scalar(as_dtype(declared))
+
+
+def did_you_mean(name: Any, known: Iterable[str]) -> str:
+    """A hint for the end of a message, if `name` looks like a misspelling."""
+    close = difflib.get_close_matches(str(name), list(known), n=1)
+    return f" (did you mean {close[0]!r}?)" if close else ""
+
+
+@register
+class FeaturesDict(FeatureConnector):
+    """Features by name. An example is a dict with these keys; optional ones may be left out.
+
+    >>> features = FeaturesDict({"id": "int64", "size": {"height": "int32", "width": "int32"}})
+    >>> features["size/width"]
+    Scalar('int32')
+
+    Args:
+        feature_dict: Each name's connector. A bare dict or dtype stands for its connector.
+    """
+
+    def __init__(self, feature_dict: Mapping[str, Any], **common: Unpack[CommonOptions]) -> None:
+        if not hasattr(feature_dict, "items"):
+            raise SchemaError(f"expected a dict of features, found {describe(feature_dict)}")
+        self.feature_dict: dict[str, FeatureConnector] = {}
+        for name, declared in feature_dict.items():
+            if not isinstance(name, str) or not name or not _is_utf8(name):
+                raise SchemaError(f"a feature's name must be text and not empty, found {name!r}")
+            try:
+                self.feature_dict[name] = as_connector(declared)
+            except SchemaError as error:
+                raise SchemaError(f"feature {name!r}: {error}") from None
+        if common.get("axes") is not None:
+            raise SchemaError("a FeaturesDict has no axes; name those of its features")
+        super().__init__(**common)
+        if not layout.stored_kinds(self.layout("")) and self.optional:
+            raise SchemaError("an optional FeaturesDict needs at least one feature")
+        for name, feature in self.items():
+            if feature.optional and f"{name}.present" in self.feature_dict:
+                raise SchemaError(f"the name '{name}.present' is needed for the mask of {name!r}")
+
+    @property
+    def shape(self) -> Any:
+        """Each feature's shape."""
+        return {name: feature.shape for name, feature in self.items()}
+
+    @property
+    def dtype(self) -> Any:
+        """Each feature's dtype."""
+        return {name: feature.dtype for name, feature in self.items()}
+
+    def keys(self) -> KeysView[str]:
+        """The names."""
+        return self.feature_dict.keys()
+
+    def values(self) -> ValuesView[FeatureConnector]:
+        """The connectors."""
+        return self.feature_dict.values()
+
+    def items(self) -> ItemsView[str, FeatureConnector]:
+        """The names with their connectors."""
+        return self.feature_dict.items()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.feature_dict)
+
+    def __len__(self) -> int:
+        return len(self.feature_dict)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.feature_dict
+
+    def __getitem__(self, path: str) -> Any:
+        """The feature with this name, or at this path through dicts and Sequences."""
+        if path in self.feature_dict:
+            return self.feature_dict[path]
+        paths = dict(reversed(list(self.walk())))
+        if not path or path not in paths:
+            raise UnknownFeatureError(f"there is no feature {path!r}{did_you_mean(path, paths)}")
+        return paths[path]
+
+    def __or__(self, other: FeaturesDict | Mapping[str, Any]) -> FeaturesDict:
+        """Both sets of features. A name that both have is an error."""
+        if not isinstance(other, FeaturesDict | Mapping):
+            return NotImplemented
+        if clashes := [name for name in other if name in self]:
+            raise SchemaError(
+                f"cannot merge features: both sides have {', '.join(map(repr, clashes))}"
+            )
+        return FeaturesDict({**self, **other}, **self._common_options())
+
+    def __ror__(self, other: Mapping[str, Any]) -> FeaturesDict:
+        return FeaturesDict(other) | self if isinstance(other, Mapping) else NotImplemented
+
+    def walk(self, path: str = "") -> Iterator[tuple[str, FeatureConnector]]:
+        yield path, self
+        for name, feature in self.items():
+            yield from feature.walk(layout.join_key(path, name))
+
+    def undecoded(self) -> FeatureConnector:
+        if not self.has_media:
+            return self
+        features = {name: feature.undecoded() for name, feature in self.items()}
+        return FeaturesDict(features, **self._common_options())
+
+    def finish_example_tf(self, example: Any) -> Any:
+        return example | {name: f.finish_example_tf(example[name]) for name, f in self.items()}
+
+    @functools.cached_property
+    def _copied(self) -> list[tuple[str, Callable[[Any], Any]]]:
+        return [(name, feature.snapshot) for name, feature in self.items() if not feature.is_scalar]
+
+    def snapshot(self, value: Any) -> Any:
+        if type(value) is dict:
+            copy = value.copy()
+        elif isinstance(value, Mapping):
+            copy = dict(value)
+        else:
+            return super().snapshot(value)
+        for name, snapshot in self._copied:
+            if name in copy:
+                copy[name] = snapshot(copy[name])
+        return copy
+
+    def _layout(self, key: str) -> layout.Node:
+        return layout.Group({n: f.layout(layout.join_key(key, n)) for n, f in self.items()})
+
+    def _to_stored(self, values: Values) -> Column:
+        columns = self._columns(self.encode_column(values))
+        return self._each(lambda name, feature: feature.to_stored(columns[name]))
+
+    def _from_stored(self, column: Column, tf: bool) -> Column:
+        return self._decoded(self._each(lambda n, f: f.from_stored(column[n], tf=tf)), tf)
+
+    def _each(self, convert: Callable[[str, FeatureConnector], Column]) -> dict[str, Column]:
+        columns = {}
+        for name, feature in self.items():
+            try:
+                columns[name] = convert(name, feature)
+            except ValueAtError as error:
+                error.path = (name, *error.path)
+                raise
+        return columns
+
+    def _columns(self, values: Values) -> Mapping[str, Values]:
+        """One column for each feature, from a column of dicts."""
+        if not len(values):
+            return {name: [] for name in self}
+        if isinstance(values, Table):
+            self._check_keys(values.columns)
+            return {n: values.columns.get(n, [None] * values.count) for n in self}
+        rows, names = as_list(values), tuple(self)
+        # A subclass such as defaultdict could make up a value for a key that it lacks.
+        if set(map(type, rows)) != {dict}:
+            rows = map_values(self._checked_dict, rows)
+        if len(names) > 1 and sum(map(len, rows)) == len(rows) * len(names):
+            try:
+                # Reading each dict once, whole, is kinder to the cache than a pass for each key.
+                cells: list[Any] = functools.reduce(
+                    operator.iadd, map(operator.itemgetter(*names), rows), []
+                )
+            except KeyError:
+                pass
+            else:
+                return {name: cells[at :: len(names)] for at, name in enumerate(names)}
+        if not all(map(self._required.issubset, rows)) or not all(map(set(names).issuperset, rows)):
+            map_values(self._check_keys, rows)
+        return {name: [row.get(name) for row in rows] for name in names}
+
+    @functools.cached_property
+    def _required(self) -> frozenset[str]:
+        return frozenset(name for name, feature in self.items() if not feature.optional)
+
+    def _checked_dict(self, row: Any) -> dict[str, Any]:
+        if hasattr(row, "_asdict"):
+            return dict(row._asdict())
+        if not isinstance(row, Mapping):
+            raise ExampleError(f"expected a dict with the keys {list(self)}, found {describe(row)}")
+        return dict(row)
+
+    def _check_keys(self, given: Mapping[str, Any]) -> None:
+        missing = [name for name in self if name in self._required and name not in given]
+        absent = [name for name in self if name not in given]
+        problems = [f"missing key {name!r}" for name in missing]
+        problems += [
+            f"unexpected key {name!r}{did_you_mean(name, absent)}"
+            for name in given
+            if name not in self
+        ]
+        if problems:
+            more = f"; and {len(problems) - 8} more" if len(problems) > 8 else ""
+            raise ExampleError("; ".join(problems[:8]) + more)
+
+
+def _is_utf8(name: str) -> bool:
+    return name.encode(errors="replace").decode() == name

@@ -1,0 +1,136 @@
+"""A column of lists as one flat column and offsets, in whatever form the lists come."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..records.errors import ExampleError
+from ..records.value_lists import Offsets, offsets_of
+from .inputs import (
+    Table,
+    Values,
+    as_list,
+    as_sequence,
+    as_values,
+    column_has_length,
+    map_values,
+    under_key,
+    unequal_lengths,
+)
+
+
+def flatten(values: Values, length: int | None = None) -> tuple[Values, Offsets]:
+    """The items of all lists end to end, and where each list starts.
+
+    Args:
+        values: One list per row. A row may also be an array, or a dict of lists.
+        length: The length that every list must have, if any.
+    """
+    items, offsets = _flatten(values)
+    if length is not None:
+        wrong = np.flatnonzero(np.diff(offsets) != length)
+        if len(wrong):
+            row = int(wrong[0])
+            found = offsets[row + 1] - offsets[row]
+            raise ExampleError(f"expected length {length}, found length {found}", row)
+    return items, offsets
+
+
+def _flatten(values: Values) -> tuple[Values, Offsets]:
+    if isinstance(values, Table):
+        return _flatten_table(values)
+    if isinstance(values, np.ndarray) and values.ndim > 1:
+        rows, length, *rest = values.shape
+        items = values.reshape(rows * length, *rest)
+        return as_values(items), np.arange(rows + 1, dtype=np.int64) * length
+    if (
+        isinstance(values, pa.Array)
+        and hasattr(values.type, "value_field")
+        and not values.null_count
+    ):
+        if pa.types.is_fixed_size_list(values.type):
+            offsets = np.arange(len(values) + 1, dtype=np.int64) * values.type.list_size
+        else:
+            offsets = offsets_of(values.value_lengths().to_numpy())
+        return as_values(values.flatten()), offsets
+    return _flatten_rows(as_list(values))
+
+
+def _flatten_rows(rows: list[Any]) -> tuple[Values, Offsets]:
+    types = set(map(type, rows))
+    if types == {dict} and (table := _columns_of_dicts(rows)) is not None:
+        return _flatten_table(table)
+    if not all(kind is np.ndarray or issubclass(kind, list | tuple) for kind in types):
+        rows = map_values(_items_of, rows)
+        types = set(map(type, rows))
+    try:
+        lengths = struct.Struct(f"{len(rows)}q").pack(*map(len, rows))
+    except TypeError:
+        map_values(as_sequence, rows)  # Names the array that has no axis.
+        raise
+    offsets = offsets_of(np.frombuffer(lengths, np.int64))
+    if np.ndarray not in types:
+        return functools.reduce(operator.iadd, rows, []), offsets
+    if (joined := _join_arrays(rows, types)) is not None:
+        return as_values(joined), offsets
+    return [item for row in rows for item in row], offsets
+
+
+def _join_arrays(rows: list[Any], types: set[type]) -> Any:
+    """The arrays end to end, or None if joining could change a value or their shapes differ."""
+    if len(types) == 1:
+        try:
+            return np.concatenate(rows, casting="no")
+        except (TypeError, ValueError):
+            pass
+    filled = [row for row in rows if len(row)]
+    if any(type(row) is not np.ndarray for row in filled):
+        return None
+    if len({(row.dtype.kind, row.shape[1:]) for row in filled}) != 1:
+        return None
+    return np.concatenate(filled)
+
+
+def _items_of(row: Any) -> Any:
+    if isinstance(row, Mapping):
+        # A key given as None stands for an optional value that every item lacks.
+        columns = {key: column for key, column in row.items() if column is not None}
+        return as_list(as_values(columns))
+    return as_sequence(row)
+
+
+def _columns_of_dicts(rows: list[dict[str, Any]]) -> Table | None:
+    """Dicts of lists as a dict of columns of lists, if they all have the same keys."""
+    keys = rows[0].keys()
+    if not all(row.keys() == keys for row in rows):
+        return None
+    columns = {key: [row[key] for row in rows] for key in keys}
+    if any(value is None for column in columns.values() for value in column):
+        return None
+    return Table(columns, len(rows))
+
+
+def _flatten_table(table: Table) -> tuple[Values, Offsets]:
+    columns = {}
+    first_key, offsets = None, np.zeros(table.count + 1, np.int64)
+    for key, column in table.columns.items():
+        with under_key(key):
+            columns[key], found = _flatten(column)
+        if not column_has_length(columns[key]):
+            continue
+        if first_key is None:
+            first_key, offsets = key, found
+        elif not np.array_equal(offsets, found):
+            lengths, others = np.diff(offsets), np.diff(found)
+            row = int(np.flatnonzero(lengths != others)[0])
+            raise ExampleError(unequal_lengths(first_key, lengths[row], key, others[row]), row)
+    count = int(offsets[-1])
+    sized = {k: c if column_has_length(c) else Table({}, count) for k, c in columns.items()}
+    return Table(sized, count), offsets

@@ -1,0 +1,209 @@
+"""Users' values as columns: Python lists, stacked arrays, dicts of columns and Arrow arrays."""
+
+from __future__ import annotations
+
+import contextlib
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..records.errors import Error, ExampleError, ValueAtError
+from ..records.value_lists import Offsets, row_of
+from .ragged import Ragged
+
+T = TypeVar("T")
+
+# A list, an array whose first axis runs over the values, an Arrow array, or a `Table`.
+Values: TypeAlias = Any
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 60
+
+
+@dataclass(slots=True)
+class Table:
+    """Dicts, held as one column per key."""
+
+    columns: dict[str, Values]
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+
+def describe(value: Any) -> str:
+    """A value, short enough for an error message."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None:
+        return "None (declare the feature with optional=True to allow it)"
+    if isinstance(value, np.ndarray):
+        return f"an array of shape {value.shape} and dtype {value.dtype}"
+    return f"{type(value).__name__} {_brief.repr(value)}"
+
+
+def as_values(data: Any) -> Values:
+    """Any column that a user may hold, in one of the forms of `Values`."""
+    if isinstance(data, list | Table):
+        return data
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        names = data.column_names
+        if len(set(names)) < len(names):
+            raise ExampleError(f"the table has repeated column names: {names}")
+        return Table(dict(zip(names, map(as_values, data.columns), strict=True)), data.num_rows)
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        return _plain_arrow(data)
+    if isinstance(data, Mapping):
+        return _table_of(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return as_values(pa.table(data) if hasattr(data, "columns") else pa.chunked_array(data))
+    items = as_sequence(data)
+    return items if isinstance(items, np.ndarray) and items.dtype.kind != "O" else list(items)
+
+
+def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
+    """One value that holds several items, as a list, tuple or array."""
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, pa.Array | pa.ChunkedArray):
+        return list(value.to_pylist())
+    if isinstance(value, np.ma.MaskedArray) and value.ndim and value.mask.any():
+        return list(value.tolist())
+    if hasattr(value, "as_numpy_iterator"):
+        return list(value.as_numpy_iterator())
+    if hasattr(value, "__array__") and not isinstance(value, Ragged) and not _is_tf_ragged(value):
+        array = np.asarray(value)
+        if array.ndim:
+            return array
+    elif isinstance(value, Iterable) and not isinstance(value, _NOT_SEQUENCES):
+        return list(value)
+    raise ExampleError(f"expected a list or an array, found {describe(value)}")
+
+
+_NOT_SEQUENCES = (str, bytes, bytearray, Mapping, set, frozenset)
+
+
+def _is_tf_ragged(value: Any) -> bool:
+    return hasattr(value, "ragged_rank")
+
+
+def _table_of(data: Mapping[str, Any]) -> Table:
+    columns = {}
+    for key, column in data.items():
+        with under_key(key):
+            columns[key] = as_values(column)
+    counts = {key: len(column) for key, column in columns.items() if column_has_length(column)}
+    count = next(iter(counts.values()), 0)
+    for key, other in counts.items():
+        if other != count:
+            raise ExampleError(unequal_lengths(next(iter(counts)), count, key, other))
+    return Table({k: c if k in counts else Table({}, count) for k, c in columns.items()}, count)
+
+
+def column_has_length(column: Values) -> bool:
+    """False for a dict with no columns, which fits any number of rows."""
+    return not isinstance(column, Table) or bool(column.columns) or column.count > 0
+
+
+def unequal_lengths(key: str, length: int, other_key: str, other_length: int) -> str:
+    """The reason to refuse two columns of one dict."""
+    return (
+        f"columns must be equally long, but {key!r} has {length} values "
+        f"and {other_key!r} has {other_length}"
+    )
+
+
+def _plain_arrow(array: Any) -> Values:
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return _plain_arrow(array.dictionary_decode())
+    if isinstance(kind, pa.FixedShapeTensorType):
+        tensors = iter(
+            array.drop_null().to_numpy_ndarray() if array.null_count < len(array) else ()
+        )
+        return [next(tensors) if valid else None for valid in array.is_valid().to_pylist()]
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain_arrow(array.storage)
+    if pa.types.is_map(kind):
+        return array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
+    if pa.types.is_struct(kind) and not array.null_count:
+        children = zip(kind, array.flatten(), strict=True)
+        return Table({field.name: _plain_arrow(child) for field, child in children}, len(array))
+    return [None] * len(array) if pa.types.is_null(kind) else array
+
+
+def as_list(values: Values) -> list[Any]:
+    """`values` as one Python object each."""
+    if isinstance(values, Table):
+        columns = {key: as_list(column) for key, column in values.columns.items()}
+        return [{key: rows[at] for key, rows in columns.items()} for at in range(values.count)]
+    if isinstance(values, pa.Array):
+        return list(values.to_pylist())
+    return values if isinstance(values, list) else list(values)
+
+
+def without_missing(values: Values) -> tuple[Values, NDArray[np.bool_]]:
+    """The values that are not None or null, and where they were."""
+    if isinstance(values, list):
+        kept = [value for value in values if value is not None]
+        if len(kept) < len(values):
+            return kept, np.frombuffer(bytes([value is not None for value in values]), np.bool_)
+    elif isinstance(values, pa.Array) and values.null_count:
+        return as_values(values.drop_null()), values.is_valid().to_numpy(zero_copy_only=False)
+    return values, np.ones(len(values), np.bool_)
+
+
+def map_values(
+    convert: Callable[[Any], T], values: Iterable[Any], error: type[ValueAtError] = ExampleError
+) -> list[T]:
+    """Converts each value, and notes in a `ValueError` or `TypeError` which one it was about."""
+    results: list[T] = []
+    try:
+        for value in values:
+            results.append(convert(value))
+    except ValueAtError as problem:
+        problem.index = len(results)
+        raise
+    except Error:
+        raise
+    except (ValueError, TypeError) as problem:
+        raise error(str(problem), len(results)) from problem
+    return results
+
+
+@contextlib.contextmanager
+def under_key(key: str) -> Iterator[None]:
+    """Adds `key` to the path of an error about a dict's child."""
+    try:
+        yield
+    except ValueAtError as error:
+        error.path = (key, *error.path)
+        raise
+
+
+@contextlib.contextmanager
+def inside_lists(offsets: Offsets) -> Iterator[None]:
+    """Turns an error about a flat item into one about its list, at its position."""
+    try:
+        yield
+    except ValueAtError as error:
+        row = row_of(offsets, error.index)
+        error.index, error.path = row, (error.index - int(offsets[row]), *error.path)
+        raise
+
+
+@contextlib.contextmanager
+def among_present(present: NDArray[np.bool_]) -> Iterator[None]:
+    """Turns an error's index among the present values into its index among all."""
+    try:
+        yield
+    except ValueAtError as error:
+        error.index = int(np.flatnonzero(present)[error.index])
+        raise

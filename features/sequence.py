@@ -1,0 +1,144 @@
+"""Lists of any feature."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Unpack
+
+from ..records.errors import SchemaError
+from . import layout
+from .backends import import_tensorflow
+from .columns import Column, Lists
+from .connector import CommonOptions, FeatureConnector
+from .dtypes import as_size
+from .elements import AxisType, ElementType, as_axes
+from .features_dict import FeaturesDict, UnknownFeatureError, as_connector
+from .flattening import flatten
+from .inputs import Values, inside_lists
+from .registry import register
+from .snapshots import deep_copy
+
+
+@register
+class Sequence(FeatureConnector):
+    """A list of values of one feature.
+
+    A sequence of dicts takes a list of dicts, a dict of lists or a dict of stacked arrays, and
+    is read as a dict of arrays. Indexing, and attributes such as `names`, reach the feature inside.
+
+    >>> objects = Sequence({"id": "int64", "area": "float32"})
+    >>> objects["id"], objects.shape
+    (Scalar('int64'), {'id': (None,), 'area': (None,)})
+
+    Args:
+        feature: The connector of each item. A bare dict or dtype stands for its connector.
+        length: The number of items, or None if it varies.
+    """
+
+    def __init__(
+        self, feature: Any, length: int | None = None, **common: Unpack[CommonOptions]
+    ) -> None:
+        self.feature = as_connector(feature)
+        self.length = as_size(length, "the length of a Sequence")
+        if common.get("axes") is not None and isinstance(self.feature.shape, dict):
+            raise SchemaError("a Sequence of dicts has no axes; name those of its features")
+        super().__init__(**common)
+        if not layout.stored_kinds(self.feature.layout("item")):
+            raise SchemaError("a Sequence needs at least one feature, or its length is not stored")
+        layout.stored_kinds(self.layout("item"))
+
+    @property
+    def shape(self) -> Any:
+        """The shape of a whole sequence, or a dict of them."""
+
+        def prefixed(shape: Any) -> Any:
+            if isinstance(shape, dict):
+                return {name: prefixed(inner) for name, inner in shape.items()}
+            return (self.length, *shape)
+
+        return prefixed(self.feature.shape)
+
+    @property
+    def dtype(self) -> Any:
+        """The dtype of the items, or a dict of them."""
+        return self.feature.dtype
+
+    def _implied_element(self) -> ElementType | None:
+        return self.feature.element
+
+    def _implied_axes(self) -> tuple[AxisType, ...] | None:
+        inner = self.feature.axes
+        return None if inner is None else (*as_axes(["any"]), *inner)
+
+    def __getitem__(self, path: str) -> Any:
+        if not isinstance(self.feature, FeaturesDict | Sequence):
+            raise UnknownFeatureError(f"there is no feature {path!r} in {self!r}")
+        return self.feature[path]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(self.feature, FeaturesDict | Sequence) and name in self.feature
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("feature", "storage"):
+            raise AttributeError(name)
+        return getattr(self.feature, name)
+
+    def walk(self, path: str = "") -> Iterator[tuple[str, FeatureConnector]]:
+        yield path, self
+        yield from self.feature.walk(path)
+
+    def with_feature(self, feature: FeatureConnector) -> Sequence:
+        """The same kind of list, of another feature."""
+        kind = Dataset if isinstance(self, Dataset) else Sequence
+        common: CommonOptions = {"optional": self.optional, "doc": self.doc}
+        return kind(feature, self.length, **common)
+
+    def undecoded(self) -> FeatureConnector:
+        return self.with_feature(self.feature.undecoded()) if self.has_media else self
+
+    def snapshot(self, value: Any) -> Any:
+        if self._overrides("encode_example"):
+            return deep_copy(value)
+        if isinstance(value, list | tuple | Iterator):
+            return list(value if self.feature.is_scalar else map(self.feature.snapshot, value))
+        if isinstance(value, Mapping) and self.has_media:
+            return {name: self._snapshot_column(name, column) for name, column in value.items()}
+        return deep_copy(value)
+
+    def _snapshot_column(self, name: str, column: Any) -> Any:
+        if not isinstance(self.feature, FeaturesDict) or name not in self.feature:
+            return deep_copy(column)
+        feature = self.feature[name]
+        if isinstance(column, list | tuple | Iterator):
+            return list(map(feature.snapshot, column))
+        if isinstance(column, Mapping) and isinstance(feature, FeaturesDict) and feature.has_media:
+            return Sequence(feature).snapshot(column)
+        return deep_copy(column)
+
+    def _layout(self, key: str) -> layout.Node:
+        return layout.Repeated(key, self.feature.layout(key), self.length)
+
+    def _to_stored(self, values: Values) -> Column:
+        items, offsets = flatten(self.encode_column(values), self.length)
+        with inside_lists(offsets):
+            return Lists(self.feature.to_stored(items), offsets, self.length)
+
+    def _from_stored(self, column: Column, tf: bool) -> Column:
+        with inside_lists(column.offsets):
+            values = self.feature.from_stored(column.values, tf=tf)
+        return self._decoded(Lists(values, column.offsets, self.length), tf)
+
+
+@register
+class Dataset(Sequence):
+    """A long sequence, such as the steps of an RLDS episode.
+
+    It is stored, batched and read in NumPy as a `Sequence` is. In a single TensorFlow example it
+    is a nested `tf.data.Dataset`, as in TFDS.
+    """
+
+    def finish_example_tf(self, example: Any) -> Any:
+        return import_tensorflow().data.Dataset.from_tensor_slices(example)
