@@ -1,0 +1,27 @@
+"""Writing: builders, ordering, executors and publishing."""
+
+from .batches import Batch
+from .beam import BeamExecutor
+from .builder import Builder
+from .building import build
+from .executors import Executor
+from .finding import find_builder
+from .result import WriteResult
+from .settings import Compression, Mode
+from .tally import Skipped
+from .writer import Writer, write
+
+__all__ = [
+    "Batch",
+    "BeamExecutor",
+    "Builder",
+    "Compression",
+    "Executor",
+    "Mode",
+    "Skipped",
+    "WriteResult",
+    "Writer",
+    "build",
+    "find_builder",
+    "write",
+]

@@ -1,0 +1,90 @@
+"""Many examples at once, in the forms that a write accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ..features.inputs import Table, Values, as_values
+from ..records.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Many examples, which `Builder.examples` may yield in place of one `(key, example)`.
+
+    Attributes:
+        columns: A dict of columns, an Arrow table or record batch, a pandas frame, or a list of
+            examples.
+        keys: One key for each example, such as a `range` of row numbers. By default an example
+            is known by its work item and its position there.
+    """
+
+    columns: Any
+    keys: Any = None
+
+
+def is_table(data: Any) -> bool:
+    """Whether `data` is one Arrow table, record batch or struct array, or one pandas frame."""
+    arrow = pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray
+    return isinstance(data, arrow) or _is_frame(data)
+
+
+def tables_of(source: Any) -> Iterator[Any] | None:
+    """The tables in a source that holds its examples by column, or None for any other."""
+    if isinstance(source, Mapping) or is_table(source):
+        return iter([source])
+    if hasattr(source, "__arrow_c_stream__"):
+        return (batch for batch in pa.RecordBatchReader.from_stream(source))
+    return None
+
+
+def sliceable(columns: Any) -> Values:
+    """A batch in a form that has a length and that `rows_of` can cut."""
+    if isinstance(columns, pa.Table | pa.RecordBatch | pa.ChunkedArray):
+        return columns
+    if _is_frame(columns):
+        # Through Arrow, the index would become a column and every NaN a missing value.
+        columns = {name: _frame_column(column) for name, column in columns.items()}
+    return as_values(columns)
+
+
+def rows_of(values: Values, start: int, stop: int) -> Values:
+    """Some of the examples of a batch. `stop` is at most their number."""
+    if isinstance(values, Table):
+        columns = {key: rows_of(column, start, stop) for key, column in values.columns.items()}
+        return Table(columns, stop - start)
+    return values[start:stop]
+
+
+def compact(values: Values) -> Values:
+    """The same examples, such that pickling a slice does not send all it was cut from."""
+    if isinstance(values, pa.Table | pa.RecordBatch | pa.ChunkedArray):
+        values = as_values(values)
+    if isinstance(values, Table):
+        return Table({key: compact(column) for key, column in values.columns.items()}, values.count)
+    return pa.concat_arrays([values]) if isinstance(values, pa.Array) else values
+
+
+def checked_keys(keys: Any, count: int) -> Any:
+    """A batch's keys as a list or a range."""
+    if not isinstance(keys, range):
+        keys = keys.to_pylist() if hasattr(keys, "to_pylist") else keys
+        keys = keys.tolist() if hasattr(keys, "tolist") else list(keys)
+    if len(keys) != count:
+        raise UsageError(f"a batch of {count} examples came with {len(keys)} keys")
+    return keys
+
+
+def _is_frame(data: Any) -> bool:
+    return hasattr(data, "iloc") and hasattr(data, "columns")
+
+
+def _frame_column(column: Any) -> Any:
+    # Only NumPy's own number types have no way to mark a value as missing.
+    if type(column.dtype).__module__.startswith("numpy") and column.dtype.kind != "O":
+        return column.to_numpy()
+    return column.to_numpy(object, na_value=None)

@@ -1,0 +1,223 @@
+"""Running a builder: reuse, dry runs, and resuming from saved work."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import warnings
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..features.checks import CheckLevel
+from ..records.dataset_info import DatasetInfo
+from ..records.directory import Directory, read_json
+from ..records.errors import BuildError, DataWarning, ExistsError, SchemaError, UsageError
+from ..records.manifest import FORMAT_VERSION
+from ..records.storage import Location
+from . import files, parts
+from .digests import digest
+from .dry_run import try_examples
+from .executors import Executor, InProcess
+from .job import Job, schema_changes
+from .keys import DuplicateKeyError
+from .parts import Part, PartMaker, Task
+from .recipe import Recipe
+from .result import WriteResult
+from .settings import Compression, Mode, PathLike, Settings, checked_metadata, require_count
+from .tally import Tally, error_from_json
+
+DRY_RUN_EXAMPLES = 10
+
+# Names the state that a build is about to commit, in case it is killed before it can clean up.
+_INTENT_FILE = "intent.json"
+
+
+def build(
+    builder: Any,
+    path: PathLike,
+    *,
+    mode: Mode = "create",
+    workers: int = 1,
+    executor: Executor | None = None,
+    num_shards: int | None = None,
+    shard_size: int | None = None,
+    compression: Compression | None = None,
+    check: CheckLevel = "structure",
+    skip_bad: int = 0,
+    dry_run: bool | int = False,
+    resume: bool = True,
+    progress: bool | None = None,
+    download_dir: str | os.PathLike[str] | None = None,
+    work_dir: PathLike | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> WriteResult:
+    """Builds a dataset. If the build is stopped, the same call goes on from its finished items.
+
+    Args:
+        builder: A `Builder` or a TFDS `GeneratorBasedBuilder`, or the class of one.
+        path: The dataset's own directory: a local path or an fsspec URL.
+        mode: If a dataset is there, `create` reuses it provided that its name, config, version
+            and features are the builder's. `overwrite` replaces it, and `append` adds to it.
+        workers: How many local processes work on the items.
+        executor: Runs the work elsewhere, such as a `BeamExecutor`.
+        dry_run: Try this many examples of each split, 10 if True, and write nothing.
+        resume: Whether to use the work that an earlier attempt saved. Turn it off if the
+            builder's code has changed and its version has not.
+        download_dir: Where the builder keeps its downloads.
+
+    The other arguments are those of `write`.
+
+    Raises:
+        ExampleError: An example does not fit the features, or two have the same key.
+        SchemaError: The dataset at `path` has the same version and other features.
+        BuildError: A worker died, the disk is full, or another write has the path.
+    """
+    location = Location(path, storage_options)
+    settings = Settings(
+        mode=mode,
+        num_shards=num_shards,
+        shard_size=shard_size,
+        compression=compression,
+        workers=workers,
+        check=check,
+        skip_bad=skip_bad,
+        progress=progress,
+        work_dir=None if work_dir is None else Location(work_dir, storage_options),
+    )
+    if executor is not None and not isinstance(executor, Executor):
+        raise UsageError(f"executor must be an Executor such as BeamExecutor(), not {executor!r}")
+    if executor is not None and workers != 1:
+        raise UsageError("give workers or executor, not both; an executor has its own options")
+    recipe = Recipe(builder, download_dir)
+    if dry_run:
+        count = DRY_RUN_EXAMPLES if dry_run is True else dry_run
+        require_count("dry_run", count, 1)
+        return try_examples(recipe, location, settings, count)
+    with contextlib.closing(Job(location, settings, executor=executor, resumable=True)) as job:
+        intent = read_json(job.scratch / _INTENT_FILE)
+        has_committed = bool(job.old and intent and intent["state"] == job.old.fingerprint)
+        job.keeps_scratch = not has_committed
+        if job.old is not None and mode == "create":
+            _require_same(job.old, recipe)
+            return _reuse(job.old)
+        splits = recipe.splits
+        job.declare(recipe.features(), recipe.info(), recipe.order)
+        plan = _plan(job, recipe)
+        if job.old and has_committed and mode == "append" and resume and intent["plan"] == plan:
+            return _reuse(job.old)
+        with job.storage_errors():
+            saved = parts.recover(job.scratch, plan if resume else "", splits, skip_bad)
+        with _saving_work(job):
+            done = _encode(job, recipe, plan, saved)
+            job.info = replace(job.info, metadata=checked_metadata(recipe.builder.metadata))
+            runs = {
+                split: [run for p in done if p.split == split for run in p.runs] for split in splits
+            }
+            intent = {"plan": plan, "state": job.prepare(runs)}
+            with job.storage_errors():
+                files.put(job.scratch / _INTENT_FILE, files.json_bytes(intent))
+            result = job.publish()
+        return replace(result, resumed_items=sum(part.stop - part.start for part in saved))
+
+
+def _require_same(old: Directory, recipe: Recipe) -> None:
+    def identity(info: DatasetInfo) -> str:
+        return " ".join(filter(None, [info.name, info.config_name, info.version]))
+
+    if identity(old.info) != identity(recipe.info()):
+        raise ExistsError(
+            f"{old.location} holds {identity(old.info)}, and the builder makes "
+            f'{identity(recipe.info())}; use another path, or mode="overwrite"'
+        )
+    with contextlib.suppress(SchemaError):
+        if not schema_changes(old, recipe.features()):
+            return
+    # Listing the splits may download much, but some builders complete their features there.
+    recipe.splits  # noqa: B018
+    if changes := schema_changes(old, recipe.features()):
+        raise SchemaError(
+            f"{old.location} holds {identity(old.info)} with other features: {changes}; give the "
+            'builder a new version and path, or use mode="overwrite"'
+        )
+
+
+def _reuse(old: Directory) -> WriteResult:
+    for shard in (shard for split in old.info.splits.values() for shard in split.shards):
+        file = old.location / shard.name
+        if not file.exists() or shard.size not in (None, file.stat().size):
+            raise BuildError(f'{file} is missing or changed; mode="overwrite" builds it again')
+    message = f'{old.location} is already built and was reused; mode="overwrite" builds it again'
+    warnings.warn(message, DataWarning, stacklevel=3)
+    return WriteResult(path=str(old.location), info=old.info, reused=True)
+
+
+def _plan(job: Job, recipe: Recipe) -> str:
+    """A digest of all that the records of a work item depend on, save for the builder's code."""
+    info = recipe.info()
+    return digest(
+        [
+            [FORMAT_VERSION, info.name, info.config_name, info.version, recipe.order.value],
+            [job.encoder.features.to_config(), job.encoder.check],
+            recipe.state(),
+            recipe.splits,
+        ]
+    )
+
+
+@contextlib.contextmanager
+def _saving_work(job: Job) -> Iterator[None]:
+    """Decides what a failure leaves behind, and says so."""
+    job.keeps_scratch = True
+    try:
+        yield
+    except DuplicateKeyError:
+        job.keeps_scratch = False  # The saved keys would fail again, however the builder changes.
+        raise
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            job.keeps_scratch = bool(files.names_in(job.scratch / parts.PARTS_FOLDER))
+        if job.keeps_scratch:
+            error.add_note(f"finished work items are saved in {job.scratch}; call again to resume")
+        raise
+
+
+def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Part]) -> list[Part]:
+    """Does the work items that are not saved. Returns all parts, in the order of their items."""
+    tasks = parts.remaining_tasks(recipe.splits, saved, job.executor.tasks_per_split)
+    maker = PartMaker(recipe.builder, job.encoder, job.order, job.scratch, plan, job.progress.shown)
+    is_here = recipe.is_bound_to_process or isinstance(job.executor, InProcess)
+    finished = _run_here(job, maker, tasks) if is_here else _run_on_workers(job, maker, tasks)
+    made = (part for task in finished for part in parts.parts_of(job.scratch, task))
+    done = []
+    job.progress.start("Encoding")
+    with job.storage_errors(only_disk_full=True), contextlib.closing(finished):
+        for part in itertools.chain(saved, made):
+            done.append(part)
+            job.tally.repeat(part.warnings)
+            for error in part.errors:
+                job.tally.skip(error_from_json(error))
+    splits = list(recipe.splits)
+    done.sort(key=lambda part: (splits.index(part.split), part.start))
+    job.tally.errors = [error_from_json(error) for part in done for error in part.errors]
+    return done
+
+
+def _run_here(job: Job, maker: PartMaker, tasks: Sequence[Task]) -> Generator[Task, None, None]:
+    for task in tasks:
+        tally = job.tally.scope.run(Tally, job.settings.skip_bad, job.progress.advance)
+        maker.make(task, tally, job.pool)
+        yield task
+
+
+def _run_on_workers(
+    job: Job, maker: PartMaker, tasks: Sequence[Task]
+) -> Generator[Task, None, None]:
+    try:
+        with job.progress.following(job.scratch / parts.PROGRESS_FOLDER):
+            yield from job.executor.run(maker, tasks)
+    except BuildError as error:
+        if failure := read_json(job.scratch / parts.FAILURE_FILE):
+            raise error_from_json(failure) from error
+        raise

@@ -1,0 +1,82 @@
+"""Trying the first few examples of each split, with nothing written."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..features.tfds import describe_for_tfds
+from ..records.errors import DataWarning
+from ..records.storage import Location
+from .batches import Batch, checked_keys, rows_of, sliceable
+from .encoding import Encoder
+from .feed import Feed
+from .keys import Order, duplicate_error, ranks_of
+from .recipe import Recipe
+from .result import WriteResult
+from .runs import Sizes, Spill
+from .settings import Settings, checked_info
+from .tally import Tally
+
+
+def try_examples(recipe: Recipe, location: Location, settings: Settings, count: int) -> WriteResult:
+    """Takes `count` examples of each split as far as a build would before it writes them."""
+    started = time.monotonic()
+    splits, features = recipe.splits, recipe.features()
+    info = checked_info(recipe.info(), features)
+    features.to_config()
+    for note in describe_for_tfds(features).notes:
+        warnings.warn(note, DataWarning, stacklevel=3)
+    encoder = Encoder(features, settings.check, settings.skip_bad)
+    tally = Tally(settings.skip_bad, lambda count, size: None)
+    passed = {}
+    for split, items in splits.items():
+        spill = _Counter(location, split, recipe.order)
+        feed = Feed(spill, encoder, tally)
+        for number, item in enumerate(items):
+            if feed.position < count:
+                feed.add_keyed(_first(recipe.builder.examples(item), count - feed.position), number)
+        feed.spill_all()
+        passed[split] = spill.count
+    return WriteResult(
+        path=str(location),
+        info=info,
+        written=passed,
+        skipped=tally.skipped,
+        seconds=time.monotonic() - started,
+        dry_run=True,
+    )
+
+
+def _first(entries: Any, count: int) -> Iterator[Any]:
+    for entry in entries:
+        if isinstance(entry, Batch):
+            values = sliceable(entry.columns)
+            size = min(len(values), count)
+            keys = None if entry.keys is None else checked_keys(entry.keys, len(values))[:size]
+            yield Batch(rows_of(values, 0, size), keys)
+            count -= size
+        else:
+            yield entry
+            count -= 1
+        if count == 0:
+            return
+
+
+class _Counter(Spill):
+    """Checks the keys of the records that it is given, and keeps no record."""
+
+    def __init__(self, folder: Location, split: str, order: Order) -> None:
+        super().__init__(folder, split, order)
+        self.count = 0
+        self._seen: dict[bytes, Any] = {}
+
+    def add(self, frames: Any, sizes: Sizes, keys: Sequence[Any], *, positional: bool) -> None:
+        self.count += len(sizes)
+        if self.order is not Order.GIVEN:
+            for key, rank in zip(keys, ranks_of(keys, self.split, self.order), strict=True):
+                if rank.tobytes() in self._seen:
+                    raise duplicate_error(self.split, [self._seen[rank.tobytes()], key])
+                self._seen[rank.tobytes()] = key

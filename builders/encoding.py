@@ -1,0 +1,77 @@
+"""Turning one chunk of examples into framed records, in this process or in a worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..features import FeatureConnector
+from ..features.checks import CheckLevel, checking
+from ..features.inputs import Values
+from ..records.errors import ExampleError
+from ..records.framing import FRAME_OVERHEAD, frame
+from ..records.limits import DEFAULT_LIMITS
+from .batches import rows_of
+from .runs import Sizes
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The good examples of a chunk, framed, and an error for each bad one, in order."""
+
+    frames: Any
+    sizes: Sizes
+    errors: list[ExampleError]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Encodes chunks. It gives up on one as soon as it has found more than `skip_bad` errors."""
+
+    features: FeatureConnector
+    check: CheckLevel
+    skip_bad: int
+
+    def __call__(self, values: Values) -> Encoded:
+        pieces = []
+        errors: list[ExampleError] = []
+        # A bad example divides its range. Examples are checked a feature at a time, so the part
+        # before it may hold another, which is to be reported first.
+        pending: list[range | ExampleError] = [range(len(values))]
+        with checking(self.check):
+            while pending and len(errors) <= self.skip_bad:
+                rows = pending.pop()
+                if isinstance(rows, ExampleError):
+                    errors.append(rows)
+                elif rows:
+                    try:
+                        pieces.append(self._payloads(values, rows))
+                    except ExampleError as error:
+                        before, after = rows[: error.index], rows[error.index + 1 :]
+                        error.index += rows.start
+                        pending += [after, error, before]
+        if not pieces:
+            return Encoded(b"", np.empty(0, np.int64), errors)
+        payloads = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
+        frames = np.frombuffer(frame(payloads), np.uint8)
+        return Encoded(frames, _lengths(payloads) + FRAME_OVERHEAD, errors)
+
+    def _payloads(self, values: Values, rows: range) -> Any:
+        if len(rows) < len(values):
+            values = rows_of(values, rows.start, rows.stop)
+        payloads = self.features.encode_batch(values)
+        lengths = _lengths(payloads)
+        if lengths.max() >= DEFAULT_LIMITS.record_bytes:
+            raise ExampleError(
+                f"it takes {lengths.max():,} bytes, and a record must be under 2 GiB",
+                int(lengths.argmax()),
+            )
+        return payloads
+
+
+def _lengths(payloads: Any) -> Sizes:
+    offsets = np.frombuffer(payloads.buffers()[1], np.int64, len(payloads) + 1, payloads.offset * 8)
+    return np.diff(offsets)

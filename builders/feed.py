@@ -1,0 +1,226 @@
+"""The way in: examples of one split are gathered into chunks, encoded and spilled."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from ..features.inputs import Values
+from ..records.errors import ExampleError, UsageError
+from .batches import Batch, checked_keys, compact, is_table, rows_of, sliceable, tables_of
+from .encoding import Encoded, Encoder
+from .executors import ProcessPool
+from .keys import Order, plain_key
+from .runs import Run, Spill
+from .tally import Tally
+
+CHUNK_BYTES = 2 << 20
+_FIRST_ROWS = 16
+# Rows wait as Python objects, which take many times the room of their records.
+_MOST_ROWS = 4096
+_MOST_MEDIA_ROWS = 64
+_MOST_TABLE_ROWS = 1 << 16
+
+
+class Feed:
+    """Takes the examples of one split, singly or in batches, and turns them into runs.
+
+    Args:
+        spill: Where the records go. It also knows the split's name and order.
+        encoder: Encodes a chunk.
+        tally: Counts the good examples, and decides about the bad ones.
+        pool: Where to encode, if not in this process.
+    """
+
+    def __init__(
+        self, spill: Spill, encoder: Encoder, tally: Tally, pool: ProcessPool | None = None
+    ) -> None:
+        self._spill, self._encoder, self._tally, self._pool = spill, encoder, tally, pool
+        self.position = 0  # How many examples have been given, bad ones included.
+        self._rows: list[Any] = []
+        self._keys: list[Any] = []
+        self._snapshot: Callable[[Any], Any] = self._first_snapshot
+        self._has_media = encoder.features.has_media
+        self._rows_that_fit = 1 if self._has_media else _FIRST_ROWS
+        self._chunk_rows = self._rows_that_fit
+        self._in_flight: collections.deque[tuple[Future[Any], Sequence[Any], bool]]
+        self._in_flight = collections.deque()
+
+    def add(self, example: Any, key: Any = None) -> None:
+        """Adds one example. Without a key, its key is its position."""
+        key = self.position if key is None else key
+        self.position += 1
+        try:
+            self._rows.append(self._snapshot(example))
+        except ExampleError as error:
+            self._refuse_unqueued(error, key)
+        else:
+            self._keys.append(key)
+            if len(self._rows) >= self._chunk_rows:
+                self._flush()
+
+    def add_batch(self, columns: Any, keys: Any = None) -> None:
+        """Adds a batch. Nothing of it is held once this returns."""
+        self._add_values(self._sliceable(columns), keys)
+
+    def add_source(self, source: Any) -> None:
+        """Adds all that `write` takes for one split."""
+        if (tables := tables_of(source)) is None:
+            if isinstance(source, str | bytes) or not _is_iterable(source):
+                raise UsageError(
+                    f"split {self._spill.split!r}: expected examples, a dict of columns or an "
+                    f"Arrow table, found {type(source).__name__} {source!r:.60}"
+                )
+            examples = iter(source)
+            first = list(itertools.islice(examples, 1))
+            examples = itertools.chain(first, examples)
+            if first and (is_table(first[0]) or isinstance(first[0], Batch)):
+                tables = examples
+            elif type(source) in (list, tuple):
+                tables = iter([source])
+            else:
+                self._add_examples(examples)
+        for table in tables or ():
+            self.add_batch(*((table.columns, table.keys) if isinstance(table, Batch) else (table,)))
+
+    def add_keyed(self, entries: Iterable[Any], item_number: int = 0) -> None:
+        """Adds what a builder yields for one work item: `(key, example)` pairs and batches."""
+        first = self.position
+        for entry in entries:
+            if isinstance(entry, tuple | list) and len(entry) == 2 and entry[0] is not None:
+                key, example = entry
+                if self._spill.order is Order.NUMBER and not isinstance(key, int):
+                    key = self.position
+                self.add(example, key)
+            elif isinstance(entry, Batch):
+                values, keys = self._sliceable(entry.columns), entry.keys
+                if keys is None:
+                    keys = range(self.position - first, self.position - first + len(values))
+                    if self._spill.order is not Order.GIVEN:
+                        keys = [f"{item_number}:{position}" for position in keys]
+                self._add_values(values, keys)
+            else:
+                raise UsageError(
+                    f"split {self._spill.split!r}: a builder must yield (key, example) or a "
+                    f"Batch, found {type(entry).__name__} {entry!r:.60}"
+                )
+
+    def spill_all(self) -> None:
+        """Encodes all that has been added, and frees the memory that it takes."""
+        self._drain()
+        self._spill.flush()
+
+    def take_runs(self) -> list[Run]:
+        """Finishes all that has been added, and hands over the runs made since last time."""
+        self.spill_all()
+        runs, self._spill.runs = self._spill.runs, []
+        return runs
+
+    def close(self) -> None:
+        """Lets go of open files."""
+        self._spill.close()
+
+    def _first_snapshot(self, example: Any) -> Any:
+        self._snapshot = self._encoder.features.snapshotter(example)
+        return self._snapshot(example)
+
+    def _add_examples(self, examples: Iterator[Any]) -> None:
+        """`add` for each example, with no Python step for any but its snapshot."""
+        for example in examples:
+            self.add(example)
+            self._flush()
+            break
+        while True:
+            rows, wanted, problem = [], self._chunk_rows, None
+            snapshot = self._snapshot
+            for example in itertools.islice(examples, wanted):
+                try:
+                    rows.append(snapshot(example))
+                except ExampleError as error:
+                    problem = error
+                    break
+            self._send(rows, self._next_positions(len(rows)), positional=True)
+            if problem is not None:
+                self._refuse_unqueued(problem, self._next_positions(1)[0])
+            elif len(rows) < wanted:
+                return
+
+    def _sliceable(self, columns: Any) -> Values:
+        try:
+            return sliceable(columns)
+        except ExampleError as error:
+            error.split = self._spill.split
+            raise
+
+    def _add_values(self, values: Values, keys: Any) -> None:
+        self._flush()
+        positions = self._next_positions(len(values))
+        positional = keys is None
+        keys = positions if positional else checked_keys(keys, len(values))
+        is_rows = isinstance(values, list) or self._has_media
+        start = 0
+        while start < len(values):
+            stop = min(start + (self._chunk_rows if is_rows else self._rows_that_fit), len(values))
+            self._send(rows_of(values, start, stop), keys[start:stop], positional=positional)
+            start = stop
+
+    def _next_positions(self, count: int) -> range:
+        self.position += count
+        return range(self.position - count, self.position)
+
+    def _flush(self) -> None:
+        rows, keys, self._rows, self._keys = self._rows, self._keys, [], []
+        self._send(rows, keys, positional=False)
+
+    def _send(self, values: Values, keys: Sequence[Any], *, positional: bool) -> None:
+        if not len(keys):
+            return
+        if self._pool is None:
+            self._receive(self._tally.scope.run(self._encoder, values), keys, positional)
+            return
+        self._in_flight.append(
+            (self._pool.submit(self._encoder, compact(values)), keys, positional)
+        )
+        self._wait(self._pool, leaving=2 * self._pool.workers)
+
+    def _wait(self, pool: ProcessPool, leaving: int) -> None:
+        while len(self._in_flight) > leaving or (self._in_flight and self._in_flight[0][0].done()):
+            future, keys, positional = self._in_flight.popleft()
+            encoded, warnings = pool.result(future)
+            self._tally.repeat(warnings)
+            self._receive(encoded, keys, positional)
+
+    def _drain(self) -> None:
+        self._flush()
+        if self._pool is not None:
+            self._wait(self._pool, leaving=0)
+
+    def _receive(self, encoded: Encoded, keys: Sequence[Any], positional: bool) -> None:
+        if encoded.errors:
+            for error in encoded.errors:
+                self._refuse(error, keys[error.index])
+            bad = {error.index for error in encoded.errors}
+            keys = [key for index, key in enumerate(keys) if index not in bad]
+        if count := len(encoded.sizes):
+            self._spill.add(encoded.frames, encoded.sizes, keys, positional=positional)
+            self._tally.advance(count, len(encoded.frames))
+            # Grow by steps, since the first few examples may be unlike the rest.
+            fit = max(CHUNK_BYTES * count // len(encoded.frames), 1)
+            self._rows_that_fit = min(fit, 16 * self._rows_that_fit, _MOST_TABLE_ROWS)
+            most = _MOST_MEDIA_ROWS if self._has_media else _MOST_ROWS
+            self._chunk_rows = min(self._rows_that_fit, most)
+
+    def _refuse_unqueued(self, error: ExampleError, key: Any) -> None:
+        self._drain()  # An earlier example may be bad too.
+        self._refuse(error, key)
+
+    def _refuse(self, error: ExampleError, key: Any) -> None:
+        error.split, error.key = self._spill.split, plain_key(key)
+        self._tally.skip(error)
+
+
+def _is_iterable(source: Any) -> bool:
+    return isinstance(source, Iterable) or hasattr(source, "__getitem__")

@@ -1,0 +1,164 @@
+"""One writer at a time for each dataset, with no lock left standing by a killed one."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+import socket
+import threading
+import time
+from typing import Any, Protocol
+
+from ..records.directory import read_json
+from ..records.errors import BuildError
+from ..records.storage import Location
+from . import files
+
+RENEWAL_SECONDS = 30
+LEASE_SECONDS = 300
+
+
+class Lock(Protocol):
+    """A lock that this process has taken."""
+
+    def is_held(self) -> bool:
+        """Whether it is still this process's."""
+
+    def release(self) -> None:
+        """Gives it up and removes its file."""
+
+
+def take_lock(folder: Location, dataset: Location) -> Lock:
+    """Takes the lock in `folder`, or raises `BuildError` at once if another write has it."""
+    if folder.is_local and os.name == "posix":
+        return _FileLock(folder / "lock", dataset)
+    return _Lease(folder, dataset)
+
+
+def is_lock(name: str) -> bool:
+    """Whether a name in the lock's folder is that of a lock."""
+    return name.partition("-")[0] == "lock"
+
+
+class _FileLock:
+    """The kernel's lock, which ends with its process."""
+
+    def __init__(self, location: Location, dataset: Location) -> None:
+        import fcntl
+
+        self._location = location
+        # The last holder removes the file and its folder, perhaps between any two steps here.
+        while True:
+            os.makedirs(os.path.dirname(location.path), exist_ok=True)
+            try:
+                self._descriptor = os.open(location.path, os.O_RDWR | os.O_CREAT, 0o666)
+            except FileNotFoundError:
+                continue
+            try:
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(self._descriptor)
+                raise BuildError(
+                    f"another write into {dataset} is running; wait for it, or use another path"
+                ) from None
+            if self.is_held():
+                return
+            os.close(self._descriptor)
+
+    def is_held(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), os.stat(self._location.path))
+        except FileNotFoundError:
+            return False
+
+    def release(self) -> None:
+        try:
+            if self.is_held():
+                files.remove(self._location)
+        finally:
+            os.close(self._descriptor)
+
+
+class _Lease:
+    """A numbered file made by exclusive create, which lapses unless its holder renews it.
+
+    A lapsed lease is taken over by creating the next number, so only one taker can win.
+    """
+
+    def __init__(self, folder: Location, dataset: Location) -> None:
+        self._folder = folder
+        self._holder = {"host": _host(), "pid": os.getpid(), "token": secrets.token_hex(8)}
+        self._number = max(self._numbers(), default=-1) + 1
+        self._refuse_if_others_live(dataset)
+        try:
+            folder.fs.pipe_file(self._file(self._number).path, self._content(), mode="create")
+        except FileExistsError:
+            raise BuildError(f"another write into {dataset} has just started") from None
+        try:
+            self._refuse_if_others_live(dataset)
+        except BaseException:
+            files.remove(self._file(self._number))
+            raise
+        self._released = threading.Event()
+        self._renewer = threading.Thread(target=self._renew, daemon=True)
+        self._renewer.start()
+
+    def is_held(self) -> bool:
+        if max(self._numbers(), default=-1) != self._number:
+            return False
+        holder = read_json(self._file(self._number))
+        return holder is not None and holder["token"] == self._holder["token"]
+
+    def release(self) -> None:
+        self._released.set()
+        self._renewer.join()
+        if self.is_held():
+            for number in self._numbers():
+                files.remove(self._file(number))
+
+    def _file(self, number: int) -> Location:
+        return self._folder / f"lock-{number}"
+
+    def _numbers(self) -> list[int]:
+        names = filter(is_lock, files.names_in(self._folder))
+        return sorted(int(name.partition("-")[2]) for name in names)
+
+    def _content(self) -> bytes:
+        return json.dumps(self._holder | {"renewed": time.time()}).encode()
+
+    def _renew(self) -> None:
+        while not self._released.wait(RENEWAL_SECONDS):
+            # A renewal that fails is tried again; the holder checks before it publishes.
+            with contextlib.suppress(Exception):
+                if self.is_held():
+                    files.put(self._file(self._number), self._content())
+
+    def _refuse_if_others_live(self, dataset: Location) -> None:
+        for number in self._numbers():
+            holder = read_json(self._file(number))
+            if holder and holder["token"] != self._holder["token"] and _is_live(holder):
+                raise BuildError(
+                    f"another write into {dataset} is running, as process {holder['pid']} on "
+                    f"{holder['host']}; if that has died, its lock lapses within "
+                    f"{LEASE_SECONDS // 60} minutes, or you can delete {self._file(number)}"
+                )
+
+
+def _host() -> str:
+    """Names the place within which a process id means one process, such as a container."""
+    with contextlib.suppress(OSError):
+        return f"{socket.gethostname()} ({os.readlink('/proc/self/ns/pid')})"
+    return socket.gethostname()
+
+
+def _is_live(holder: dict[str, Any]) -> bool:
+    if holder["host"] == _host() and os.name == "posix":
+        try:
+            os.kill(holder["pid"], 0)
+        except ProcessLookupError:
+            return False
+        except PermissionError:
+            pass
+    return bool(time.time() - holder["renewed"] < LEASE_SECONDS)

@@ -1,0 +1,201 @@
+"""Parts: stretches of a split's work items, encoded and saved so that a build can resume."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import reprlib
+import secrets
+import socket
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..records.directory import read_json
+from ..records.errors import DatasetError, ExampleError
+from ..records.storage import Location
+from . import files
+from .assembly import unshared
+from .builder import Builder
+from .digests import digest, digest_with_files
+from .encoding import Encoder
+from .executors import ProcessPool
+from .feed import Feed
+from .keys import Order
+from .progress import Reporter
+from .runs import Run, Spill
+from .tally import Said, Tally, error_to_json, recording_warnings
+
+# A long task saves its finished items this often.
+SAVE_SECONDS = 10.0
+
+PARTS_FOLDER = "parts"
+PROGRESS_FOLDER = "progress"
+FAILURE_FILE = "failure.json"
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 200
+
+
+@dataclass(frozen=True)
+class Task:
+    """Consecutive work items of one split, the first of which has the number `start`."""
+
+    split: str
+    start: int
+    items: Sequence[Any]
+    name: str = field(default_factory=lambda: secrets.token_hex(8))
+
+
+@dataclass(frozen=True)
+class Part:
+    """The receipt for the work items from `start` up to `stop`, written once their runs are whole.
+
+    Attributes:
+        plan: The digest of the features, the version and all else that the examples depend on.
+        items: The digest of these items and of the files that they name.
+    """
+
+    plan: str
+    split: str
+    start: int
+    stop: int
+    items: str
+    runs: list[Run]
+    errors: list[dict[str, Any]]
+    warnings: list[Said]
+
+
+@dataclass(frozen=True)
+class PartMaker:
+    """Does tasks. Calling it is for a worker, and `make` for the process that runs the build."""
+
+    builder: Builder
+    encoder: Encoder
+    order: Order
+    folder: Location
+    plan: str
+    reports_progress: bool
+    home: tuple[str, int] = field(default_factory=lambda: (socket.gethostname(), os.getpid()))
+
+    def __call__(self, task: Task) -> None:
+        reporter = Reporter(self.folder / PROGRESS_FOLDER if self.reports_progress else None)
+        # Some runners use threads of the build's own process, whose warnings need no relay.
+        is_home = self.home == (socket.gethostname(), os.getpid())
+        try:
+            with contextlib.ExitStack() as stack:
+                said = [] if is_home else stack.enter_context(recording_warnings())
+                self.make(task, Tally(self.encoder.skip_bad, reporter.advance), said=said)
+        except ExampleError as error:
+            # A cluster's runner passes on only the text of an error.
+            files.put(self.folder / FAILURE_FILE, files.json_bytes(error_to_json(error)))
+            raise
+        reporter.post(is_done=True)
+
+    def make(
+        self, task: Task, tally: Tally, pool: ProcessPool | None = None, said: Sequence[Said] = ()
+    ) -> None:
+        """Encodes the task's items, and saves them as one part or several."""
+        spill = Spill(self.folder, task.split, self.order)
+        done = 0
+        with contextlib.closing(Feed(spill, self.encoder, tally, pool)) as feed:
+            while done < len(task.items):
+                start, began, errors_before = task.start + done, time.monotonic(), len(tally.errors)
+                digests: list[str] = []
+                while done < len(task.items) and (
+                    not digests or time.monotonic() - began < SAVE_SECONDS
+                ):
+                    # Taken first, in case the file changes while it is being read.
+                    digests.append(digest_with_files(task.items[done]))
+                    self._add_item(feed, task, done)
+                    done += 1
+                runs = feed.take_runs()
+                errors = list(map(error_to_json, tally.errors[errors_before:]))
+                stop, items = task.start + done, _joined(digests)
+                part = Part(self.plan, task.split, start, stop, items, runs, errors, list(said))
+                receipt = _receipt(self.folder, task, start)
+                files.put(receipt, files.json_bytes(dataclasses.asdict(part)))
+
+    def _add_item(self, feed: Feed, task: Task, position: int) -> None:
+        item = task.items[position]
+        try:
+            feed.add_keyed(self.builder.examples(item), task.start + position)
+        except Exception as error:
+            # The error about an example may be that of an earlier item in the same chunk.
+            if not isinstance(error, ExampleError) or error.split is None:
+                error.add_note(f"in split {task.split!r}, work item {_brief.repr(item)}")
+            raise
+
+
+def parts_of(folder: Location, task: Task) -> Iterator[Part]:
+    """The parts that a finished task has left."""
+    start = task.start
+    while start < task.start + len(task.items):
+        part = _read(_receipt(folder, task, start))
+        if part is None:
+            raise unshared(_receipt(folder, task, start))
+        yield part
+        start = part.stop
+
+
+def recover(
+    folder: Location, plan: str, splits: Mapping[str, Sequence[Any]], skip_bad: int
+) -> list[Part]:
+    """The saved parts that belong to this plan and are still good. Removes all other work."""
+    found = []
+    for name in files.names_in(folder / PARTS_FOLDER):
+        with contextlib.suppress(DatasetError, KeyError, TypeError):  # Cut short by a power cut.
+            if (part := _read(folder / PARTS_FOLDER / name)) and part.plan == plan:
+                found.append((part, name))
+    kept: dict[str, Part] = {}
+    reached = dict.fromkeys(splits, 0)
+    for part, name in sorted(found, key=lambda entry: entry[0].start):
+        if (
+            part.start >= reached[part.split]
+            and len(part.errors) <= skip_bad
+            and part.items
+            == _joined(map(digest_with_files, splits[part.split][part.start : part.stop]))
+            and all(run.is_intact(folder) for run in part.runs)
+        ):
+            kept[name], reached[part.split] = part, part.stop
+            skip_bad -= len(part.errors)
+    for name in set(files.names_in(folder / PARTS_FOLDER)) - kept.keys():
+        files.remove(folder / PARTS_FOLDER / name)
+    in_use = {PARTS_FOLDER, *(run.name for part in kept.values() for run in part.runs)}
+    for name in files.names_in(folder):
+        if name.partition(".")[0] not in in_use:
+            (files.remove if "." in name else files.remove_tree)(folder / name)
+    return list(kept.values())
+
+
+def remaining_tasks(
+    splits: Mapping[str, Sequence[Any]], saved: Sequence[Part], tasks_per_split: int
+) -> list[Task]:
+    """Tasks for the work items that no saved part covers."""
+    tasks = []
+    for split, items in splits.items():
+        size = max(-(-len(items) // tasks_per_split), 1)
+        covered = sorted((part.start, part.stop) for part in saved if part.split == split)
+        reached = 0
+        for gap_end, resumed in [*covered, (len(items), len(items))]:
+            for start in range(reached, gap_end, size):
+                tasks.append(Task(split, start, items[start : min(start + size, gap_end)]))
+            reached = resumed
+    return tasks
+
+
+def _joined(digests: Iterable[str]) -> str:
+    return digest("".join(digests))
+
+
+def _receipt(folder: Location, task: Task, start: int) -> Location:
+    return folder / PARTS_FOLDER / f"{task.name}-{start}.json"
+
+
+def _read(receipt: Location) -> Part | None:
+    content = read_json(receipt)
+    if content is None:
+        return None
+    return Part(**content | {"runs": [Run(**run) for run in content["runs"]]})

@@ -1,0 +1,129 @@
+"""The options of a write and the description of its dataset, checked before any work is done."""
+
+from __future__ import annotations
+
+import json
+import numbers
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from ..features import FeatureConnector
+from ..features.checks import CheckLevel
+from ..records.dataset_info import DatasetInfo
+from ..records.errors import SchemaError, UsageError
+from ..records.storage import Location
+
+Mode = Literal["create", "overwrite", "append"]
+Compression = Literal["gzip"]
+PathLike = str | os.PathLike[str] | Location
+
+_VERSION = re.compile(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}", re.ASCII)
+_NAME = re.compile(r"[a-zA-Z]\w*", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options that `write`, `Writer` and `build` share. `write` describes them."""
+
+    mode: Mode
+    num_shards: int | None
+    shard_size: int | None
+    compression: Compression | None
+    workers: int
+    check: CheckLevel
+    skip_bad: int
+    progress: bool | None
+    work_dir: Location | None
+
+    def __post_init__(self) -> None:
+        _require_one_of("mode", self.mode, get_args(Mode))
+        _require_one_of("compression", self.compression, (None, *get_args(Compression)))
+        _require_one_of("check", self.check, get_args(CheckLevel))
+        require_count("workers", self.workers, 1)
+        require_count("skip_bad", self.skip_bad, 0)
+        for name in ("num_shards", "shard_size"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name), 1)
+        if self.num_shards is not None and self.shard_size is not None:
+            raise UsageError("give num_shards or shard_size, not both")
+
+
+def require_count(name: str, value: Any, least: int) -> None:
+    """Refuses an option that is not a whole number from `least` up."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise UsageError(f"{name} must be a whole number from {least} up, not {value!r}")
+
+
+def _require_one_of(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise UsageError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def checked_split_name(name: Any) -> str:
+    """A name that a split string can refer to, as a plain `str`."""
+    if not isinstance(name, str) or not re.fullmatch(r"[\w-]+", name) or not name.strip("_-"):
+        raise UsageError(f"a split's name is made of letters, digits, _ and -, found {name!r}")
+    if name == "all":
+        raise UsageError("no split may be called 'all', which stands for all splits together")
+    return "".join(name)  # Not `str(name)`, which gives the name of an enum's member.
+
+
+def identity_from(location: Location) -> tuple[str, str]:
+    """The name and version that a directory suggests: `.../pets` or `.../pets/2.0.0`."""
+    *parents, last = re.split(r"[/\\]", location.absolute.rstrip("/"))
+    name, version = (parents[-1], last) if _VERSION.fullmatch(last) else (last, "1.0.0")
+    name = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
+    return name if _NAME.fullmatch(name) else f"dataset_{name}".rstrip("_"), version
+
+
+def checked_info(info: DatasetInfo, features: FeatureConnector) -> DatasetInfo:
+    """A description that TFDS can read, with its values in their stored forms."""
+    if not isinstance(info.name, str) or not _NAME.fullmatch(info.name):
+        raise UsageError(
+            f"a dataset's name is a letter followed by letters, digits and _, found {info.name!r}"
+        )
+    if not isinstance(info.version, str) or not _VERSION.fullmatch(info.version):
+        raise UsageError(f"a version is text such as '1.0.0', found {info.version!r}")
+    for field in ("description", "citation", "license", "homepage"):
+        if not isinstance(value := getattr(info, field), str):
+            raise UsageError(f"{field} must be text, found {type(value).__name__}")
+    keys = info.supervised_keys
+    if keys is not None:
+        if not isinstance(keys, tuple | list) or len(keys) not in (2, 3):
+            raise UsageError(
+                f"supervised_keys must be (input, label) or (input, label, weight), not {keys!r}"
+            )
+        known = list(getattr(features, "feature", features).keys())  # type: ignore[union-attr]
+        for key in _leaves(keys):
+            if key not in known:
+                raise SchemaError(f"supervised_keys names {key!r}, but the features are {known}")
+    metadata = checked_metadata(info.metadata)
+    return replace(info, supervised_keys=keys and tuple(keys), metadata=metadata)
+
+
+def checked_metadata(metadata: Any) -> dict[str, Any]:
+    """Free-form metadata as it will be read back."""
+    try:
+        content: dict[str, Any] = json.loads(json.dumps({**metadata}, default=_as_list))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"metadata must be a dict that JSON can hold: {error}") from error
+    return content
+
+
+def _as_list(value: Any) -> Any:
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(f"found {type(value).__name__}")
+    return value.tolist()
+
+
+def _leaves(nest: Any) -> Iterator[Any]:
+    if isinstance(nest, Mapping | tuple | list):
+        for child in nest.values() if isinstance(nest, Mapping) else nest:
+            yield from _leaves(child)
+    else:
+        yield nest

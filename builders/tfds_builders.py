@@ -1,0 +1,107 @@
+"""Running a TFDS `GeneratorBasedBuilder`, unchanged, as one of our builders."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..features.tfds import from_tfds
+from ..records.errors import UsageError
+from .builder import Builder
+
+
+def is_tfds_builder(kind: Any) -> bool:
+    """Whether a class is a TFDS builder. It imports nothing: without TFDS there are none."""
+    module = sys.modules.get("tensorflow_datasets.core.dataset_builder")
+    return module is not None and isinstance(kind, type) and issubclass(kind, module.DatasetBuilder)
+
+
+def make_tfds_builder(kind: Any, config: str | None) -> Any:
+    """An instance of a TFDS builder class, made without asking any server."""
+    _stay_offline()
+    try:
+        return kind(config=config)
+    except ValueError as error:
+        raise UsageError(f"{kind.__name__}: {error}") from error
+
+
+def _stay_offline() -> None:
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    # No public switch stops a builder from asking Google's bucket for its metadata.
+    gcs_utils._is_gcs_disabled = True
+
+
+class TfdsBuilder(Builder):
+    """A TFDS builder, with each split as one work item.
+
+    A generator cannot be sent to a worker, so this process draws the examples, and workers
+    only encode them.
+    """
+
+    def __init__(self, original: Any) -> None:
+        if not hasattr(original, "_generate_examples") or hasattr(original, "_build_pcollection"):
+            raise _needs_porting(original)
+        _stay_offline()
+        self._original = original
+        info, config = original.info, original.builder_config
+        self.name, self.version = original.name, str(original.version)
+        self.description, self.citation = info.description, info.citation
+        self.license = info.redistribution_info.license
+        self.homepage = next(iter(info.as_proto.location.urls), "")
+        self.supervised_keys = info.supervised_keys
+        self.shuffle = not info.disable_shuffling
+        self.config_name = config.name if config else ""
+        self.config_description = (config and config.description) or ""
+        self._generators: dict[str, Any] = {}
+
+    @property
+    def features(self) -> Any:
+        # Not kept: many builders name their classes only in `_split_generators`.
+        return from_tfds(self._original.info.features)
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:  # type: ignore[override]
+        return dict(self._original.info.metadata or {})
+
+    def splits(self) -> Mapping[str, Iterable[Any]]:
+        from tensorflow_datasets.core import download
+
+        original = self._original
+        if "pipeline" in inspect.signature(original._split_generators).parameters:
+            raise _needs_porting(original)
+        # By default TFDS's own folder, so that what it has fetched is not fetched again.
+        manager = original._make_download_manager(
+            download_dir=self.download_dir,
+            download_config=download.DownloadConfig(try_download_gcs=False),
+        )
+        splits = original._split_generators(manager)
+        if isinstance(splits, list):
+            splits = {s.name: original._generate_examples(**s.gen_kwargs) for s in splits}
+        if not all(isinstance(generator, Iterable) for generator in splits.values()):
+            raise _needs_porting(original)
+        self._generators = {str(name): generator for name, generator in splits.items()}
+        return {name: [name] for name in self._generators}
+
+    def examples(self, item: Any) -> Iterable[Any]:
+        generator: Iterable[Any] = self._generators[item]
+        return generator
+
+    def state(self) -> Any:
+        """What the examples depend on, as far as it can be seen; None if it cannot."""
+        generators = self._generators.values()
+        # Generators fill in the metadata as they go, so then none may be left out.
+        if self._original.info.metadata is not None or not all(
+            map(inspect.isgenerator, generators)
+        ):
+            return None
+        return [self._original, *map(inspect.getgeneratorlocals, generators)]
+
+
+def _needs_porting(original: Any) -> UsageError:
+    return UsageError(
+        f"{type(original).__name__} does not yield its examples from a Python generator, which is "
+        "the only kind of TFDS builder that runs unchanged; port it to recordloom.Builder"
+    )

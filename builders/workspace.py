@@ -1,0 +1,131 @@
+"""The locked folder in which one write does its work."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tempfile
+
+from ..records.directory import INFO_FILE, Directory, read_directory
+from ..records.errors import BuildError, ExistsError
+from ..records.manifest import JOURNAL_FILE, OWN_FOLDER
+from ..records.storage import Location
+from . import files
+from .locks import is_lock, take_lock
+
+WORK_FOLDER = "work"
+
+# What a desktop or a file system leaves in a folder that its user would call empty.
+_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep", ".ipynb_checkpoints"}
+
+
+class Workspace:
+    """Holds a dataset's lock, and the files of a write until they are published.
+
+    Attributes:
+        location: The dataset's directory.
+        target: Where the dataset's files are put. A new local dataset is put together beside
+            `location` and then renamed; any other is changed in place.
+        staging: The folder for finished files that wait to be moved to `target`.
+        scratch: The folder for encoded examples, which a build keeps in order to resume.
+    """
+
+    def __init__(self, location: Location, work_dir: Location | None, *, resumable: bool) -> None:
+        if not (location / INFO_FILE).exists() and not (location / JOURNAL_FILE).exists():
+            _require_empty(location)
+        self.location = location
+        self._lock_folder()
+        self.target = self._folder / "dataset" if self._is_new else location
+        self.staging = self._folder / "staging"
+        self.scratch = self._folder / "scratch"
+        if work_dir is not None:
+            digest = hashlib.sha256(os.fsencode(str(location))).hexdigest()[:16]
+            self.scratch = work_dir / f"recordloom-work-{digest}"
+        elif not location.is_local and not resumable:
+            self.scratch = Location(tempfile.mkdtemp(prefix="recordloom-work-"))
+        self._clear(keep="scratch")
+
+    def _lock_folder(self) -> None:
+        while True:
+            self._is_new = self.location.is_local and not os.path.lexists(self.location.path)
+            inside = self.location / OWN_FOLDER / WORK_FOLDER
+            self._folder = self._beside() if self._is_new else inside
+            self._lock = take_lock(self._folder, self.location)
+            if not (self._is_new and os.path.lexists(self.location.path)):
+                break
+            self._lock.release()  # The last holder has just published.
+        if self.location.is_local and not self._is_new and self._beside().exists():
+            self._remove_work_beside()
+
+    def _beside(self) -> Location:
+        return Location(f"{self.location.path}.recordloom-work")
+
+    def _remove_work_beside(self) -> None:
+        """Removes what a first write left, if it was killed just after it published."""
+        try:
+            lock = take_lock(self._beside(), self.location)
+        except BaseException:
+            self._unlock()
+            raise
+        files.remove_tree(self._beside())
+        lock.release()
+
+    def current(self) -> Directory | None:
+        """The dataset now at `target`, if there is one."""
+        files.forget_listings(self.target)
+        return read_directory(self.target) if (self.target / INFO_FILE).exists() else None
+
+    def require_empty(self) -> None:
+        """Refuses a directory that holds files of someone else's."""
+        _require_empty(self.location)
+
+    def is_locked(self) -> bool:
+        """Whether this write still has the dataset to itself."""
+        return self._lock.is_held()
+
+    def require_lock(self) -> None:
+        """Stops a write that has lost its lock."""
+        if not self.is_locked():
+            raise BuildError(
+                f"this write lost its lock on {self.location}, to another write or because "
+                f"{self._folder} was removed; it has published nothing"
+            )
+
+    def reveal(self) -> None:
+        """Gives a new local dataset its name."""
+        if self._is_new:
+            os.rename(self.target.path, self.location.path)
+
+    def close(self, *, keep_scratch: bool) -> None:
+        """Removes the work, unless it is to be resumed, and releases the lock."""
+        try:
+            if self.is_locked():
+                if not keep_scratch:
+                    files.remove_tree(self.scratch)
+                self._clear(keep="scratch")
+        finally:
+            self._unlock()
+
+    def _clear(self, keep: str) -> None:
+        for name in files.names_in(self._folder):
+            if name != keep and not is_lock(name):
+                files.remove_tree(self._folder / name)
+
+    def _unlock(self) -> None:
+        self._lock.release()
+        files.remove_if_empty(self._folder)
+        if not self._is_new:
+            files.remove_if_empty(self.location / OWN_FOLDER)
+
+
+def _require_empty(location: Location) -> None:
+    files.forget_listings(location)
+    if location.exists() and not location.is_dir():
+        raise ExistsError(f"{location} is a file; a dataset needs a directory of its own")
+    names = [name for name in files.names_in(location) if name not in {OWN_FOLDER, *_CLUTTER}]
+    # Another write may have published since the caller looked.
+    if names and INFO_FILE not in names:
+        raise ExistsError(
+            f"{location} holds files, such as {names[0]!r}, and is not a dataset (it has no "
+            f"{INFO_FILE}); write to a new or empty directory"
+        )

@@ -1,0 +1,178 @@
+"""Reading the metadata of a dataset directory, whether recordloom or TFDS wrote it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .dataset_info import DatasetInfo, Shard, Split, info_from_json, inside, member
+from .errors import DatasetError, DataWarning, NotFoundError
+from .limits import Limits
+from .manifest import (
+    JOURNAL_FILE,
+    OWN_FOLDER,
+    check_format,
+    fingerprint,
+    manifest_name,
+    with_manifest,
+)
+from .record_file import RecordFile, open_record_file
+from .storage import Location
+
+__all__ = ["DatasetInfo", "Directory", "Shard", "Split", "is_dataset_directory", "read_directory"]
+
+INFO_FILE = "dataset_info.json"
+FEATURES_FILE = "features.json"
+METADATA_FILE = "metadata.json"
+
+
+@dataclass(frozen=True)
+class Directory:
+    """One state of a dataset directory.
+
+    Attributes:
+        location: The directory.
+        info: Its description and splits.
+        schema: The exact features as JSON, or None where TFDS wrote the directory.
+        tfds_features: The features as declared to TFDS, or None if there is no declaration.
+        tfds_info: The whole content of `dataset_info.json`.
+        fingerprint: Changes whenever the shards or the features do.
+    """
+
+    location: Location
+    info: DatasetInfo
+    schema: Any = field(repr=False)
+    tfds_features: Any = field(repr=False)
+    tfds_info: Mapping[str, Any] = field(repr=False)
+    fingerprint: str
+    # Files with fixed names that a write has committed to, but has not yet put in place.
+    _promised: Mapping[str, str | None] = field(default_factory=dict, repr=False)
+
+    def read_text(self, name: str) -> str | None:
+        """The text of a file in the directory, such as a label file, or None if it is absent."""
+        if name in self._promised:
+            return self._promised[name]
+        with _blaming(self.location / name):
+            content = _read(self.location / inside(name))
+            return None if content is None else content.decode()
+
+    def record_files(self, split: str, limits: Limits | None = None) -> list[RecordFile]:
+        """The shards of a split, in stored order and not yet opened."""
+        return [
+            open_record_file(
+                self.location / shard.name,
+                file_format=self.info.file_format,
+                count=shard.count,
+                size=shard.size,
+                index=self.location / shard.index if shard.index else None,
+                limits=limits or Limits(),
+            )
+            for shard in self.info.splits[split].shards
+        ]
+
+
+def is_dataset_directory(location: Location) -> bool:
+    """Whether `location` is for `read_directory`, and not a folder of loose record files.
+
+    That includes a first write that has not finished, whose shards are not a dataset yet.
+    """
+    return (location / INFO_FILE).exists() or (location / JOURNAL_FILE).exists()
+
+
+def read_directory(location: Location) -> Directory:
+    """Reads the metadata of a dataset directory, as of one moment even while a write runs.
+
+    Raises:
+        NotFoundError: There is no finished dataset at `location`.
+        DatasetError: The metadata is malformed, or is in a newer format.
+    """
+    content = _read(location / INFO_FILE)
+    while content is not None:
+        directory, has_manifest = _read_state(location, content)
+        # A write that commits meanwhile removes the files that go with the older content.
+        content, before = _read(location / INFO_FILE), content
+        if content == before:
+            if not has_manifest:
+                _report_other_manifests(location)
+            return directory
+    if (location / OWN_FOLDER).exists():
+        raise NotFoundError(
+            f"{location} has no {INFO_FILE}: a write is still running there, or was stopped; "
+            "run it again to finish it"
+        )
+    raise NotFoundError(f"{location} is not a dataset directory: it has no {INFO_FILE}")
+
+
+def read_json(location: Location) -> Any:
+    """The content of a JSON file, or None if it is absent."""
+    content = _read(location)
+    with _blaming(location):
+        return None if content is None else json.loads(content)
+
+
+def _read_state(location: Location, content: bytes) -> tuple[Directory, bool]:
+    with _blaming(location / INFO_FILE):
+        message = json.loads(content)
+        if isinstance(message.get("splits"), dict):
+            raise DatasetError(
+                "this describes a Hugging Face dataset, not a TFDS one; import it to use it here"
+            )
+        info = info_from_json(message)
+        inline_features = member(message, "features", {})
+    tfds_features = inline_features or read_json(location / FEATURES_FILE)
+    state = fingerprint(info, tfds_features)
+
+    schema = None
+    manifest = read_json(location / manifest_name(state))
+    if manifest is not None:
+        with _blaming(location / manifest_name(state)):
+            info, schema = with_manifest(info, manifest), manifest["schema"]
+
+    journal = read_json(location / JOURNAL_FILE)
+    with _blaming(location / JOURNAL_FILE):
+        promised = journal["texts"] if journal and journal["fingerprint"] == state else {}
+    directory = Directory(location, info, schema, tfds_features, message, state, promised)
+    with _blaming(location / METADATA_FILE):
+        info = replace(info, metadata=json.loads(directory.read_text(METADATA_FILE) or "{}"))
+    return replace(directory, info=info), manifest is not None
+
+
+def _report_other_manifests(location: Location) -> None:
+    manifests = (location / OWN_FOLDER).glob("manifest-*.json")
+    for path in manifests:
+        if (manifest := read_json(path)) is not None:
+            with _blaming(path):
+                check_format(manifest)
+    # With a journal, the manifest is that of a write which has not committed.
+    if manifests and not (location / JOURNAL_FILE).exists():
+        warnings.warn(
+            f"{location}: another tool changed the splits or features in {INFO_FILE}, so the "
+            f"exact schema, checksums and indexes in {OWN_FOLDER}/ no longer apply; "
+            "the dataset is read as TFDS describes it",
+            DataWarning,
+            stacklevel=2,
+        )
+
+
+def _read(location: Location) -> bytes | None:
+    try:
+        return location.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+@contextlib.contextmanager
+def _blaming(location: Location) -> Iterator[None]:
+    """Turns what goes wrong in making sense of a metadata file into an error that names it."""
+    try:
+        yield
+    except DatasetError as error:
+        raise DatasetError(f"{location}: {error}") from None
+    except KeyError as error:
+        raise DatasetError(f"{location} is malformed: it needs a value for {error}") from error
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise DatasetError(f"{location} is malformed: {error}") from error
