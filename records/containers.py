@@ -44,6 +44,10 @@ class _Container(RecordFile, abc.ABC):
         count = self._found_count()
         return list(range(0, count, max(count * BLOCK_BYTES // max(self.size, 1), 1)))
 
+    def _split(self, first: int, stop: int) -> int:
+        """Where to cut a range into parts that can be read apart; `first` if nowhere."""
+        return (first + stop) // 2
+
     def __len__(self) -> int:
         return self._found_count() if self._expected_count is None else self._expected_count
 
@@ -91,6 +95,20 @@ class _Container(RecordFile, abc.ABC):
             raise self._error(self._wrong_count(self._found_count()), None, None)
         return self._checked_read(numbers)
 
+    def _read_range(self, first: int, stop: int, recover: bool) -> Iterator[Records | Damage]:
+        """Reads a block. One that fails is halved, to tell the intact records from the lost."""
+        try:
+            yield self._checked_read(np.arange(first, stop))
+        except DamageError as error:
+            if (middle := self._split(first, stop)) > first:
+                yield from self._read_range(first, middle, recover)
+                yield from self._read_range(middle, stop, recover)
+            elif recover:
+                reason = f"{error.reason}; records lost: {stop - first:,}"
+                yield Damage(str(self.location), first, None, 0, reason)
+            else:
+                raise
+
     def _scan(self, start: int, recover: bool) -> Iterator[Records | Damage]:
         file = str(self.location)
         try:
@@ -101,14 +119,8 @@ class _Container(RecordFile, abc.ABC):
         if count != len(self) and not recover:
             raise self._error(self._wrong_count(count), None, None)
         for first, stop in zip(starts, [*starts[1:], count], strict=False):
-            if stop <= (first := max(first, start)):
-                continue
-            try:
-                yield self._checked_read(np.arange(first, stop))
-            except DamageError as error:
-                if not recover:
-                    raise
-                yield Damage(file, first, 0, 0, f"{stop - first:,} records lost: {error.reason}")
+            if stop > start:
+                yield from self._read_range(max(first, start), stop, recover)
         if reason := self._wrong_count(count) if count != len(self) else self._wrong_size():
             yield Damage(file, count, self.size, 0, reason)
 
@@ -183,6 +195,10 @@ class ParquetFile(_Container):
         groups = np.searchsorted(self._group_offsets, starts, side="right") - 1
         return sorted(set(self._group_offsets[groups].tolist()))
 
+    def _split(self, first: int, stop: int) -> int:
+        inner = self._group_offsets[(first < self._group_offsets) & (self._group_offsets < stop)]
+        return int(inner[len(inner) // 2]) if len(inner) else first
+
     def _read(self, numbers: Positions) -> Records:
         self._found_count()
         groups = np.searchsorted(self._group_offsets, numbers, side="right") - 1
@@ -202,7 +218,7 @@ class ParquetFile(_Container):
         reason = super()._wrong_count(found)
         if found < len(self):
             reason += (
-                "; TFDS's Parquet writer (as of 4.9.10) drops rows from shards of more than 100 and "
-                "still counts them, so build the dataset again in another format"
+                "; TFDS's Parquet writer (as of 4.9.10) drops rows from shards of more than 100 "
+                "and still counts them, so build the dataset again in another format"
             )
         return reason

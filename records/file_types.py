@@ -29,7 +29,7 @@ _SIGNATURES = (
     (rb"\x89HDF", "an HDF5 file"),
     (rb"\x89PNG|\xff\xd8\xff[\xdb\xe0-\xef]", "an image"),
     (rb"\s*<(?i:!doctype html|html)", "a web page, perhaps from a failed download"),
-    (rb"[^\x00-\x08\x0e-\x1f]{5,}\Z|\xff\xfe(?:[^\0]\0){4}", "text, such as CSV or JSON"),
+    (rb"(?:[\s -~]{4,}|[^\0-\x08\x0e-\x1f]{12,})\Z", "text, such as CSV or JSON"),
 )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import struct
 from typing import Any
 
@@ -62,7 +63,7 @@ def frame(payloads: pa.LargeBinaryArray) -> bytearray:
     bounds = offsets.tolist()
     # Short slices are cheapest as bytes, and long ones as views.
     source: Any = data.tobytes() if len(data) < 1024 * len(lengths) else data
-    items = [source[start:stop] for start, stop in zip(bounds, bounds[1:], strict=False)]
+    items = [source[start:stop] for start, stop in itertools.pairwise(bounds)]
     crcs = np.fromiter(map(crc32c, items), np.uint32, len(items))
     framed = bytearray(FRAME_OVERHEAD).join([b"", *items, b""])
 
@@ -125,7 +126,7 @@ def frames_are_intact(data: Bytes, offsets: Offsets) -> bool:
         return all(
             length_at(data, start) == (length := stop - start - FRAME_OVERHEAD)
             and payload_is_intact(data, start, length)
-            for start, stop in zip(bounds, bounds[1:], strict=False)
+            for start, stop in itertools.pairwise(bounds)
         )
     words = sliding(data, "<u4")
     places = np.concatenate([offsets[:-1] + 8, offsets[1:] - TRAILER_BYTES])

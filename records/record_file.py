@@ -214,7 +214,8 @@ class RecordFile:
                 if isinstance(item, Damage):
                     damaged_to = scanner.offset
                 elif not recover and expected is not None and scanner.number > expected:
-                    if not len(item := item[: max(expected - scanner.number, -len(item))]):
+                    item = item[: expected - scanner.number]
+                    if not len(item):
                         continue
                 yield item
         reason = self._wrong_size() if damaged_to != scanner.offset else None

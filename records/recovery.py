@@ -1,7 +1,9 @@
 """Where a file's records resume after damage.
 
 A valid header is not proof enough, since a payload may hold framed records of its own. Those form
-a chain that stops inside the damaged record, where the file's own records run on past it.
+a chain that stops inside the damaged record, where the file's own records run on past it. Only where
+a record has lost both its header and part of its payload can the two not be told apart; then
+whatever passes both checksums is kept.
 """
 
 from __future__ import annotations
@@ -34,7 +36,7 @@ class Damage:
         file: The file.
         record: The number of the first record lost. Where no index tells better, each earlier
             damage counts as one record.
-        offset: The first byte lost, after decompression.
+        offset: The first byte lost, after decompression; None inside ArrayRecord and Parquet.
         bytes_lost: How many bytes were skipped. What a cut or a failed decompression took away
             cannot be counted.
         reason: What was wrong.
@@ -42,13 +44,14 @@ class Damage:
 
     file: str
     record: int
-    offset: int
+    offset: int | None
     bytes_lost: int
     reason: str
 
     def __str__(self) -> str:
         skipped = f" ({self.bytes_lost:,} bytes skipped)" if self.bytes_lost else ""
-        return f"{self.file}, record {self.record}, offset {self.offset}: {self.reason}{skipped}"
+        offset = "" if self.offset is None else f", offset {self.offset}"
+        return f"{self.file}, record {self.record}{offset}: {self.reason}{skipped}"
 
 
 class Headers:
@@ -110,10 +113,6 @@ class Headers:
         return self.first_from(position + 1)
 
     def first_from(self, position: int) -> int | None:
-        """The first header from `position` that does not seem to lie in a payload, if any."""
-        for number in range(bisect.bisect_left(self._starts, position), len(self._starts)):
-            after = self._chain_stop[self._starts[number]] + TRAILER_BYTES
-            # A chain with a second trailer was a payload. The start of a cut header has a 0 there.
-            if not (self._is_boundary(after) and self._data[after - 1]):
-                return self._starts[number]
-        return None
+        """The first header from `position`, if any."""
+        number = bisect.bisect_left(self._starts, position)
+        return self._starts[number] if number < len(self._starts) else None

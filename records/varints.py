@@ -30,7 +30,7 @@ def _high_bits(words: NDArray[Any]) -> int:
 
 
 def to_words(values: NDArray[Any]) -> tuple[NDArray[Any], Bytes]:
-    """Each unsigned value as a varint in a word of the same type, which it must fit, and its size."""
+    """Each unsigned value as a varint in a word of its type, which it must fit, and its size."""
     words = values.copy()
     for mask, shift in _steps(words):
         moved = words & mask

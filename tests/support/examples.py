@@ -134,3 +134,28 @@ def lists_view(lists, count):
             if column.present is None or column.present[number]:
                 row[key] = steps[column.offsets[number] : column.offsets[number + 1]]
     return rows
+
+
+def read_all(file, *bounds, **options):
+    return [payload for block in file.blocks(*bounds, **options) for payload in block]
+
+
+def random_sequence_examples(rng, count):
+    makers = {
+        "bytes_list": lambda: rng.randbytes(rng.choice([0, 3, 130])),
+        "float_list": rng.random,
+        "int64_list": lambda: rng.randrange(-5, 1 << 20),
+    }
+    payloads = []
+    for _ in range(count):
+        message = protos().SequenceExample()
+        for name, make in makers.items():
+            features = [message.context.feature[name]] if rng.random() < 0.7 else []
+            if rng.random() < 0.7:
+                steps = message.feature_lists.feature_list[name].feature
+                features += [steps.add() for _ in range(rng.choice([0, 1, 4]))]
+            for feature in features:
+                if rng.random() < 0.9:
+                    getattr(feature, name).value.extend([make() for _ in range(rng.randrange(3))])
+        payloads.append(message.SerializeToString(deterministic=True))
+    return payloads

@@ -1,0 +1,95 @@
+import os
+import pickle
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from recordloom.records.errors import DamageError, DatasetError, LimitError
+from recordloom.records.limits import Limits
+from recordloom.records.record_file import RecordFile, open_record_file
+from support.examples import read_all
+
+PAYLOADS = [b"%d," % number * (number % 50) for number in range(250)]
+
+
+def write(path, file_format, payloads=PAYLOADS):
+    if file_format == "parquet":
+        table = pa.table({"data": pa.array(payloads, pa.binary())})
+        pq.write_table(table, path, row_group_size=100)
+    else:
+        from array_record.python.array_record_module import ArrayRecordWriter
+
+        writer = ArrayRecordWriter(str(path), "group_size:1")
+        for payload in payloads:
+            writer.write(payload)
+        writer.close()
+    return path
+
+
+@pytest.fixture(params=["array_record", "parquet"])
+def file_format(request):
+    return request.param
+
+
+def test_reads_in_order_and_at_random(tmp_path, file_format):
+    file = open_record_file(write(tmp_path / "shard", file_format), file_format)
+    assert (len(file), file.seekable, file.compression) == (250, True, None)
+    file = pickle.loads(pickle.dumps(file))
+    assert read_all(file) == PAYLOADS
+    assert read_all(file, 99, 201) == PAYLOADS[99:201]
+    assert list(file.take([249, 3, 100, 3])) == [PAYLOADS[n] for n in (249, 3, 100, 3)]
+    assert read_all(open_record_file(write(tmp_path / "none", file_format, []), file_format)) == []
+
+
+def test_lost_rows_are_an_error(tmp_path, file_format):
+    file = open_record_file(write(tmp_path / "shard", file_format), file_format, count=300)
+    for read in (lambda: read_all(file), lambda: file.take([0])):
+        with pytest.raises(DamageError, match="expected 300 records in the file, found 250") as e:
+            read()
+        assert ("TFDS's Parquet writer" in str(e.value)) == (file_format == "parquet")
+    assert read_all(file, on_damage=(found := []).append) == PAYLOADS
+    assert [damage.record for damage in found] == [250]
+
+
+def test_a_cut_file(tmp_path, file_format):
+    os.truncate(path := write(tmp_path / "shard", file_format), 900)
+    with pytest.raises(DamageError, match=r"shard.* damaged"):
+        read_all(open_record_file(path, file_format))
+    assert read_all(open_record_file(path, file_format), on_damage=(found := []).append) == []
+    assert [damage.bytes_lost for damage in found] == [900]
+
+
+def test_damage_in_an_array_record_file_loses_only_its_chunk(tmp_path):
+    data = bytearray(write(tmp_path / "shard", "array_record").read_bytes())
+    data[5000] ^= 1
+    (tmp_path / "shard").write_bytes(data)
+    file = open_record_file(tmp_path / "shard", "array_record")
+    kept = read_all(file, on_damage=(found := []).append)
+    [lost] = [damage.record for damage in found]
+    assert kept == PAYLOADS[:lost] + PAYLOADS[lost + 1 :]
+    with pytest.raises(DamageError, match=f"record {lost}:"):
+        read_all(file)
+
+
+def test_a_replaced_file_and_a_limit(tmp_path, file_format):
+    path = write(tmp_path / "shard", file_format)
+    file = open_record_file(path, file_format, limits=Limits(record_bytes=20))
+    with pytest.raises(LimitError, match="record 49"):
+        file.take([1, 49])
+    write(tmp_path / "new", file_format, PAYLOADS[::-1]).replace(path)
+    with pytest.raises(DatasetError, match="has changed"):
+        file.take([1])
+
+
+def test_a_container_read_as_a_tfrecord_is_named(tmp_path, file_format):
+    with pytest.raises(DamageError, match=r"it is an? (Parquet|ArrayRecord)"):
+        len(RecordFile(write(tmp_path / "shard", file_format)))
+
+
+def test_other_tables_and_formats(tmp_path):
+    pq.write_table(pa.table({"age": [1]}), tmp_path / "table")
+    with pytest.raises(DatasetError, match=r"binary column 'data'.*age"):
+        len(open_record_file(tmp_path / "table", "parquet"))
+    with pytest.raises(DatasetError, match="riegeli"):
+        open_record_file(tmp_path / "table", "riegeli")
