@@ -11,6 +11,7 @@ from .registry import from_config, register
 from .sequence import Dataset, Sequence
 from .tensor import Encoding, Scalar, Tensor
 from .text import Text
+from .tfds import from_tfds
 from .translation import Translation, TranslationVariableLanguages
 
 __all__ = [
@@ -34,5 +35,6 @@ __all__ = [
     "differences",
     "elements",
     "from_config",
+    "from_tfds",
     "register",
 ]

@@ -99,12 +99,14 @@ class BBoxFeature(FeatureConnector):
         if self.clip:
             return self._clipped(boxes, relative)
         if relative:
-            self._refuse(boxes, (boxes < 0) | (boxes > 1), "must lie in [0, 1], unless clip=True")
+            outside = ~((boxes >= 0) & (boxes <= 1))
+            self._refuse(boxes, outside, "must lie in [0, 1], unless clip=True", by_tfds_too=True)
         else:
             self._refuse(boxes, boxes < 0, "must not be negative, unless clip=True")
         if self.bbox_format is not BBoxFormat.XYWH:
             inverted = boxes[:, 2:] < boxes[:, :2]
-            self._refuse(boxes, inverted, "must have each minimum at or below its maximum")
+            rule = "must have each minimum at or below its maximum"
+            self._refuse(boxes, inverted, rule, by_tfds_too=self.bbox_format.value.endswith("YXYX"))
         return boxes
 
     def _in_order(self, box: Any) -> Any:
@@ -124,10 +126,15 @@ class BBoxFeature(FeatureConnector):
             clipped[:, 2:] = np.maximum(clipped[:, 2:], clipped[:, :2])
         return clipped
 
-    def _refuse(self, boxes: NDArray[Any], wrong: NDArray[np.bool_], rule: str) -> None:
+    def _refuse(
+        self, boxes: NDArray[Any], wrong: NDArray[np.bool_], rule: str, by_tfds_too: bool = False
+    ) -> None:
         if wrong.any():
             row = int(wrong.any(axis=1).argmax())
             names = f" ({', '.join(self.fields)})" if self.fields else ""
-            raise ExampleError(
+            error = ExampleError(
                 f"a box{names} {rule}; found ({', '.join(map(str, boxes[row]))})", row
             )
+            if by_tfds_too:
+                raise error
+            self._object_to(error, f"a box{names} that is inverted, negative or not finite")

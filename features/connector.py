@@ -10,10 +10,11 @@ from typing import Any, ClassVar, Self, TypedDict
 
 import numpy as np
 
-from ..records.errors import MismatchError, SchemaError
+from ..records.errors import ExampleError, MismatchError, SchemaError
 from . import layout
 from .backends import TENSORFLOW
 from .batching import to_single
+from .checks import warn_once
 from .columns import Column, Masked, slice_rows, stack_arrays
 from .dtypes import Shape, dtype_name, fits
 from .elements import AxisType, ElementType, as_axes
@@ -70,6 +71,8 @@ class FeatureConnector(Serializing):
 
     storage: FeatureConnector
     is_media: ClassVar[bool] = False
+    # Set on connectors that came from TFDS: a check that TFDS does not make then only warns.
+    _lenient = False
 
     def __init__(
         self,
@@ -171,6 +174,12 @@ class FeatureConnector(Serializing):
                 f"decoded shape {array.shape} and dtype {array.dtype}"
             )
         return array
+
+    def _object_to(self, error: ExampleError, what: str) -> None:
+        """Refuses a value that could be stored as it is, unless TFDS's rules apply."""
+        if not self._lenient:
+            raise error
+        warn_once(f"{what} is stored as it was given, as TFDS would store it")
 
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(FeatureConnector, method)
@@ -349,6 +358,8 @@ def _parameters(connector: type) -> dict[str, Any]:
 
 
 def _is_default(value: Any, default: Any) -> bool:
+    if default is inspect.Parameter.empty:
+        return False
     if isinstance(value, np.dtype):
         return isinstance(default, type | np.dtype | str) and value == default
     return not isinstance(value, np.ndarray) and bool(value == default)

@@ -140,7 +140,7 @@ class Tensor(FeatureConnector):
         return layout.Repeated(key, layout.Leaf(key, self.dtype, ()))
 
     def _to_stored(self, values: Values) -> Column:
-        arrays = flat_arrays(self.encode_column(values), self.shape, self.dtype)
+        arrays = self._flat_arrays(self.encode_column(values))
         try:
             self._check_bounds(arrays)
             if self.encoding is Encoding.NONE and self.dtype == np.float64:
@@ -154,6 +154,9 @@ class Tensor(FeatureConnector):
             return arrays.values
         lengths = arrays.shapes[:, 0] if self.shape[0] is None else arrays.sizes
         return Lists(arrays.values, offsets_of(lengths))
+
+    def _flat_arrays(self, values: Values) -> FlatArrays:
+        return flat_arrays(values, self.shape, self.dtype)
 
     def _check_bounds(self, arrays: FlatArrays) -> None:
         bounds = (
@@ -174,7 +177,8 @@ class Tensor(FeatureConnector):
             if not allowed.all():
                 at = int(allowed.argmin())
                 limit = limits[at] if limits.ndim else limits
-                raise ExampleError(f"{arrays.values[at]} is outside the {name}, {limit}", at)
+                error = ExampleError(f"{arrays.values[at]} is outside the {name}, {limit}", at)
+                self._object_to(error, f"a value outside its feature's {name}")
 
     def _from_stored(self, column: Column, tf: bool) -> Column:
         if self.encoding is not Encoding.NONE:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
-from ..records.errors import SchemaError
+from ..records.errors import ExampleError, SchemaError
 from .connector import CommonOptions
-from .dtypes import TEXT
+from .dtypes import BYTES, TEXT
 from .elements import ElementType, StringType
+from .inputs import Values
 from .registry import register
 from .tensor import Tensor
+from .tensor_values import FlatArrays, flat_arrays
 
 
 def refuse_text_encoder(encoder: Any, encoder_config: Any) -> None:
@@ -40,6 +42,14 @@ class Text(Tensor):
         self.encoder = self.encoder_config = None
         super().__init__(shape=(), dtype=str, **common)
         self._dtype = TEXT
+
+    def _flat_arrays(self, values: Values) -> FlatArrays:
+        try:
+            return super()._flat_arrays(values)
+        except ExampleError as error:
+            arrays = flat_arrays(values, self.shape, BYTES)
+            self._object_to(error, "text that is not UTF-8")
+            return arrays
 
     def _implied_element(self) -> ElementType | None:
         return StringType()
