@@ -131,7 +131,7 @@ def frozen(value: Any) -> Hashable:
         return frozenset((key, frozen(item)) for key, item in value.items())
     if isinstance(value, list | tuple):
         return tuple(frozen(item) for item in value)
-    return frozenset(value) if isinstance(value, set) else value  # type: ignore[no-any-return]
+    return frozenset(value) if isinstance(value, set) else value
 
 
 def _identity(element: ElementType) -> Hashable:

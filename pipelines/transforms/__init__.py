@@ -1,6 +1,6 @@
 """Typed transforms of whole batches, which run alike in NumPy and in tf.data."""
 
-from ...features.columns import Lists, Masked
+from ...features.columns import Arrays, Lists, Masked
 from .descriptors import Descriptor, DescriptorError
 from .joining import JoinMaskedPredictions
 from .ops import Ops
@@ -11,6 +11,7 @@ from .vocabulary import Vocabulary
 from .words import IndexToString, StringToIndex, StringToMask
 
 __all__ = [
+    "Arrays",
     "Descriptor",
     "DescriptorError",
     "IndexToString",

@@ -41,13 +41,14 @@ def _present(column: Column, feature: FeatureConnector, rows: int | None, ops: O
         return {name: conformed(column[name], f, rows, ops) for name, f in feature.items()}
     if isinstance(feature, Sequence):
         if feature.length is not None and len(getattr(column, "shape", ())) > 1:
-            count, length, *rest = ops.length(column), *column.shape[1:]
-            _check_shape((length,), (feature.length,))
-            flat = ops.reshape(column, [count * feature.length, *rest])
+            count = ops.length(column)
+            _check_shape(column.shape[1:2], (feature.length,))
+            flat = ops.reshape(column, [count * feature.length, *column.shape[2:]])
             column = Lists(flat, ops.arange(count + 1) * feature.length)
         offsets, items = _lists(column, rows, ops)
         if feature.length is not None and rows is not None:
-            _check_shape(tuple(np.unique(np.diff(offsets)).tolist()), (feature.length,)[:rows])
+            for length in set(np.diff(offsets).tolist()):
+                _check_shape((length,), (feature.length,))
         return Lists(conformed(column.values, feature.feature, items, ops), offsets, feature.length)
     shape = feature.shape
     if None in shape[1:]:

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from ...records.errors import DataWarning, NotFoundError, UsageError
 from ...records.storage import Location
 
-_HEADER = re.compile(r'\s*"?(word|index)"?[ ]*([,;\t|])[ ]*"?(?!\1)(?:word|index)\b', re.IGNORECASE)
 _INDEX = re.compile(r"\s*\+?([0-9]{1,18})(\.0)?\s*")
 
 
@@ -38,24 +37,33 @@ def read_pairs(path: str | os.PathLike[str], encoding: str) -> dict[str, int]:
     return indices
 
 
+def _header(text: str) -> tuple[str, list[str]] | None:
+    """The delimiter and the columns' names, if the first line names both `word` and `index`."""
+    line = text.lstrip().partition("\n")[0].partition("\r")[0].lower()
+    for delimiter in ",;\t|":
+        names = [name.strip('" ') for name in line.rstrip(delimiter).split(delimiter)]
+        if names.count("word") == names.count("index") == 1:
+            return delimiter, names
+    return None
+
+
 def _pairs(text: str, path: object) -> Iterator[tuple[int, str, int]]:
-    # The header, where there is one, gives the delimiter and the order of the columns.
-    header = _HEADER.match(text)
-    delimiter = header[2] if header else ","
-    word_column = int(header[1].lower() == "index") if header else 0
+    header = _header(text)
+    delimiter, names = header or (",", ["word", "index"])
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
     rows = (row for row in reader if "".join(row).strip())
     try:
         if header:
             next(rows)
         for row in rows:
-            is_pair = len(row) >= 2 and not "".join(row[2:]).strip()
-            if not is_pair or not (index := _INDEX.fullmatch(row[1 - word_column])):
+            cells = dict(zip(names, row, strict=False))
+            fits = len(row) >= len(names) and not "".join(row[len(names) :]).strip()
+            if not fits or not (index := _INDEX.fullmatch(cells["index"])):
+                wanted = delimiter.join(names) if header else "the header word,index, or such a row"
                 raise UsageError(
-                    f"{path}, line {reader.line_num}: expected a word and a whole number of 0 or "
-                    f"more, separated by {delimiter!r} (or the header word,index as the first "
-                    f"line), found {row!r:.120}"
+                    f"{path}, line {reader.line_num}: found {row!r:.120}, but expected {wanted}, "
+                    "where the index is a whole number of 0 or more"
                 )
-            yield reader.line_num, row[word_column], int(index[1])
+            yield reader.line_num, cells["word"], int(index[1])
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: not valid CSV: {error}") from None

@@ -6,7 +6,9 @@ import sys
 import numpy as np
 import pytest
 
+from recordloom import features as F
 from recordloom.features import elements as E
+from recordloom.features.printing import source_of
 from recordloom.records.errors import SchemaError
 
 R = E.NeuralTypeComparisonResult
@@ -211,3 +213,15 @@ def test_axes_round_trip():
     axes = (E.AxisType("seq", is_list=True), *(E.AxisType(kind, 2) for kind in E.AxisKind))
     assert E.axes_from_config(json.loads(json.dumps(E.axes_to_config(axes)))) == axes
     assert pickle.loads(pickle.dumps(typed(axes))) == typed(axes)
+
+
+def test_a_connector_prints_and_saves_its_element_type_and_axes():
+    feature = F.Tensor(
+        shape=(None, 2),
+        dtype="float32",
+        element=E.AudioSignal(8000),
+        axes=["t", E.AxisType("c", 2)],
+    )
+    assert "element=AudioSignal(freq=8000), axes=['time', AxisType(" in repr(feature)
+    assert eval(source_of(feature, prefix="F.")) == feature
+    assert F.from_config(json.loads(json.dumps(feature.to_config()))) == feature

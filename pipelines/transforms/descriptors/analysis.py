@@ -66,12 +66,16 @@ def dim_of(term: Term, dims: Mapping[str, int]) -> int:
 
 def dtype_of(term: Term, dtypes: list[np.dtype[Any]]) -> np.dtype[Any]:
     """The dtype of the output. Integers stay integers unless there is arithmetic."""
-    if len(set(dtypes)) == 1 and dtypes[0].kind not in "biu":
-        return dtypes[0]
-    computes = any(
-        isinstance(inner, Sum | Const) or (isinstance(inner, Node) and inner.scale != 1)
+    numbers = [
+        inner.scale if isinstance(inner, Node) else inner.value
         for inner in walk(term)
-    )
+        if isinstance(inner, Const) or (isinstance(inner, Node) and inner.scale != 1)
+    ]
+    if len(set(dtypes)) == 1 and dtypes[0].kind not in "biu":
+        if dtypes[0] == np.float16 and max(map(abs, numbers), default=0) > 65504:
+            raise DescriptorError(f"{term!s:.200} holds a number too large for float16 frames")
+        return dtypes[0]
+    computes = numbers or any(isinstance(inner, Sum) for inner in walk(term))
     if computes or any(dtype.kind not in "biu" for dtype in dtypes):
         return np.result_type(np.float32, *(np.result_type(np.float32, d) for d in dtypes))
     return np.result_type(*dtypes)

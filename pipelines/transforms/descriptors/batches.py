@@ -64,7 +64,6 @@ class Plan:
         step: int,
         clock: str | None = None,
     ) -> Plan:
-        check_options(edges, step)
         reads = reads_of(term)
         for read in reads:
             if nodes[read.node].is_vector and read.t != 0:
@@ -128,8 +127,8 @@ class _Run:
     def __init__(self, plan: Plan, frames: Mapping[str, Frames], ops: Ops) -> None:
         self.plan, self.frames, self.ops = plan, frames, ops
         self.sources: dict[str, tuple[Any, Any, Any]] = {}
-        counts = -(-self.frame_counts() // plan.step)
-        self.offsets = ops.offsets_of(counts)
+        counts = self.frame_counts()
+        self.offsets = ops.offsets_of(counts if plan.step == 1 else -(-counts // plan.step))
         self.examples = ops.rows_of(self.offsets)
         self.t = ops.arange(self.offsets[-1]) - ops.take(self.offsets, self.examples)
         if plan.step > 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Collection, Mapping
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..ops import NumpyOps
 from . import analysis, single_rows
-from .batches import Edges, Frames, NodeSpec, Plan
+from .batches import Edges, Frames, NodeSpec, Plan, check_options
 from .parsing import DescriptorError, parse
 from .single_rows import Address, Existing, Rows
 from .terms import Node, Term, modulus_of, parts_of, walk
@@ -34,13 +35,14 @@ class Descriptor:
         if not isinstance(term, Term):
             raise DescriptorError("make a descriptor with Descriptor.parse(text)")
         self._term = term
+        self._plans: dict[object, Plan] = {}
 
     @classmethod
     def parse(cls, text: str) -> Descriptor:
         """Reads a descriptor. A syntax error is a `DescriptorError` that points at the column."""
         return cls(parse(text))
 
-    @property
+    @functools.cached_property
     def nodes(self) -> tuple[str, ...]:
         """The names of the nodes, in order of first mention."""
         return tuple(dict.fromkeys(t.name for t in walk(self._term) if isinstance(t, Node)))
@@ -134,8 +136,9 @@ class Descriptor:
             step: Keeps only the outputs at t = 0, `step`, 2 * `step` and so on.
         """
         self._check_nodes(frames)
-        moves = any(read.t is None for read in analysis.reads_of(self._term))
-        arrays = {name: _numbers(name, frames[name]) for name in (self.nodes if moves else frames)}
+        check_options(edges, step)
+        names = self.nodes if self._follows_time else frames
+        arrays = {name: _numbers(name, frames[name]) for name in names}
         if not arrays:
             raise DescriptorError(f"{self!s:.200} reads no node: give frames to set its length")
         specs, batch = {}, {}
@@ -145,12 +148,19 @@ class Descriptor:
                     f"node {name!r}: expected an array of shape [time, dim], found {array.shape}"
                 )
             specs[name] = NodeSpec(array.shape[-1], array.dtype, is_vector=array.ndim == 1)
-            matrix = np.atleast_2d(array)
+            matrix = array[None] if array.ndim == 1 else array
             batch[name] = Frames(matrix, np.array([0, len(matrix)], np.int64))
-        (values, _), ok = Plan.of(self._term, specs, edges, step).run(batch, OneExampleOps())
+        # Planning takes longer than splicing a few hundred frames.
+        if (key := (*specs.items(), edges, step)) not in self._plans:
+            self._plans[key] = Plan.of(self._term, specs, edges, step)
+        (values, _), ok = self._plans[key].run(batch, OneExampleOps())
         if ok is None:
             return np.asarray(values)
         return np.ma.MaskedArray(values, np.repeat(~ok[:, None], values.shape[1], axis=1))
+
+    @functools.cached_property
+    def _follows_time(self) -> bool:
+        return any(read.t is None for read in analysis.reads_of(self._term))
 
     def _check_nodes(self, given: Collection[str]) -> None:
         if unknown := [name for name in self.nodes if name not in given]:
@@ -173,7 +183,11 @@ class Descriptor:
 
 
 class OneExampleOps(NumpyOps):
-    """Fails without naming a row, since there is no batch."""
+    """The operations where there is no batch."""
+
+    def clip(self, values: Any, low: Any, high: Any) -> Any:
+        # Every row has the same bounds, and one broadcasts faster than many.
+        return super().clip(values, low[:1], high[:1])
 
     def error(self, message: str, row: int) -> Exception:
         return DescriptorError(message)
@@ -188,6 +202,6 @@ def _numbers(name: str, value: ArrayLike) -> NDArray[Any]:
         array = np.asarray(value)
     except ValueError as error:
         raise DescriptorError(f"node {name!r}: expected rows of one width: {error}") from None
-    if not np.can_cast(array.dtype, np.complex128):
+    if array.dtype.kind not in "biufc" and not np.can_cast(array.dtype, np.float32):
         raise DescriptorError(f"node {name!r}: expected numbers, found {array.dtype}")
     return array

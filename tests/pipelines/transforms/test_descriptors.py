@@ -197,6 +197,7 @@ def test_the_output_is_not_the_input():
         ("u", {"u": np.zeros((2, 2, 2))}, r"\[time, dim\]"),
         ("u", {"u": [["a"]]}, "numbers"),
         ("u", {"u": [[1], [1, 2]]}, "one width"),
+        ("Scale(1e5, u)", {"u": np.float16([[0]])}, "too large for float16"),
         ("Const(1, 1)", {}, "reads no node"),
     ],
 )

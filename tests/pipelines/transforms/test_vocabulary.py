@@ -68,6 +68,7 @@ def test_any_words_are_saved_exactly(words):
         'word,index\nNA,0\n"a,b",1\n 7,2\n',
         'NA,0\n"a,b",1\n 7,2',
         '\ufeff"Word","Index"\r\nNA,0\r\n\r\n"a,b", 1\r\n,\r\n 7,2.0\r\n',
+        ',word,count,index\n5,NA,9,0\n6,"a,b",8,1\n7, 7,,2\n',
         "word;index;\rNA;0;\ra,b;1;\r 7;2;\r",
         "\nindex\tword\n0\tNA\n1\ta,b\n2\t 7\n",
     ],
