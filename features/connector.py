@@ -185,13 +185,14 @@ class FeatureConnector(Serializing):
         return getattr(type(self), method) is not getattr(FeatureConnector, method)
 
     @functools.cached_property
-    def _overrides_decoding(self) -> bool:
+    def changes_when_read(self) -> bool:
+        """Whether readers convert the stored values."""
         return any(map(self._overrides, _DECODERS))
 
     def _decodes_rows(self, method: str, reader: str) -> bool:
         if self._overrides(method):
             return True
-        if self._overrides_decoding:
+        if self.changes_when_read:
             # Handing back stored values would make the two readers disagree.
             raise SchemaError(f"{type(self).__name__} needs {method}() to be read in {reader}")
         return False
@@ -232,7 +233,7 @@ class FeatureConnector(Serializing):
         return self._decoded(self.storage.from_stored(column, tf=tf), tf)
 
     def _decoded(self, stored: Column, tf: bool) -> Column:
-        if not self._overrides_decoding:
+        if not self.changes_when_read:
             return stored
         return self.decode_column_tf(stored) if tf else self.decode_column(stored)
 

@@ -164,7 +164,7 @@ class FeaturesDict(FeatureConnector):
         return layout.Group({n: f.layout(layout.join_key(key, n)) for n, f in self.items()})
 
     def _to_stored(self, values: Values) -> Column:
-        columns = self._columns(self.encode_column(values))
+        columns = self.columns_of(self.encode_column(values))
         return self._each(lambda name, feature: feature.to_stored(columns[name]))
 
     def _from_stored(self, column: Column, tf: bool) -> Column:
@@ -180,7 +180,7 @@ class FeaturesDict(FeatureConnector):
                 raise
         return columns
 
-    def _columns(self, values: Values) -> Mapping[str, Values]:
+    def columns_of(self, values: Values) -> Mapping[str, Values]:
         """One column for each feature, from a column of dicts."""
         if not len(values):
             return {name: [] for name in self}

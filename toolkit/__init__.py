@@ -1,0 +1,70 @@
+"""Declare a dataset's features once; write, check and read TFRecord shards from them."""
+
+from . import features
+from .builders import (
+    Batch,
+    BeamExecutor,
+    Builder,
+    Executor,
+    Writer,
+    WriteResult,
+    build,
+    write,
+)
+from .features import Ragged
+from .pipelines import Batches, Dataset, load, transforms
+from .records.dataset_info import DatasetInfo
+from .records.errors import (
+    BuildError,
+    DamageError,
+    DatasetError,
+    DataWarning,
+    Error,
+    ExampleError,
+    ExistsError,
+    LimitError,
+    MismatchError,
+    MissingExtraError,
+    NotFoundError,
+    RecordError,
+    SchemaError,
+    UsageError,
+)
+from .records.limits import Limits
+from .records.recovery import Damage
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Batch",
+    "Batches",
+    "BeamExecutor",
+    "BuildError",
+    "Builder",
+    "Damage",
+    "DamageError",
+    "DataWarning",
+    "Dataset",
+    "DatasetError",
+    "DatasetInfo",
+    "Error",
+    "ExampleError",
+    "Executor",
+    "ExistsError",
+    "LimitError",
+    "Limits",
+    "MismatchError",
+    "MissingExtraError",
+    "NotFoundError",
+    "Ragged",
+    "RecordError",
+    "SchemaError",
+    "UsageError",
+    "WriteResult",
+    "Writer",
+    "build",
+    "features",
+    "load",
+    "transforms",
+    "write",
+]

@@ -1,0 +1,83 @@
+"""TFDS's split strings, such as `train[:90%]+test`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from ..features.features_dict import did_you_mean
+from ..records.errors import UsageError
+from ..records.record_file import RecordFile
+from .rows import Rows, Span
+
+Splits = Mapping[str, Sequence[RecordFile]]
+
+_BOUND = r"-?\d[\d_]*(?:\.\d+)?(?:%|shard)?"
+_TERM = re.compile(
+    rf"(?P<name>[\w-]+)(?:\[(?:(?P<start>{_BOUND})?:(?P<stop>{_BOUND})?|(?P<shard>-?\d+)shard)\])?"
+)
+
+
+def select_split(splits: Splits, split: str) -> Rows:
+    """The rows that a split string names."""
+    if not isinstance(split, str):
+        raise UsageError(f"a split is a string such as 'train[:90%]', found {split!r}")
+    try:
+        return Rows(span for term in split.split("+") for span in _term(splits, term.strip()))
+    except UsageError as error:
+        raise UsageError(f"split {split!r}: {error}") from None
+
+
+def _term(splits: Splits, term: str) -> Sequence[Span]:
+    match = _TERM.fullmatch(term)
+    if match is None:
+        raise UsageError(
+            "expected terms such as train, train[100:200], train[:90%] or train[2shard], "
+            "joined by +"
+        )
+    name = match["name"]
+    if name == "all" and name not in splits:
+        if term != name:
+            raise UsageError("'all' takes no slice; slice each split, as in train[:10%]+test[:10%]")
+        return [Span(file) for files in splits.values() for file in files]
+    if name not in splits:
+        raise UsageError(f"the splits are {list(splits)}{did_you_mean(name, splits)}")
+    spans = [Span(file) for file in splits[name]]
+    if match["shard"]:
+        shard = int(match["shard"])
+        if not -len(spans) <= shard < len(spans):
+            raise UsageError(f"{name!r} has {len(spans)} shards, numbered from 0")
+        return [spans[shard]]
+    bounds = match["start"], match["stop"]
+    if bounds == (None, None):
+        return spans
+    units = [unit for bound in bounds if bound and (unit := bound.lstrip("-_.0123456789"))]
+    if len(set(units)) > 1:
+        raise UsageError("the two bounds have different units")
+    unit = units[0] if units else ""
+    rows = Rows(spans)
+    total = len(spans) if unit == "shard" else rows.count
+    start = 0 if bounds[0] is None else _position(bounds[0], unit, total)
+    stop = total if bounds[1] is None else _position(bounds[1], unit, total)
+    if start > stop:
+        raise UsageError(f"the range starts at {start}, after its end at {stop}")
+    return spans[start:stop] if unit == "shard" else rows.between(start, stop).spans
+
+
+def _position(bound: str, unit: str, total: int) -> int:
+    digits = bound.removesuffix(unit).replace("_", "")
+    if unit == "%":
+        percent = float(digits)
+        if abs(percent) > 100:
+            raise UsageError(f"{bound} is beyond 100%")
+        # As in TFDS, halves round to even.
+        position = round(percent * total / 100)
+    elif "." in digits:
+        raise UsageError(f"only a percentage can have a fraction, found {bound}")
+    else:
+        position = int(digits)
+    if abs(position) > total:
+        raise UsageError(f"{bound} is beyond the {total} {'shards' if unit else 'examples'}")
+    # A negative percentage that rounds to no examples is the end, not the start.
+    from_end = position < 0 or (position == 0 and float(digits) < 0)
+    return total + position if from_end else position
