@@ -18,8 +18,9 @@ from .value_lists import Kind, ValueLists
 from .wire import FIELD_1, Unusual, contents_at, decode_plainly, require, tags_at
 
 # Up to here, protobuf is done before the column decoder has started.
-_FEW_RECORDS = 4
-_FEW_INTEGERS = 4096
+_FEW_FEATURES = 96
+_FEW_BYTES = 256 << 10
+_FEW_ITEMS = 4096
 
 
 def decode_examples(
@@ -47,7 +48,8 @@ def decode_examples(
         MismatchError: A record is not an Example, or has a list of another kind.
         LimitError: There are too many keys.
     """
-    if kinds is not None and len(records) <= _FEW_RECORDS:
+    few = kinds and len(records) * (len(kinds) + 2) <= _FEW_FEATURES
+    if kinds and few and records.nbytes <= _FEW_BYTES:
         columns = _decode_few(records, kinds, limits, strict)
         if columns is not None:
             return columns
@@ -141,10 +143,11 @@ def _decode_few(
         if message is None or protos.has_feature_lists(message):
             return None
         features = dict(message.features.feature)
-        if not 0 < len(features) <= limits.keys // _FEW_RECORDS:
+        if not 0 < len(features) * len(records) <= limits.keys:
             return None
         if strict and (not features.keys() <= kinds.keys() or protos.is_foreign(message)):
             return None
+        message.DiscardUnknownFields()
         maps.append(features)
 
     columns = {}
@@ -162,9 +165,8 @@ def _decode_few(
                 count = len(holder.value)
                 if kind is Kind.FLOAT:
                     # Python's floats would quieten a signalling NaN.
-                    holder.DiscardUnknownFields()
                     items.append(holder.SerializeToString()[-4 * count :])
-                elif count > _FEW_INTEGERS:
+                elif count * len(maps) > _FEW_ITEMS:
                     return None
                 else:
                     items += holder.value[:]

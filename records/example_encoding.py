@@ -7,7 +7,8 @@ all pieces of all records into place. Keys are handled together, so many cost no
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,14 @@ from numpy.typing import NDArray
 from .byte_ranges import Bytes, Pieces, Positions, binary_array, binary_parts, join_pieces
 from .errors import ExampleError
 from .value_lists import Kind, Offsets, ValueLists, offsets_of
-from .varints import encode_varints, varint_sizes
+from .varints import encode_varints, varint, varint_sizes
 
-_LARGEST_MESSAGE = (1 << 31) - 1
+# Protobuf's limit, less the record's own header.
+_LARGEST_FEATURES = (1 << 31) - 7
 _ABSENT = -1
+# Up to here, a Python loop is done before the column encoder has started.
+_FEW_FEATURES = 128
+_FEW_ITEMS = 512
 
 
 def encode_examples(columns: Mapping[str, ValueLists], count: int) -> pa.LargeBinaryArray:
@@ -35,6 +40,10 @@ def encode_examples(columns: Mapping[str, ValueLists], count: int) -> pa.LargeBi
         return binary_array(b"\x0a\x00" * count, np.arange(0, 2 * count + 1, 2))
     keys = sorted(columns)
     lists = [columns[key] for key in keys]
+    if count * len(keys) <= _FEW_FEATURES:
+        items = sum(len(column.values) for column in lists if column.kind != Kind.FLOAT)
+        if items <= _FEW_ITEMS:
+            return _encode_few(keys, lists, count)
     payloads, bounds, bare_from = _payloads(lists, count)
     sizes = np.diff(bounds, axis=1)
     for row, column in enumerate(lists):
@@ -43,9 +52,7 @@ def encode_examples(columns: Mapping[str, ValueLists], count: int) -> pa.LargeBi
     headers, header_of = _entry_headers(keys, lists, sizes, bare_from)
 
     totals = np.diff(headers[1]).take(header_of).sum(axis=0) + np.maximum(sizes, 0).sum(axis=0)
-    if totals.max() > _LARGEST_MESSAGE - 6:
-        index = int(totals.argmax())
-        raise ExampleError(f"it takes {totals[index]:,} bytes, and a record holds 2 GiB", index)
+    _check_size(int(totals.max()), int(totals.argmax()))
     prefixes = _field_headers(totals)
     offsets = offsets_of(totals + np.diff(prefixes[1]))
 
@@ -61,6 +68,55 @@ def encode_examples(columns: Mapping[str, ValueLists], count: int) -> pa.LargeBi
         pieces = pieces.take(np.flatnonzero(needed))
     sources = [prefixes, headers, *zip(payloads, bounds, strict=True)]
     return binary_array(join_pieces(sources, pieces.ravel())[0], offsets)
+
+
+def _check_size(size: int, index: int) -> None:
+    if size > _LARGEST_FEATURES:
+        raise ExampleError(f"it takes {size:,} bytes, and a record holds 2 GiB", index)
+
+
+def _encode_few(
+    keys: Sequence[str], lists: Sequence[ValueLists], count: int
+) -> pa.LargeBinaryArray:
+    """The same bytes, one feature at a time."""
+    pieces: list[list[Any]] = [[] for _ in range(count)]
+    sizes = [0] * count
+    for key, column in zip(keys, lists, strict=True):
+        name = key.encode()
+        name = b"\x0a%b%b\x12" % (varint(len(name)), name)
+        for row, fields in enumerate(_list_fields(column)):
+            if column.present is None or column.present[row]:
+                size = sum(map(len, fields))
+                header = b"%c%b" % (column.kind << 3 | 2, varint(size))
+                header = name + varint(len(header) + size) + header
+                header = b"\x0a" + varint(len(header) + size) + header
+                pieces[row] += (header, *fields)
+                sizes[row] += len(header) + size
+    joined: list[Any] = []
+    offsets = [0]
+    for row, size in enumerate(sizes):
+        _check_size(size, row)
+        joined += (header := b"\x0a" + varint(size), *pieces[row])
+        offsets.append(offsets[-1] + len(header) + size)
+    return binary_array(b"".join(joined), np.array(offsets, np.int64))
+
+
+def _list_fields(column: ValueLists) -> Iterator[list[Any]]:
+    """The pieces of each record's list: a header and a content for each of its fields."""
+    rows = itertools.pairwise(column.offsets.tolist())
+    contents: Iterator[list[Any]]
+    if column.kind == Kind.BYTES:
+        data, offsets = binary_parts(column.values)
+        items = [data[start:stop] for start, stop in itertools.pairwise(offsets.tolist())]
+        contents = (items[start:stop] for start, stop in rows)
+    elif column.kind == Kind.FLOAT:
+        data = np.ascontiguousarray(column.values, "<f4").view(np.uint8)
+        contents = ([data[4 * start : 4 * stop]] if start < stop else [] for start, stop in rows)
+    else:
+        runs = list(map(varint, column.values.tolist()))
+        contents = ([b"".join(runs[start:stop])] if start < stop else [] for start, stop in rows)
+    for content in contents:
+        yield [piece for item in content for piece in (b"\x0a" + varint(len(item)), item)]
 
 
 def _payloads(lists: Sequence[ValueLists], count: int) -> tuple[list[Bytes], Positions, Positions]:

@@ -33,7 +33,7 @@ _ALL_BUT_KIND = 0xFFFF_FFE7_FFFF
 def read_map_values(data: Bytes, fields: Positions, stops: Positions) -> tuple[Bytes, Positions]:
     """As `read_features`, for the value field of each map entry."""
     words = read_at(data, fields, np.uint64)
-    forms = (words.view(np.uint8)[2::8] >> 3) & KIND_BITS
+    forms: Any = (words.view(np.uint8)[2::8] >> 3) & KIND_BITS
     words &= _ALL_BUT_KIND
     short = words == _SHORT_HEADERS.take(stops - fields, mode="clip")
     short &= forms != 0
@@ -97,6 +97,8 @@ def _single_integers(data: Bytes, starts: Positions, stops: Positions) -> tuple[
     sizes = stops - starts
     largest = sizes.max(axis=1)
     rows = np.flatnonzero((largest <= 8) & (sizes.min(axis=1) > 0))
+    if not len(rows):
+        return rows, []
     if len(rows) < len(sizes):
         starts, sizes = starts[rows], sizes[rows]
     dtype = np.uint32 if largest[rows].max(initial=0) <= 4 else np.uint64

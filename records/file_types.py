@@ -49,4 +49,5 @@ def detect_compression(head: bytes) -> Compression | None:
         return "gzip"
     is_zlib = head[0] & 0x8F == 8 and not head[1] & 0x20 and int.from_bytes(head[:2]) % 31 == 0
     is_damaged_length = head[3:8] == bytes(5)
-    return "zlib" if is_zlib and not is_damaged_length and not describe_other_file(head) else None
+    is_text = head[:2].isascii() and describe_other_file(head)
+    return "zlib" if is_zlib and not is_damaged_length and not is_text else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import itertools
 import struct
 from typing import Any
@@ -60,10 +61,12 @@ def frame(payloads: pa.LargeBinaryArray) -> bytearray:
     lengths = np.diff(offsets)
     if not len(lengths):
         return bytearray()
-    bounds = offsets.tolist()
-    # Short slices are cheapest as bytes, and long ones as views.
-    source: Any = data.tobytes() if len(data) < 1024 * len(lengths) else data
-    items = [source[start:stop] for start, stop in itertools.pairwise(bounds)]
+    # Short payloads are cheapest as bytes, and long ones as views.
+    items: list[Any]
+    if len(data) < 1024 * len(lengths):
+        items = list(map(io.BytesIO(data.data).read, lengths.tolist()))
+    else:
+        items = [data[start:stop] for start, stop in itertools.pairwise(offsets.tolist())]
     crcs = np.fromiter(map(crc32c, items), np.uint32, len(items))
     framed = bytearray(FRAME_OVERHEAD).join([b"", *items, b""])
 
@@ -100,6 +103,11 @@ def payload_is_intact(data: Bytes, position: int, length: int) -> bool:
 def split_frames(data: Bytes) -> Offsets:
     """The offsets of the whole frames at the start of `data`, going by their unchecked lengths."""
     view, size = data.data, len(data)
+    if size >= HEADER_BYTES:
+        # Where all records have one size, there is no need to walk.
+        step = _LENGTH.unpack_from(view)[0] + FRAME_OVERHEAD
+        if step < size and (sliding(data, "<u8")[::step] == step - FRAME_OVERHEAD).all():
+            return np.arange(0, size + 1, step)
     offsets: list[int] = []
     note, read = offsets.append, _LENGTH.unpack_from
     position = 0

@@ -118,7 +118,7 @@ def _keys_in_one_order(
     if (sizes != sizes[:, :1]).any():
         return None
     table = starts.reshape(-1, count)
-    for size in np.unique(sizes[:, 0]).tolist():
+    for size in set(sizes[:, 0].tolist()):
         rows = np.flatnonzero(sizes[:, 0] == size)
         words = (size + 7) // 8
         if words:

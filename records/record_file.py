@@ -17,26 +17,21 @@ from .file_types import HEAD_BYTES, Compression, detect_compression
 from .framing import (
     FRAME_OVERHEAD,
     HEADER_BYTES,
-    TRAILER_BYTES,
-    frames_are_intact,
     length_at,
-    payload_is_intact,
 )
 from .index import cache_offsets, cached_offsets, decode_index
 from .limits import DEFAULT_LIMITS, Limits
-from .payloads import Origins, Records
+from .payloads import Records
+from .random_access import hop_over_records, read_indexed
 from .recovery import Damage
 from .scanning import Scanner, placed
-from .sources import Source, explaining, open_source, read_bytes, read_ranges
+from .sources import Source, explaining, open_source, read_bytes
 from .storage import Location, Stat
 from .value_lists import Offsets, offsets_of
 
 __all__ = ["Damage", "OnDamage", "RecordFile", "open_record_file"]
 
 OnDamage = Callable[[Damage], object]
-
-# From this size of record, an index is built sooner by hopping from header to header.
-_HOP_BYTES = 16 << 10
 
 
 class RecordFile:
@@ -248,24 +243,16 @@ class RecordFile:
 
     def _build_offsets(self) -> Offsets:
         self._check_size()
-        offsets = self._hop() if self.location.is_local and not self.compression else None
+        offsets = None
+        if self.location.is_local and not self.compression:
+            with self._open() as source:
+                offsets = hop_over_records(source)
         if offsets is None or self._expected_count not in (None, len(offsets) - 1):
             lengths = [np.empty(0, np.int64), *(block.lengths for block in self.blocks())]
             offsets = offsets_of(np.concatenate(lengths) + FRAME_OVERHEAD)
         cache_offsets(self.location, self._identify()[0], offsets)
         self._offsets = offsets
         return offsets
-
-    def _hop(self) -> Offsets | None:
-        """The offsets from the headers alone, or None if records are small or anything is amiss."""
-        offsets = [0]
-        with self._open() as source:
-            while offsets[-1] < self.size:
-                length = length_at(read_bytes(source, offsets[-1], HEADER_BYTES))
-                if length is None or offsets[-1] < _HOP_BYTES * (len(offsets) - 8):
-                    return None
-                offsets.append(offsets[-1] + length + FRAME_OVERHEAD)
-        return np.array(offsets, np.int64) if offsets[-1] == self.size else None
 
     def _take_ascending(self, numbers: Positions) -> Records:
         if self.compression:
@@ -282,27 +269,8 @@ class RecordFile:
         return records
 
     def _take_at(self, numbers: Positions, offsets: Offsets) -> Records | None:
-        """The records, or None if a header is not where `offsets` has it."""
-        starts, stops = offsets[numbers], offsets[numbers + 1]
-        sizes = stops - starts
-        bounds = offsets_of(sizes)
-        file = str(self.location)
-        if bounds[-1] > self.limits.record_bytes:
-            row = int(sizes.argmax())
-            if (length := sizes[row] - FRAME_OVERHEAD) > self.limits.record_bytes:
-                error = self.limits.refusal("record_bytes", f"the record has {length:,} bytes")
-                raise placed(error, file, int(numbers[row]), int(starts[row]))
         with self._open() as source:
-            data = read_ranges(source, starts, stops)
-        if not frames_are_intact(data, bounds):
-            for row, (bound, size) in enumerate(zip(bounds.tolist(), sizes.tolist(), strict=False)):
-                if length_at(data, bound) != size - FRAME_OVERHEAD:
-                    return None
-                if not payload_is_intact(data, bound, size - FRAME_OVERHEAD):
-                    reason = "the record fails its checksum"
-                    raise self._error(reason, int(numbers[row]), int(starts[row]))
-        origins = Origins.in_file(file, numbers, starts)
-        return Records(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - TRAILER_BYTES, origins)
+            return read_indexed(source, str(self.location), numbers, offsets, self.limits)
 
     def _take_by_streaming(self, numbers: Positions) -> Records:
         parts = []

@@ -1,9 +1,9 @@
 """Where a file's records resume after damage.
 
 A valid header is not proof enough, since a payload may hold framed records of its own. Those form
-a chain that stops inside the damaged record, where the file's own records run on past it. Only where
-a record has lost both its header and part of its payload can the two not be told apart; then
-whatever passes both checksums is kept.
+a chain that stops inside the damaged record, where the file's own records run on past it. If a
+record has lost both its header and part of its payload, the two cannot be told apart, and whatever
+passes both checksums is kept.
 """
 
 from __future__ import annotations

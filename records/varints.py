@@ -6,12 +6,13 @@ masks. Long columns go in chunks, so that the intermediate arrays stay in the pr
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .byte_ranges import Bytes, Positions, read_at, sliding
+from .byte_ranges import Bytes, Pieces, Positions, read_at, sliding
 from .value_lists import Offsets, offsets_of
 
 _CHUNK = 1 << 15
@@ -20,31 +21,50 @@ _HIGH_BITS = 0x8080808080808080
 _STEPS = ((0x00FFFFFFF0000000, 4), (0x0FFFC0000FFFC000, 2), (0x3F803F803F803F80, 1))
 
 
-def _steps(words: NDArray[Any]) -> list[tuple[int, int]]:
-    ones = (1 << 8 * words.itemsize) - 1
-    return [(mask & ones, shift) for mask, shift in _STEPS if shift < words.itemsize]
+@functools.cache
+def _constants(dtype: np.dtype[Any]) -> tuple[Any, Any, list[tuple[Any, Any, Any]]]:
+    """For words of `dtype`: the high bits, the others, and each step's mask, shift and factor."""
+    ones = (1 << 8 * dtype.itemsize) - 1
+    steps = [
+        (np.array(mask & ones, dtype), np.array(shift, dtype), np.array((1 << shift) - 1, dtype))
+        for mask, shift in _STEPS
+        if shift < dtype.itemsize
+    ]
+    return np.array(_HIGH_BITS & ones, dtype), np.array(~_HIGH_BITS & ones, dtype), steps
 
 
-def _high_bits(words: NDArray[Any]) -> int:
-    return _HIGH_BITS >> 64 - 8 * int(words.itemsize)
-
-
-def to_words(values: NDArray[Any]) -> tuple[NDArray[Any], Bytes]:
-    """Each unsigned value as a varint in a word of its type, which it must fit, and its size."""
-    words = values.copy()
-    for mask, shift in _steps(words):
+def _spread(words: NDArray[Any]) -> NDArray[Any]:
+    """Turns unsigned values into varints, in place. Each must fit its word."""
+    high, low, steps = _constants(words.dtype)
+    for mask, _, factor in steps:
         moved = words & mask
-        moved *= (1 << shift) - 1
+        moved *= factor
         words += moved
     # A byte is continued if any later byte is not zero.
-    high = _high_bits(words)
     later = words >> 8
-    later += high - (high >> 7)
+    later += low
     later &= high
-    for _, shift in _steps(words):
+    for _, shift, _ in steps:
         later |= later >> 8 * shift
     words |= later
-    return words, np.bitwise_count(later) + np.uint8(1)
+    return words
+
+
+@functools.cache
+def _short_varints() -> NDArray[np.uint32]:
+    return _spread(np.arange(1 << 16, dtype=np.uint32))
+
+
+def varint(value: int) -> bytes:
+    """One integer as a varint."""
+    if 0 <= value < 0x80:
+        return b"%c" % value
+    value &= 0xFFFF_FFFF_FFFF_FFFF
+    groups = []
+    while value >= 0x80:
+        groups.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*groups, value])
 
 
 def varint_sizes(values: Positions) -> Positions:
@@ -55,53 +75,82 @@ def varint_sizes(values: Positions) -> Positions:
     return sizes
 
 
-def encode_varints(values: NDArray[Any], offsets: Offsets) -> tuple[Bytes, Offsets]:
+def encode_varints(values: NDArray[Any], offsets: Offsets) -> Pieces:
     """Encodes integers of any type, and turns ascending `offsets` from values into bytes."""
+    if len(values) <= _CHUNK:
+        return _encode_chunk(values, offsets)
     parts = []
-    byte_offsets = np.zeros(len(offsets), np.int64)
+    byte_offsets = np.empty(len(offsets), np.int64)
     firsts = range(0, len(values), _CHUNK)
     cuts = [*np.searchsorted(offsets, firsts).tolist(), len(offsets)]
     size = 0
     for number, first in enumerate(firsts):
-        data, ends = _encode_chunk(values[first : first + _CHUNK])
         rows = slice(cuts[number], cuts[number + 1])
-        within = offsets[rows] - first
-        np.add(within if ends is None else ends.take(within), size, out=byte_offsets[rows])
+        data, within = _encode_chunk(values[first : first + _CHUNK], offsets[rows] - first)
+        np.add(within, size, out=byte_offsets[rows])
         parts.append(data)
         size += len(data)
-    return np.concatenate(parts) if parts else np.empty(0, np.uint8), byte_offsets
+    return np.concatenate(parts), byte_offsets
 
 
-def _encode_chunk(values: NDArray[Any]) -> tuple[Bytes, Offsets | None]:
-    """The varints, and their offsets unless each is one byte."""
+def _encode_chunk(values: NDArray[Any], offsets: Offsets) -> Pieces:
     seen = int(np.bitwise_or.reduce(values))
     if 0 <= seen < 1 << 7:
-        return values.astype(np.uint8), None
+        return values.astype(np.uint8), offsets
+    if 0 <= seen < 1 << 28:
+        words = np.zeros(len(values) // 2 * 2 + 2, np.uint32)
+        if seen < 1 << 16:
+            _short_varints().take(values, out=words[: len(values)], mode="wrap")
+        else:
+            words[: len(values)] = values
+            _spread(words)
+        return _pack_in_pairs(words, len(values), offsets)
     if 0 <= seen < 1 << 56:
-        dtype = np.uint16 if seen < 1 << 14 else np.uint32 if seen < 1 << 28 else np.uint64
-        words, sizes = to_words(values.astype(dtype))
+        long_words = _spread(values.astype(np.uint64))
+        data, starts = _pack(long_words, np.bitwise_count(long_words & _HIGH_BITS) + 1)
     else:
-        words, sizes = _to_double_words(values.astype(np.uint64))
-    offsets = offsets_of(sizes)
-    data = np.empty(offsets[-1] + words.itemsize, np.uint8)
+        data, starts = _pack(*_to_double_words(values.astype(np.uint64)))
+    return data, starts.take(offsets)
+
+
+def _pack(words: NDArray[Any], sizes: NDArray[Any]) -> Pieces:
+    """The first `sizes[i]` bytes of each word, end to end."""
+    starts = offsets_of(sizes)
+    data = np.empty(starts[-1] + words.itemsize, np.uint8)
     # NumPy assigns in order, so each word overwrites the unused bytes of the one before.
-    sliding(data, words.dtype)[offsets[:-1]] = words
-    return data[: offsets[-1]], offsets
+    sliding(data, words.dtype)[starts[:-1]] = words
+    return data[: starts[-1]], starts
 
 
-def _to_double_words(values: NDArray[np.uint64]) -> tuple[NDArray[Any], Bytes]:
-    low, sizes = to_words(values & (1 << 56) - 1)
+def _pack_in_pairs(words: NDArray[np.uint32], count: int, offsets: Offsets) -> Pieces:
+    """Packs the first `count` words, which halves the work. One or two zeros follow them."""
+    sizes = np.bitwise_count(words & 0x80808080)
+    sizes += 1
+    pair_sizes, pairs = sizes.view(np.uint16), words.view(np.uint64)
+    first_sizes = pair_sizes & 0xFF
+    seconds = pairs >> 32
+    seconds <<= first_sizes << 3
+    pairs &= 0xFFFFFFFF
+    pairs |= seconds
+    data, starts = _pack(pairs, first_sizes + (pair_sizes >> 8))
+    halves = offsets >> 1
+    byte_offsets = starts.take(halves) + first_sizes.take(halves) * (offsets & 1)
+    return data[: len(data) - (len(words) - count)], byte_offsets
+
+
+def _to_double_words(values: NDArray[np.uint64]) -> tuple[NDArray[Any], NDArray[Any]]:
     top = values >> 56
-    long = top != 0
-    low |= long * np.uint64(_HIGH_BITS)
-    pairs = np.stack([low, top | (top >> 7 << 8)], axis=1)
-    return pairs.view("V16").ravel(), np.where(long, 9 + (top >> 7).astype(np.uint8), sizes)
+    pairs = np.empty((len(values), 2), np.uint64)
+    pairs[:, 0] = low = _spread(values & (1 << 56) - 1) | (top != 0) * np.uint64(_HIGH_BITS)
+    pairs[:, 1] = top | (top >> 7 << 8)
+    sizes = np.bitwise_count(low & _HIGH_BITS) + (top >= 0x80) + 1
+    return pairs.view("V16").ravel(), sizes
 
 
 def own_bits(words: NDArray[Any]) -> NDArray[Any]:
     """A mask of the varint at the start of each word; all ones if it does not end there."""
     last = ~words
-    last &= _high_bits(words)
+    last &= _constants(words.dtype)[0]
     mask: NDArray[Any] = last - 1
     mask ^= last
     return mask
@@ -109,12 +158,12 @@ def own_bits(words: NDArray[Any]) -> NDArray[Any]:
 
 def squeeze(words: NDArray[Any]) -> NDArray[Any]:
     """Turns words that hold one varint and then zeros into their values, in place."""
-    high = _high_bits(words)
-    words &= high - (high >> 7)
-    for mask, shift in reversed(_steps(words)):
+    _, low, steps = _constants(words.dtype)
+    words &= low
+    for mask, shift, factor in reversed(steps):
         moved = words >> shift
         moved &= mask
-        moved *= (1 << shift) - 1
+        moved *= factor
         words -= moved
     return words
 

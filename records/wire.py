@@ -42,7 +42,7 @@ class Unusual(Exception):
 
 def require(ok: NDArray[np.bool_], rows: Positions | None = None) -> None:
     """Raises `Unusual` for the positions, or the `rows`, that are not `ok`."""
-    if not ok.all():
+    if np.count_nonzero(ok) < len(ok):
         raise Unusual(np.flatnonzero(~ok) if rows is None else rows[~ok])
 
 
@@ -82,8 +82,13 @@ def contents_at(data: Bytes, positions: Positions) -> tuple[Positions, Positions
     first = data[1:].take(positions, mode="clip")
     starts = positions + 2
     stops = starts + first
-    if first.max(initial=0) >= 0x80:
-        long = np.flatnonzero(first >= 0x80)
+    if not len(long := (first >= 0x80).nonzero()[0]):
+        return starts, stops
+    second = data.take(starts[long], mode="clip")
+    starts[long] += 1
+    # The first byte's continuation bit has been counted as 128.
+    stops[long] += (second.astype(np.int64) << 7) - 127
+    if len(long := long[second >= 0x80]):
         at = positions.take(long) + 1
         words = read_at(data, at, np.uint64)
         mask = own_bits(words)
@@ -146,6 +151,9 @@ def split_fields(data: Bytes, starts: Positions, stops: Positions) -> Fields:
     if len(rows := np.concatenate(bad)):
         raise Unusual(rows)
     if not len(last_ranks) and all(width == len(starts) for width in widths):
+        return Fields(begins, at, owners, None)
+    if not steps and (last_ranks.max() + 1) * len(starts) == len(last_ranks):
+        begins, at, owners = (a.reshape(len(starts), -1).T.ravel() for a in (begins, at, owners))
         return Fields(begins, at, owners, None)
     ranks = np.repeat(np.arange(len(steps)), widths)
     return Fields(begins, at, owners, np.concatenate([ranks, last_ranks + len(steps)]))

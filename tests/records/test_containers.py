@@ -93,3 +93,17 @@ def test_other_tables_and_formats(tmp_path):
         len(open_record_file(tmp_path / "table", "parquet"))
     with pytest.raises(DatasetError, match="riegeli"):
         open_record_file(tmp_path / "table", "riegeli")
+
+
+@pytest.mark.parametrize("count", [100, 250])
+def test_shards_from_the_writers_of_tfds(tmp_path, file_format, count):
+    from tensorflow_datasets.core import file_adapters
+
+    adapter = file_adapters.ADAPTER_FOR_FORMAT[file_adapters.FileFormat(file_format)]
+    adapter.write_examples(tmp_path / "shard", enumerate(PAYLOADS[:count]))
+    file = open_record_file(tmp_path / "shard", file_format, count=count)
+    if file_format == "parquet" and pq.read_metadata(tmp_path / "shard").num_rows < count:
+        with pytest.raises(DamageError, match="drops rows"):
+            read_all(file)
+    else:
+        assert read_all(file) == PAYLOADS[:count]

@@ -20,7 +20,7 @@ from support.examples import (
 )
 
 # One batch size for protobuf, one for single cursors, one for cursors in step.
-COUNTS = [1, 9, 60]
+COUNTS = [1, 20, 60]
 
 
 def entry(key, *feature):
@@ -58,11 +58,15 @@ def test_literal_bytes():
 @pytest.mark.parametrize("seed", range(120))
 def test_random_columns_agree_with_protobuf_both_ways(seed):
     rng = random.Random(seed)
-    count = rng.choice([0, 1, 3, 9, 40, 150])
+    count = rng.choice([0, 1, 3, 15, 40, 150])
     columns = random_columns(rng, count)
     expected = columns_view(columns, count)
     payloads = encode_examples(columns, count).to_pylist()
     assert [example_view(payload) for payload in payloads] == expected
+
+    for row in range(min(count, 2)):
+        alone = {key: column_of(kind, [values]) for key, (kind, values) in expected[row].items()}
+        assert encode_examples(alone, 1).to_pylist() == [payloads[row]]
 
     shuffled = []
     for payload in payloads:
@@ -117,11 +121,12 @@ def test_long_integer_columns(bits, width):
     "dtype", ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "uint64"]
 )
 @pytest.mark.parametrize("keys", ["a", "ab"])
-def test_integers_of_any_width(dtype, keys):
+@pytest.mark.parametrize("repeats", [1, 600])
+def test_integers_of_any_width(dtype, keys, repeats):
     ends = [0, 1] if dtype == "bool" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
-    column = ValueLists(Kind.INT64, np.array(ends, dtype), np.array([0, 2]))
+    column = ValueLists(Kind.INT64, np.array(ends * repeats, dtype), np.array([0, 2 * repeats]))
     [payload] = encode_examples(dict.fromkeys(keys, column), 1).to_pylist()
-    assert example_view(payload)["a"][1] == ([0, -1] if dtype == "uint64" else ends)
+    assert example_view(payload)["a"][1] == ([0, -1] if dtype == "uint64" else ends) * repeats
 
 
 def test_a_record_past_two_gibibytes_is_refused():

@@ -52,7 +52,7 @@ def has_one_kind_per_key(pairs):
 @pytest.mark.parametrize("seed", range(40))
 def test_mutated_examples(seed):
     rng = random.Random(seed)
-    count = rng.choice([1, 3, 8, 30])
+    count = rng.choice([1, 3, 15, 30])
     columns = random_columns(rng, count)
     clean = encode_examples(columns, count).to_pylist()
     clean_views = [example_view(payload) for payload in clean]
