@@ -45,7 +45,8 @@ class Assembly:
                 rank = repeat.args[0]
                 error = merging.duplicate_key_error(self._folder, runs, split, self._order, rank)
                 raise error from None
-        self._spans[split] = shards
+        if shards:
+            self._spans[split] = shards
         return [sum(span.stop - span.start for span in spans) for spans in shards]
 
     def write(self, publication: Publication, progress: Progress) -> dict[str, Shard]:

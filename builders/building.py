@@ -19,7 +19,7 @@ from ..records.storage import Location
 from . import files, parts
 from .digests import digest
 from .dry_run import try_examples
-from .executors import Executor, InProcess
+from .executors import Executor, InProcess, send_code_if_unimportable
 from .job import Job, schema_changes
 from .keys import DuplicateKeyError
 from .parts import Part, PartMaker, Task
@@ -98,7 +98,7 @@ def build(
     with contextlib.closing(Job(location, settings, executor=executor, resumable=True)) as job:
         intent = read_json(job.scratch / _INTENT_FILE)
         has_committed = bool(job.old and intent and intent["state"] == job.old.fingerprint)
-        job.keeps_scratch = not has_committed
+        job.keeps_scratch = not has_committed and _has_saved_work(job)
         if job.old is not None and mode == "create":
             _require_same(job.old, recipe)
             return _reuse(job.old)
@@ -119,6 +119,8 @@ def build(
             with job.storage_errors():
                 files.put(job.scratch / _INTENT_FILE, files.json_bytes(intent))
             result = job.publish()
+        # The receipts go before the intent does, so that no later call resumes from them.
+        files.remove_tree(job.scratch / parts.PARTS_FOLDER)
         return replace(result, resumed_items=sum(part.stop - part.start for part in saved))
 
 
@@ -166,6 +168,10 @@ def _plan(job: Job, recipe: Recipe) -> str:
     )
 
 
+def _has_saved_work(job: Job) -> bool:
+    return bool(files.names_in(job.scratch / parts.PARTS_FOLDER))
+
+
 @contextlib.contextmanager
 def _saving_work(job: Job) -> Iterator[None]:
     """Decides what a failure leaves behind, and says so."""
@@ -177,7 +183,7 @@ def _saving_work(job: Job) -> Iterator[None]:
         raise
     except BaseException as error:
         with contextlib.suppress(OSError):
-            job.keeps_scratch = bool(files.names_in(job.scratch / parts.PARTS_FOLDER))
+            job.keeps_scratch = _has_saved_work(job)
         if job.keeps_scratch:
             error.add_note(f"finished work items are saved in {job.scratch}; call again to resume")
         raise
@@ -214,6 +220,7 @@ def _run_here(job: Job, maker: PartMaker, tasks: Sequence[Task]) -> Generator[Ta
 def _run_on_workers(
     job: Job, maker: PartMaker, tasks: Sequence[Task]
 ) -> Generator[Task, None, None]:
+    send_code_if_unimportable(type(maker.builder))
     try:
         with job.progress.following(job.scratch / parts.PROGRESS_FOLDER):
             yield from job.executor.run(maker, tasks)

@@ -82,7 +82,7 @@ def extract(archive: Path, folder: Path) -> Path:
     identity = os.fsencode(f"{archive.resolve()} {stat.st_size} {stat.st_mtime_ns}")
     target = folder / "extracted" / hashlib.sha256(identity).hexdigest()[:16]
     try:
-        is_tar = tarfile.is_tarfile(archive)
+        is_tar = _is_tar(archive)
         is_single = not is_tar and archive.suffix in _SINGLE_FILE_OPENERS
         if not target.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -102,6 +102,14 @@ def extract(archive: Path, folder: Path) -> Path:
     except (OSError, EOFError, RuntimeError, tarfile.TarError, zlib.error, lzma.LZMAError) as error:
         raise BuildError(f"cannot extract {archive}: {error}") from error
     return target / archive.stem if is_single else target
+
+
+def _is_tar(archive: Path) -> bool:
+    try:
+        with tarfile.open(archive) as tar:
+            return tar.next() is not None  # Any file that starts with zeros is an empty tar.
+    except tarfile.TarError:
+        return False
 
 
 def _untar(archive: Path, folder: Path) -> None:

@@ -73,6 +73,8 @@ class Publication:
     def add_split(self, name: str, counts: Sequence[int], num_bytes: int) -> None:
         """Names the new shards of a split, which come after any that it keeps."""
         before = self.info.splits.get(name, Split(name))
+        if name in self.info.splits and not counts:
+            return
         template = _extended(before) if before.shards else self._fresh_template()
         total = len(before.shards) + len(counts)
         names = shard_names(template, self.info.name, name, "tfrecord", total)

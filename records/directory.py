@@ -80,7 +80,7 @@ def is_dataset_directory(location: Location) -> bool:
 
     That includes a first write that has not finished, whose shards are not a dataset yet.
     """
-    return (location / INFO_FILE).exists() or (location / JOURNAL_FILE).exists()
+    return (location / INFO_FILE).exists() or (location / OWN_FOLDER).exists()
 
 
 def read_directory(location: Location) -> Directory:

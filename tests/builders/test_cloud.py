@@ -1,0 +1,127 @@
+"""Writing to an object store, against a real S3-protocol server on loopback."""
+
+import itertools
+import json
+import signal
+import time
+
+import pytest
+
+from recordloom.builders import Writer, build, files, write
+from recordloom.records.errors import BuildError, ExampleError, ExistsError, NotFoundError
+from recordloom.records.storage import Location
+from support.building import (
+    FEATURES,
+    Numbers,
+    directory,
+    items_begun,
+    rows,
+    run_python,
+    shard_bytes,
+    stored_ids,
+)
+from support.s3 import s3_server
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def options():
+    with s3_server("builds") as options:
+        yield options
+
+
+@pytest.fixture
+def url():
+    return f"s3://builds/{next(_numbers)}/numbers"
+
+
+def objects(url, options):
+    location = Location(url, options)
+    files.forget_listings(location)
+    return sorted(name.removeprefix(location.path) for name in location.fs.find(location.path))
+
+
+def test_create_append_and_overwrite(url, options, tmp_path):
+    local = tmp_path / "numbers"
+    for mode, ids in [("create", range(50)), ("append", range(50, 60)), ("overwrite", range(9))]:
+        for path in (url, local):
+            common = {"features": FEATURES, "shuffle": True, "num_shards": 2}
+            write(path, {"train": rows(ids)}, mode=mode, storage_options=options, **common)
+        assert shard_bytes(url, **options) == shard_bytes(local)
+        assert objects(url, options) == objects(local, {})
+
+
+def test_metadata_is_published_last(url, options, monkeypatch):
+    seen, put = [], files.put
+
+    def watching(location, *arguments, **keywords):
+        if location.name == "dataset_info.json":
+            seen.extend(name for name in objects(url, options) if ".tfrecord" in name)
+            with pytest.raises(NotFoundError, match="still running"):
+                directory(url, **options)
+        put(location, *arguments, **keywords)
+
+    monkeypatch.setattr(files, "put", watching)
+    write(url, {"train": rows(range(9))}, features=FEATURES, num_shards=3, storage_options=options)
+    assert len(seen) == 3
+
+
+def test_a_failed_write_leaves_nothing_and_other_objects_are_refused(url, options):
+    with pytest.raises(ExampleError):
+        write(url, {"train": [{"id": 1}]}, features=FEATURES, storage_options=options)
+    assert objects(url, options) == []
+    files.put(Location(url, options) / "notes.txt", b"mine")
+    with pytest.raises(ExistsError, match=r"notes\.txt"):
+        write(url, {"train": rows([1])}, features=FEATURES, storage_options=options)
+
+
+def test_a_killed_build_resumes_at_once_and_workers_write_to_the_store(url, options, tmp_path):
+    (tmp_path / "kill-2").touch()
+    code = """
+        import json, pathlib
+        from recordloom.builders import build
+        from support.building import Numbers
+        builder = Numbers(items=3, control=pathlib.Path(sys.argv[1]))
+        build(builder, sys.argv[2], storage_options=json.loads(sys.argv[3]))
+    """
+    assert run_python(code, tmp_path, url, json.dumps(options)).returncode == -signal.SIGKILL
+    (tmp_path / "kill-2").unlink()
+    items_begun(tmp_path)
+    build(Numbers(items=3, control=tmp_path), url, workers=2, storage_options=options)
+    assert sorted(items_begun(tmp_path)) == [-1, 2]
+    build(Numbers(items=3), tmp_path / "local")
+    assert shard_bytes(url, **options) == shard_bytes(tmp_path / "local")
+    assert objects(url, options) == objects(tmp_path / "local", {})
+
+
+def test_a_second_write_is_refused(url, options):
+    with Writer(url, features=FEATURES, storage_options=options) as writer:
+        writer.write_batch(rows(range(5)))
+        with pytest.raises(BuildError, match="another write into"):
+            build(Numbers(), url, storage_options=options)
+    assert stored_ids(url, **options) == list(range(5))
+
+
+def lease(url, options, age):
+    holder = {"host": "elsewhere", "pid": 1, "token": "t", "renewed": time.time() - age}
+    files.put(Location(url, options) / "recordloom-meta/work/lock-0", json.dumps(holder).encode())
+
+
+def test_the_lock_of_another_machine_holds_until_it_lapses(url, options):
+    lease(url, options, age=10)
+    with pytest.raises(BuildError, match="process 1 on elsewhere"):
+        write(url, {"train": rows([1])}, features=FEATURES, storage_options=options)
+    lease(url, options, age=1000)
+    write(url, {"train": rows([1])}, features=FEATURES, storage_options=options)
+    assert not any("lock" in name for name in objects(url, options))
+
+
+def test_a_write_that_has_lost_its_lock_publishes_nothing(url, options):
+    with (
+        pytest.raises(BuildError, match="lost its lock"),
+        Writer(url, features=FEATURES, storage_options=options) as writer,
+    ):
+        writer.write_batch(rows(range(5)))
+        lease(url, options, age=0)
+    assert objects(url, options) == ["/recordloom-meta/work/lock-0"]
