@@ -1,0 +1,41 @@
+"""The `recordloom` command. Each subcommand has a module."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from .. import __version__
+from .build import build
+from .running import run
+from .terminal import examples
+
+__all__ = ["main", "recordloom"]
+
+
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=examples(
+        "recordloom info 'their-files*'",
+        "recordloom cat data/pets --split 'test[:3]'",
+        "recordloom verify data/pets",
+        "recordloom build pets.py --out data/pets --workers 4",
+    )
+    + "\n\nExit codes: 0 success, 1 bad data or a failed build, 2 a wrong argument or path, "
+    "3 a missing package or a failure of storage.",
+)
+@click.version_option(__version__, message="%(prog)s %(version)s")
+@click.option("--traceback", is_flag=True, help="Show where in the code an error arose.")
+def recordloom(traceback: bool) -> None:
+    """Write, inspect, check and repair TFRecord datasets."""
+    click.get_current_context().obj.traceback = traceback
+
+
+recordloom.add_command(build)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Runs the command line, and exits with its status."""
+    raise SystemExit(run(recordloom, arguments))
