@@ -240,11 +240,4 @@ class TensorFlowOps(Ops):
         return tf.ensure_shape(tf.reshape(found, tf.shape(values)), values.shape)
 
     def lookup(self, vocabulary: Vocabulary, strings: Any) -> Any:
-        tf = self.tf
-        # An anonymous table lives exactly as long as the graphs that use it.
-        with tf.init_scope():
-            pairs = tf.lookup.KeyValueTensorInitializer(
-                list(vocabulary), list(vocabulary.values()), tf.string, tf.int64
-            )
-            table = tf.lookup.StaticHashTable(pairs, -1, experimental_is_anonymous=True)
-        return table.lookup(strings)
+        return vocabulary._tf_table.lookup(strings)

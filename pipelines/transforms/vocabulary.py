@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ...records.errors import UsageError
+from ...features.backends import import_tensorflow
+from ...records.errors import NotFoundError, UsageError
 from ...records.storage import Location
 from .vocabulary_csv import read_pairs
 
@@ -95,6 +96,10 @@ class Vocabulary(Mapping[str, int]):
         specials = dict.fromkeys(_tokens(special_tokens))
         if max_size is not None and max_size < max(1, len(specials)):
             raise UsageError(f"max_size must be at least {max(1, len(specials))}, found {max_size}")
+        from ..dataset import Dataset  # It imports this package.
+
+        if feature and isinstance(data, Dataset):
+            data = data.select([feature])
         counts = Counter(word for item in data for word in _words_in(item, feature or ""))
         kept = [w for w, count in counts.items() if count >= min_count and w not in specials]
         kept.sort(key=lambda word: (-counts[word], word))
@@ -115,8 +120,11 @@ class Vocabulary(Mapping[str, int]):
         """Writes the vocabulary to a path or URL as UTF-8 CSV, with the header `word,index`."""
         text = io.StringIO()
         csv.writer(text).writerows([("word", "index"), *self.items()])
-        with Location(path).open("wb") as file:
-            file.write(text.getvalue().encode())
+        try:
+            with Location(path).open("wb") as file:
+                file.write(text.getvalue().encode())
+        except FileNotFoundError:
+            raise NotFoundError(f"{path}: the folder does not exist") from None
 
     @property
     def size(self) -> int:
@@ -139,6 +147,15 @@ class Vocabulary(Mapping[str, int]):
         """Each word's index, under both forms in which NumPy readers return strings."""
         table: dict[Word, int] = {word.encode(): index for word, index in self._indices.items()}
         return table | self._indices
+
+    @functools.cached_property
+    def _tf_table(self) -> Any:
+        """The same in TensorFlow. It is not anonymous, since those graphs cannot be serialized."""
+        tf = import_tensorflow()
+        with tf.init_scope():
+            words, indices = list(self._indices), list(self._indices.values())
+            pairs = tf.lookup.KeyValueTensorInitializer(words, indices, tf.string, tf.int64)
+            return tf.lookup.StaticHashTable(pairs, default_value=-1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._indices,)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..ops import Ops
 from .analysis import arguments_at, context_of, dim_of, dtype_of, moved, reads_of
-from .parsing import DescriptorError
+from .parsing import MAX_INTEGER, DescriptorError
 from .terms import Append, Const, Failover, IfDefined, Node, Offset, Sum, Term, parts_of
 
 Edges = Literal["pad", "trim", "mask"]
@@ -113,8 +113,10 @@ def check_options(edges: object, step: object) -> None:
     """Refuses options of evaluation that have no meaning."""
     if edges not in ("pad", "trim", "mask"):
         raise DescriptorError(f"edges must be 'pad', 'trim' or 'mask', found {edges!r}")
-    if not isinstance(step, int | np.integer) or step < 1:
-        raise DescriptorError(f"step must be a whole number of at least 1, found {step!r}")
+    if not isinstance(step, int | np.integer) or not 1 <= step <= MAX_INTEGER:
+        raise DescriptorError(
+            f"step must be a whole number from 1 to {MAX_INTEGER:,}, found {step!r}"
+        )
 
 
 # Rows, and whether each is computable. None says that all are.

@@ -198,6 +198,8 @@ def _index(t: int, x: int) -> tuple[int, int]:
 
 
 def _numbers(name: str, value: ArrayLike) -> NDArray[Any]:
+    if np.ma.is_masked(value):
+        raise DescriptorError(f"node {name!r} has masked entries; fill or drop them first")
     try:
         array = np.asarray(value)
     except ValueError as error:

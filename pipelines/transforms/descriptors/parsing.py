@@ -14,6 +14,7 @@ from .terms import Term
 MAX_CHARACTERS = 100_000
 MAX_DEPTH = 128
 MAX_SIZE = 10_000
+MAX_WORK = 100_000
 MAX_PERIOD = 10_000
 MAX_CONST_DIM = 1_000_000
 MAX_INTEGER = 2**31 - 1
@@ -62,6 +63,7 @@ class _Parser:
         self.text = text
         self.tokens = _TOKEN.finditer(text)
         self.token, self.start = "", 0
+        self.work = 0
         self.advance()
 
     def advance(self) -> str:
@@ -131,7 +133,11 @@ class _Parser:
         self.expect("(", f"'(' after {name}")
         term = _OPERATORS[name](self, depth + 1)
         self.expect(")", f"')' to close {name}")
-        return self.within_limits(term, start)
+        self.within_limits(term, start)
+        self.work += term.size  # An operator may rewrite all that it holds.
+        if self.work > MAX_WORK:
+            self.fail(f"the sizes of all subexpressions add up to more than {MAX_WORK:,}", start)
+        return term
 
     def arguments(self, depth: int) -> list[Term]:
         arguments = [self.term(depth)]

@@ -79,8 +79,9 @@ def test_a_syntax_error_points_at_its_column(text, column, says):
         ("Round(" * 100 + "Append(" + "u," * 5000 + "u)" + ",2)" * 100, "10,000 operators"),
         ("Round(Round(u, 9973), 9967)", "10,000 frames"),
         ("Const(0, 2000000)", "1,000,000"),
+        ("Append(" * 100 + "u," * 5000 + "u" + ")" * 100, "add up to more than 100,000"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_limits(text, says):
     with pytest.raises(DescriptorError, match=says):
@@ -198,6 +199,7 @@ def test_the_output_is_not_the_input():
         ("u", {"u": [["a"]]}, "numbers"),
         ("u", {"u": [[1], [1, 2]]}, "one width"),
         ("Scale(1e5, u)", {"u": np.float16([[0]])}, "too large for float16"),
+        ("u", {"u": np.ma.masked_equal(U, 2)}, "masked entries"),
         ("Const(1, 1)", {}, "reads no node"),
     ],
 )

@@ -106,3 +106,5 @@ def test_encodings_and_missing_files(read, tmp_path):
         read("né,0", "cp1252")
     with pytest.raises(NotFoundError):
         Vocabulary.from_csv(tmp_path / "absent.csv")
+    with pytest.raises(NotFoundError):
+        Vocabulary(["a"]).save(tmp_path / "absent" / "words.csv")
