@@ -39,10 +39,11 @@ def read_indexed(
     source: Source, file: str, numbers: Positions, offsets: Offsets, limits: Limits
 ) -> Records | None:
     """The records with these ascending numbers, or None if a header is not at its offset."""
-    starts, stops = offsets[numbers], offsets[numbers + 1]
-    bounds = offsets_of(stops - starts)
+    starts, stops = offsets[numbers], offsets[1:][numbers]
+    sizes = stops - starts
+    bounds = offsets_of(sizes)
     origins = Origins.in_file(file, numbers, starts)
-    lengths = stops - starts - FRAME_OVERHEAD
+    lengths = sizes - FRAME_OVERHEAD
     if bounds[-1] > limits.record_bytes and lengths.max() > limits.record_bytes:
         row = int(lengths.argmax())
         error = limits.refusal("record_bytes", f"the record has {lengths[row]:,} bytes")

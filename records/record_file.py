@@ -113,11 +113,11 @@ class RecordFile:
         """
         if start < 0 or (stop is not None and stop < 0):
             raise UsageError(f"record numbers cannot be negative; found {start} to {stop}")
+        if stop is not None and stop <= start:
+            return
         if stop is not None and (count := self.known_count) is not None and stop >= count:
             # Reading on to the end finds a missing trailer, and records that should not be there.
             stop = None
-        if stop is not None and stop <= start:
-            return
         if on_damage is None:
             self._check_size()
         for item in self._scan(start, on_damage is not None):

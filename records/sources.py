@@ -22,6 +22,8 @@ from .storage import Location, Stat
 from .value_lists import offsets_of
 
 _BYTES_AT_ONCE = 32 << 20
+# From this size of range, sparing a copy is worth a slower call.
+_READ_IN_PLACE_BYTES = 16 << 10
 
 
 class Source(Protocol):
@@ -92,27 +94,29 @@ class _LocalSource:
             raise changed(self._location)
 
     def read_into(self, offset: int, out: Bytes) -> None:
-        done = 0
         with explaining(self._location):
-            while done < len(out):
-                if not (size := os.preadv(self._descriptor, [out[done:].data], offset + done)):
-                    break
-                done += size
-            self._confirm(done == len(out))
+            self._confirm(self._fill(offset, out))
+
+    def _fill(self, offset: int, out: Bytes) -> bool:
+        done = 0
+        while done < len(out):
+            if not (size := os.preadv(self._descriptor, [out[done:].data], offset + done)):
+                return False
+            done += size
+        return True
 
     def read_runs(self, starts: Positions, stops: Positions) -> Bytes:
-        sizes = stops - starts
-        total = int(sizes.sum())
-        if total > len(sizes) << 14:
+        sizes = (stops - starts).tolist()
+        total = sum(sizes)
+        if total > len(sizes) * _READ_IN_PLACE_BYTES:
             data = np.empty(total, np.uint8)
-            for start, part in zip(starts.tolist(), np.split(data, sizes.cumsum()), strict=False):
-                self.read_into(start, part)
+            with explaining(self._location):
+                runs = zip(starts.tolist(), sizes, itertools.accumulate(sizes), strict=True)
+                self._confirm(all(self._fill(at, data[end - size : end]) for at, size, end in runs))
             return data
         with explaining(self._location):
-            runs = map(
-                os.pread, itertools.repeat(self._descriptor), sizes.tolist(), starts.tolist()
-            )
-            data = np.frombuffer(bytearray().join(runs), np.uint8)
+            parts = map(os.pread, itertools.repeat(self._descriptor), sizes, starts.tolist())
+            data = np.frombuffer(bytearray().join(parts), np.uint8)
             self._confirm(len(data) == total)
         return data
 
@@ -181,13 +185,15 @@ def read_ranges(source: Source, starts: Positions, stops: Positions) -> Bytes:
         return source.read_runs(starts, stops)
     gaps = starts[1:] - stops[:-1]
     apart = gaps > source.gap
+    if apart.all():
+        return source.read_runs(starts, stops)
     gaps[apart] = 0
+    runs = starts[np.append(True, apart)], stops[np.append(apart, True)]
     if not gaps.any():
-        return source.read_runs(starts[np.append(True, apart)], stops[np.append(apart, True)])
+        return source.read_runs(*runs)
     sizes = stops - starts
     places = offsets_of(sizes[:-1] + gaps)
     if places[-1] > _BYTES_AT_ONCE:
         halves = (slice(len(starts) // 2), slice(len(starts) // 2, None))
         return np.concatenate([read_ranges(source, starts[half], stops[half]) for half in halves])
-    data = source.read_runs(starts[np.append(True, apart)], stops[np.append(apart, True)])
-    return join_ranges(data, places, places + sizes)[0]
+    return join_ranges(source.read_runs(*runs), places, places + sizes)[0]

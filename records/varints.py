@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .byte_ranges import Bytes, Pieces, Positions, read_at, sliding
 from .value_lists import Offsets, offsets_of
 
-_CHUNK = 1 << 15
+_CHUNK = 1 << 16
 _HIGH_BITS = 0x8080808080808080
 # Per step of spreading: the bits that move up, and by how many places.
 _STEPS = ((0x00FFFFFFF0000000, 4), (0x0FFFC0000FFFC000, 2), (0x3F803F803F803F80, 1))
