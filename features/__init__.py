@@ -5,7 +5,9 @@ from .bounding_box import BBox, BBoxFeature, BBoxFormat
 from .class_label import ClassLabel
 from .connector import Documentation, FeatureConnector
 from .differences import differences
+from .factories import audio_features, image_features, text_features
 from .features_dict import FeaturesDict, as_connector
+from .media import Audio, Image, LabeledImage, Video
 from .ragged import Ragged
 from .registry import from_config, register
 from .sequence import Dataset, Sequence
@@ -15,6 +17,7 @@ from .tfds import from_tfds
 from .translation import Translation, TranslationVariableLanguages
 
 __all__ = [
+    "Audio",
     "BBox",
     "BBoxFeature",
     "BBoxFormat",
@@ -24,6 +27,8 @@ __all__ = [
     "Encoding",
     "FeatureConnector",
     "FeaturesDict",
+    "Image",
+    "LabeledImage",
     "Ragged",
     "Scalar",
     "Sequence",
@@ -31,10 +36,14 @@ __all__ = [
     "Text",
     "Translation",
     "TranslationVariableLanguages",
+    "Video",
     "as_connector",
+    "audio_features",
     "differences",
     "elements",
     "from_config",
     "from_tfds",
+    "image_features",
     "register",
+    "text_features",
 ]

@@ -1,0 +1,110 @@
+"""What images and sounds have in common."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...records.errors import LimitError, MismatchError, SchemaError
+from ..connector import CommonOptions, FeatureConnector
+from ..dtypes import BYTES, Shape
+from .sources import TooLargeError, as_file
+
+
+class Media(FeatureConnector):
+    """A feature whose values come from files, or are stored as files.
+
+    Attributes:
+        decode: Whether readers return arrays. If not, they return the stored bytes, and `shape`
+            and `dtype` are those of one bytes value.
+        decoded_shape: The `shape` that was declared.
+        decoded_dtype: The `dtype` that was declared.
+    """
+
+    is_media: ClassVar[bool] = True
+    _default_shape: ClassVar[Shape]
+    _default_dtype: ClassVar[type]
+
+    def __init__(
+        self, shape: Shape, dtype: np.dtype[Any], decode: bool, **common: Unpack[CommonOptions]
+    ) -> None:
+        self.decoded_shape, self.decoded_dtype = shape, dtype
+        self.decode = as_flag(decode, "decode")
+        super().__init__(**common)
+
+    @property
+    def shape(self) -> Shape:
+        return self.decoded_shape if self.decode else ()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.decoded_dtype if self.decode else BYTES
+
+    def to_array(self, data: bytes) -> NDArray[Any]:
+        """Decodes one stored file to the declared shape and dtype, whatever `decode` says.
+
+        Raises:
+            MismatchError: The file is damaged, or does not fit this feature.
+            LimitError: Its header claims more than this feature allows.
+        """
+        with reading():
+            return self._to_array(bytes(data))
+
+    def verify(self, data: bytes) -> None:
+        """Checks one stored file as closely as `check="decode"` does. Raises as `to_array`."""
+        with reading():
+            self._to_array(bytes(data), thorough=True)
+
+    def _to_array(self, data: bytes, thorough: bool = False) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def snapshot(self, value: Any) -> Any:
+        return as_file(value) or super().snapshot(value)
+
+    def undecoded(self) -> FeatureConnector:
+        # A subclass may have a constructor of its own, which `replace` could not call.
+        plain = copy.copy(self)
+        plain.decode, plain._element, plain._axes = False, None, None
+        return plain if self.decode else self
+
+    def options(self) -> dict[str, Any]:
+        options = super().options()
+        if "shape" in options:
+            options["shape"] = self.decoded_shape
+            if self.decoded_shape == self._default_shape:
+                del options["shape"]
+        if "dtype" in options:
+            options["dtype"] = self.decoded_dtype
+            if self.decoded_dtype == self._default_dtype:
+                del options["dtype"]
+        return options
+
+
+@contextlib.contextmanager
+def reading() -> Iterator[None]:
+    """Turns a decoder's complaint into the error for a stored record."""
+    try:
+        yield
+    except TooLargeError as error:
+        raise LimitError(str(error)) from None
+    except ValueError as error:
+        raise MismatchError(str(error)) from error
+
+
+def as_flag(value: Any, name: str) -> bool:
+    """Checks an option that is on or off."""
+    if not isinstance(value, bool | np.bool_):
+        raise SchemaError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def as_count(value: Any, name: str) -> int:
+    """Checks an option that is a whole number from 1."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise SchemaError(f"{name} must be a whole number from 1, not {value!r}")
+    return int(value)

@@ -1,0 +1,288 @@
+"""Pictures."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Unpack
+
+import numpy as np
+
+from ...records.errors import ExampleError, SchemaError
+from ..checks import check_level
+from ..columns import Column
+from ..connector import CommonOptions
+from ..dtypes import Shape, as_dtype, as_shape, dtype_name, fits
+from ..elements import AxisType, ElementType, ImageValue, as_axes
+from ..inputs import describe
+from ..registry import register
+from ..scalars import cast_exactly
+from ..tensor import Scalar
+from . import image_tf, pillow
+from .base import Media, as_count, as_flag
+from .image_files import ImageFile, check_pixels
+from .jpeg import encode_jpeg
+from .pictures import Picture, Pixels, orientation_in, turned_upright, with_channels, with_depth
+from .png_encoding import encode_png
+from .sources import SourceFile, as_file
+from .tensorflow_pixels import as_tensorflow_decodes
+
+MAX_PIXELS = 100_000_000
+
+
+@register
+class Image(Media):
+    """A picture, stored as one PNG or JPEG file and read as (height, width, channels).
+
+    Takes a path, bytes, a file object, a PIL image or an array. A file is stored byte for byte
+    if it has the declared channels and depth. Any other is converted to them and stored as PNG,
+    so that every reader gives the same pixels. An array must fit the shape and dtype as it is.
+
+    >>> image = Image(shape=(None, None, 1))
+    >>> image.to_array(image.encode_example([[0, 255]])).tolist()
+    [[[0], [255]]]
+
+    Args:
+        shape: Height, width and channels, each None if it varies. The default is RGB of any size.
+        dtype: uint8 (the default), uint16, or float32 with one channel.
+        encoding_format: How arrays and PIL images are stored: "png" (the default), or "jpeg",
+            which is lossy.
+        use_colormap: A note for viewers, to show each value of one channel in its own colour.
+        decode: If False, every valid file is stored unchanged, also in formats that TensorFlow
+            cannot decode, and readers return its bytes.
+        upright: Turn a picture as its EXIF orientation says before it is stored. By default the
+            pixels stay as the file holds them, so that boxes drawn on them stay valid.
+        max_pixels: A picture with more is refused before it is decoded, in writing and reading.
+    """
+
+    storage = Scalar(bytes)
+    _default_shape: ClassVar[Shape] = (None, None, 3)
+    _default_dtype = np.uint8
+    _holds_labels: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        *,
+        shape: Any = None,
+        dtype: Any = None,
+        encoding_format: str | None = None,
+        use_colormap: bool = False,
+        decode: bool = True,
+        upright: bool = False,
+        max_pixels: int = MAX_PIXELS,
+        **common: Unpack[CommonOptions],
+    ) -> None:
+        self.encoding_format = encoding_format
+        self.use_colormap = as_flag(use_colormap, "use_colormap")
+        self.upright = as_flag(upright, "upright")
+        self.max_pixels = as_count(max_pixels, "max_pixels")
+        shape = self._default_shape if shape is None else as_shape(shape)
+        dtype = as_dtype(self._default_dtype if dtype is None else dtype)
+        self._check_declaration(shape, dtype)
+        super().__init__(shape, dtype, decode, **common)
+
+    def _check_declaration(self, shape: Shape, dtype: np.dtype[Any]) -> None:
+        if len(shape) != 3 or 0 in shape or shape[2] not in (None, 1, 2, 3, 4):
+            raise SchemaError(
+                f"an image's shape is (height, width, channels) with 1 to 4 channels, not {shape}; "
+                "use a Tensor for other arrays"
+            )
+        if dtype.name not in ("uint8", "uint16", "float32"):
+            raise SchemaError(f"an image is uint8, uint16 or float32, not {dtype_name(dtype)}")
+        if self.encoding_format not in (None, "png", "jpeg"):
+            raise SchemaError(f"encoding_format is 'png' or 'jpeg', not {self.encoding_format!r}")
+        what = f"{dtype} of shape {shape}"
+        if dtype == np.float32 and shape[2] != 1:
+            raise SchemaError(f"a float32 image has one channel, not the shape {shape}")
+        if self.encoding_format == "jpeg" and (dtype != np.uint8 or shape[2] in (2, 4)):
+            raise SchemaError(f"JPEG holds uint8 with 1 or 3 channels, not {what}")
+        if self.use_colormap and (shape[2] != 1 or dtype.kind == "f"):
+            raise SchemaError(f"labels and colour maps need one channel of integers, not {what}")
+        if self.use_colormap and self.encoding_format == "jpeg":
+            raise SchemaError("labels and colour maps need PNG, since JPEG changes values")
+        if (shape[0] or 1) * (shape[1] or 1) > self.max_pixels:
+            raise SchemaError(f"the shape {shape} is past max_pixels, {self.max_pixels:,}")
+
+    def _implied_element(self) -> ElementType | None:
+        return ImageValue() if self.decode else None
+
+    def _implied_axes(self) -> tuple[AxisType, ...] | None:
+        return as_axes(["height", "width", "channel"]) if self.decode else None
+
+    @property
+    def _channels(self) -> int | None:
+        return self.decoded_shape[2]
+
+    @property
+    def _is_float(self) -> bool:
+        return self.decoded_dtype.kind == "f"
+
+    def _check_shape(self, found: tuple[int, ...]) -> None:
+        if not fits(found, self.decoded_shape):
+            raise ValueError(f"expected a picture of shape {self.decoded_shape}, found {found}")
+
+    # Writing.
+
+    def snapshot(self, value: Any) -> Any:
+        if not pillow.is_pil_image(value):
+            return super().snapshot(value)
+        try:
+            return self._pixels_of_pil_image(value)
+        except ValueError as error:
+            return SourceFile(name=getattr(value, "filename", None) or None, problem=str(error))
+
+    def encode_example(self, value: Any) -> bytes:
+        if pillow.is_pil_image(value):
+            value = self.snapshot(value)
+        if (source := as_file(value)) is None:
+            return self._encoded(self._as_pixels(value), self.encoding_format)
+        with source.opened() as data:
+            return self._stored_file(ImageFile(data, self.max_pixels, strict=True))
+
+    def _as_pixels(self, value: Any) -> Pixels:
+        if np.ma.is_masked(value):
+            raise ValueError("the array has masked values, which a picture cannot hold; fill them")
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf" or not array.ndim:
+            raise ValueError(
+                f"expected a path, bytes, a file, a PIL image or an array, found {describe(value)}"
+            )
+        if array.ndim == 2 and self._channels in (None, 1):
+            array = array[..., None]
+        self._check_shape(array.shape)
+        if not array.size or array.shape[2] > 4:
+            raise ValueError(
+                f"a picture has pixels, and 1 to 4 channels; found shape {array.shape}"
+            )
+        check_pixels(array.shape[0], array.shape[1], self.max_pixels)
+        return self._exactly(array)
+
+    def _exactly(self, array: Pixels) -> Pixels:
+        if array.dtype == self.decoded_dtype:
+            return array
+        try:
+            return cast_exactly(array.ravel(), self.decoded_dtype).reshape(array.shape)
+        except ExampleError as error:
+            raise ValueError(f"the pixel value {error.reason}") from None
+
+    def _pixels_of_pil_image(self, image: Any) -> Pixels:
+        check_pixels(image.height, image.width, self.max_pixels)
+        with pillow.decoding(image.format or "image"):
+            pixels = self._converted(pillow.picture_of(image))
+        return turned_upright(
+            pixels, orientation_in(image.info.get("exif", b"")) if self.upright else 1
+        )
+
+    def _stored_file(self, file: ImageFile) -> bytes:
+        header, thorough = file.header, check_level() == "decode"
+        orientation = header.orientation if self.upright else 1
+        keep = orientation == 1 and (not self.decode or self._reads_the_same_everywhere(file))
+        if header.is_animated and (self.decode or not keep):
+            raise ValueError(f"the {header.format.upper()} file has several frames; use a Video")
+        height, width = header.shape[1::-1] if orientation > 4 else header.shape[:2]
+        self._check_shape((height, width, self._channels or header.channels))
+        if not keep:
+            self._check_depth(file)
+            picture = file.decode(as_grey=self._wants_brightness, thorough=thorough)
+            return self._encoded(turned_upright(self._converted(picture), orientation), "png")
+        # The other formats have no structure that is checked without decoding.
+        if thorough or self._holds_labels or self._is_float or not file.is_common:
+            self._check_values(self._pixels_of_file(file, thorough))
+        return file.data
+
+    def _reads_the_same_everywhere(self, file: ImageFile) -> bool:
+        """TFDS's NumPy reader repeats grey, and converts nothing else."""
+        header = file.header
+        if self._holds_labels and (file.png is None or header.depth < 8):
+            return False
+        return (
+            file.is_common
+            and header.colour in ("grey", "rgb")
+            and header.depth > 1
+            and header.dtype == self.decoded_dtype
+            and (
+                self._channels in (None, header.channels)
+                or (header.channels, self._channels) == (1, 3)
+            )
+        )
+
+    @property
+    def _wants_brightness(self) -> bool:
+        return self._channels in (1, 2) and not self._holds_labels
+
+    def _check_depth(self, file: ImageFile) -> None:
+        header = file.header
+        narrowed = header.format == "tiff" and header.depth > 8 and header.channels > 1
+        if narrowed and (self.decoded_dtype != np.uint8 or self._holds_labels):
+            raise ValueError(
+                "Pillow reads only 8 of the 16 bits of a colour TIFF file; pass it as an array"
+            )
+
+    def _converted(self, picture: Picture) -> Pixels:
+        """A picture in the declared channels and dtype."""
+        if (picture.samples.dtype.kind == "f") != self._is_float:
+            raise ValueError(
+                f"expected {self.decoded_dtype} pixels, found a picture of {picture.samples.dtype}; "
+                "pass an array in the scale that you want"
+            )
+        if self._holds_labels:
+            return self._exactly(picture.labels())
+        pixels = with_channels(picture.colours(self._channels), self._channels)
+        return with_depth(pixels, self.decoded_dtype)
+
+    def _check_values(self, pixels: Pixels) -> None:
+        """Refuses pixels that the dtype holds but the feature does not allow."""
+
+    def _encoded(self, pixels: Pixels, format: str | None) -> bytes:
+        self._check_values(pixels)
+        if self._is_float:
+            # TFDS's layout: the four bytes of each float are the four channels of a pixel.
+            pixels = np.ascontiguousarray(pixels, "<f4").view(np.uint8)
+        return encode_jpeg(pixels) if format == "jpeg" else encode_png(pixels)
+
+    # Reading.
+
+    def _to_array(self, data: bytes, thorough: bool = False) -> Pixels:
+        file = ImageFile(data, self.max_pixels, strict=thorough)
+        header = file.header
+        self._check_shape((header.height, header.width, self._channels or header.channels))
+        # An animated PNG has one picture that stands for it, which TensorFlow reads too.
+        if header.is_animated and self.decode and file.png is None:
+            raise ValueError(f"the {header.format.upper()} file has several frames")
+        if self.decode:
+            self._check_depth(file)
+        pixels = self._pixels_of_file(file, thorough)
+        return pixels if pixels.flags.writeable else pixels.copy()
+
+    def _pixels_of_file(self, file: ImageFile, thorough: bool) -> Pixels:
+        header = file.header
+        picture = file.decode(as_grey=self._wants_brightness, thorough=thorough)
+        if self._is_float and file.png and picture.samples.shape[2] == 4 and header.depth == 8:
+            return picture.samples.view("<f4")
+        if self._holds_labels or self._is_float or header.is_float:
+            return self._converted(picture)
+        return as_tensorflow_decodes(file, picture, self._channels, self.decoded_dtype)
+
+    def decode_example_np(self, stored: Any) -> Any:
+        return self.to_array(stored) if self.decode else stored
+
+    def decode_example(self, stored: Any) -> Any:
+        return self._graph_decoder.one(stored) if self.decode else stored
+
+    def decode_column(self, stored: Column) -> Column:
+        return super().decode_column(stored) if self.decode else stored
+
+    def decode_column_tf(self, stored: Column) -> Column:
+        if not self.decode:
+            return stored
+        if type(self).decode_example is not Image.decode_example:
+            return super().decode_column_tf(stored)
+        return self._graph_decoder.column(stored)
+
+    @property
+    def _graph_decoder(self) -> image_tf.GraphDecoder:
+        return image_tf.GraphDecoder(
+            self.decoded_shape,
+            self.decoded_dtype,
+            self.max_pixels,
+            self._holds_labels,
+            self.to_array,
+        )

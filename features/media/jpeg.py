@@ -1,0 +1,149 @@
+"""Checking, decoding and encoding JPEG files."""
+
+from __future__ import annotations
+
+import io
+import re
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from .pictures import ImageHeader, Picture, Pixels
+from .pillow import decoding
+
+SIGNATURE = b"\xff\xd8\xff"
+MAX_SIDE = 65_500
+# TensorFlow's default, and so TFDS's.
+QUALITY = 95
+
+_HUFFMAN_TABLES, _END, _SCAN, _QUANTIZATION, _EXIF, _ADOBE = 0xC4, 0xD9, 0xDA, 0xDB, 0xE1, 0xEE
+_FRAMES = frozenset(range(0xC0, 0xD0)) - {_HUFFMAN_TABLES, 0xC8, 0xCC}
+_COMMON_FRAMES = (0xC0, 0xC1, 0xC2)
+_SEGMENTS = _FRAMES | {_HUFFMAN_TABLES, 0xCC, *range(_SCAN, 0xDE), *range(0xE0, 0xF0), 0xFE}
+_COLOURS = {1: "grey", 3: "rgb", 4: "cmyk"}
+# Any marker but a restart. Decoders skip stray bytes on the way to one.
+_MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
+
+
+@dataclass(slots=True)
+class Jpeg:
+    """A JPEG file, read up to its first scan.
+
+    Attributes:
+        is_common: It is baseline, extended or progressive, which every decoder reads.
+        is_adobe: It has Adobe's marker, which means that CMYK is stored inverted.
+        scan: Where the compressed pixels start.
+    """
+
+    data: bytes
+    header: ImageHeader
+    is_common: bool
+    is_adobe: bool
+    scan: int
+
+
+def parse(data: bytes) -> Jpeg:
+    """Reads and checks the segments before the pixels."""
+    frame, exif, seen, at = b"", b"", set(), 2
+    is_adobe = False
+    while _SCAN not in seen:
+        marker, start, at = _next_segment(data, at)
+        if marker == _END or (frame and marker in _FRAMES):
+            raise ValueError(f"the JPEG file is damaged: a marker at byte {start:,} is misplaced")
+        if marker in _FRAMES:
+            frame = data[start:at]
+        elif marker == _EXIF and not exif and data.startswith(b"Exif\0\0", start):
+            exif = data[start:at]
+        elif marker == _ADOBE and data.startswith(b"Adobe", start):
+            is_adobe = True
+        seen.add(marker)
+    if len(frame) < 6 or len(frame) != 6 + 3 * frame[5] or _QUANTIZATION not in seen:
+        raise ValueError("the JPEG file is damaged: its frame header or its tables are missing")
+    depth, height, width, components = struct.unpack_from(">BHHB", frame)
+    if depth != 8 or components not in _COLOURS or not (height and width):
+        raise ValueError(
+            "expected a JPEG file with 1, 3 or 4 components of 8 bits, found "
+            f"{width}x{height} pixels with {components} of {depth}"
+        )
+    header = ImageHeader("jpeg", height, width, min(components, 3), 8, _COLOURS[components])
+    header.exif = exif
+    return Jpeg(data, header, not seen.isdisjoint(_COMMON_FRAMES), is_adobe, at)
+
+
+def _next_segment(data: bytes, at: int) -> tuple[int, int, int]:
+    """The next marker, and where its content starts and ends."""
+    found = _MARKER.search(data, at)
+    if found is None:
+        raise _cut_short(data)
+    at = found.end()
+    marker = data[at - 1]
+    if marker == _END:
+        return marker, at - 2, at
+    if marker not in _SEGMENTS:
+        raise ValueError(f"the JPEG file is damaged: byte {at - 1:,} is an unknown marker")
+    end = at + max(2, int.from_bytes(data[at : at + 2]))
+    if end > len(data):
+        raise _cut_short(data)
+    return marker, at + 2, end
+
+
+def _cut_short(data: bytes) -> ValueError:
+    return ValueError(
+        f"the JPEG file is cut short: it ends at byte {len(data):,}, with no end marker"
+    )
+
+
+def check_end(jpeg: Jpeg) -> None:
+    """Refuses a file with no end marker. Cameras often put more data after it."""
+    if not jpeg.data.endswith(b"\xff\xd9"):
+        _end_of_scans(jpeg)
+
+
+def _end_of_scans(jpeg: Jpeg) -> int:
+    at = jpeg.scan
+    while True:
+        marker, start, at = _next_segment(jpeg.data, at)
+        if marker == _END:
+            return start
+
+
+def decode(jpeg: Jpeg, as_grey: bool = False, thorough: bool = False) -> Picture:
+    """The pixels in grey or RGB. `thorough` also refuses damage that decoders paint over."""
+    as_grey = as_grey and jpeg.header.colour == "rgb"
+    pixels = _decoded(jpeg.data, as_grey)
+    if thorough:
+        end = _end_of_scans(jpeg)
+        # libjpeg fills in mid-grey once the data runs out. Then more data would change the picture.
+        if (np.abs(pixels[-1, -1].astype(int) - 128) < 3).all():
+            longer = jpeg.data[:end] + b"\x55" * 256 + jpeg.data[end:]
+            if not np.array_equal(pixels, _decoded(longer, as_grey)):
+                raise ValueError("the JPEG file is damaged: its data ends before its pixels do")
+    if jpeg.header.colour == "cmyk":
+        # Pillow inverts every CMYK file, though only Adobe's are stored so.
+        light = (255 - pixels if jpeg.is_adobe else pixels).astype(np.uint16)
+        pixels = (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
+    return Picture(pixels)
+
+
+def _decoded(data: bytes, as_grey: bool) -> Pixels:
+    from PIL import JpegImagePlugin
+
+    with decoding("JPEG"), JpegImagePlugin.JpegImageFile(io.BytesIO(data)) as image:
+        if as_grey:
+            image.draft("L", None)
+        return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, -1)
+
+
+def encode_jpeg(pixels: Pixels) -> bytes:
+    """The JPEG file of uint8 `pixels` with one channel or three."""
+    import PIL.Image
+
+    if pixels.shape[2] not in (1, 3) or max(pixels.shape) > MAX_SIDE:
+        raise ValueError(
+            f"JPEG holds 1 or 3 channels and sides up to {MAX_SIDE:,}, found shape {pixels.shape}"
+        )
+    file = io.BytesIO()
+    image = PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image.save(file, "JPEG", quality=QUALITY)
+    return file.getvalue()

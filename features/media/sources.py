@@ -1,0 +1,108 @@
+"""The bytes of a file, from whichever way a user holds it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...records.errors import MissingExtraError
+from ...records.storage import Location
+
+# No Example can hold more.
+MAX_FILE_BYTES = 2**31 - 1
+
+
+class TooLargeError(ValueError):
+    """A file claims more pixels, samples or frames than its feature allows."""
+
+
+@dataclass(frozen=True, slots=True)
+class SourceFile:
+    """A file's bytes as they were at one moment, or the reason that they could not be read."""
+
+    data: bytes = b""
+    name: str | None = None
+    problem: str | None = None
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[bytes]:
+        """Gives the bytes, and adds the file's name to an error about them."""
+        try:
+            if self.problem is not None:
+                raise ValueError(self.problem)
+            yield self.data
+        except ValueError as error:
+            if self.name is None:
+                raise
+            raise ValueError(f"{self.name}: {error}") from error
+
+
+def as_file(value: Any) -> SourceFile | None:
+    """Reads a path, bytes, a file object or a Hugging Face dict; None for anything else."""
+    if isinstance(value, SourceFile):
+        return value
+    if isinstance(value, bytes | bytearray):
+        return SourceFile(bytes(value))
+    if isinstance(value, str | os.PathLike):
+        name = os.fsdecode(value)
+        return _attempt(_read_path, name, name)
+    if isinstance(value, memoryview) and value.ndim == 1 and value.itemsize == 1:
+        return SourceFile(bytes(value))
+    if hasattr(value, "read"):
+        name = getattr(value, "name", None)
+        return _attempt(_read_stream, value, name if isinstance(name, str) else None)
+    if isinstance(value, Mapping) and value and value.keys() <= {"bytes", "path"}:
+        if value.get("bytes") is None:
+            return as_file(value.get("path"))
+        file = as_file(value["bytes"])
+        return file and SourceFile(file.data, value.get("path"), file.problem)
+    if getattr(value, "ndim", None) == 0:
+        item = np.asarray(value).item()
+        return as_file(item) if isinstance(item, str | bytes) else None
+    return None
+
+
+def _attempt(read: Any, source: Any, name: str | None) -> SourceFile:
+    try:
+        return SourceFile(read(source), name)
+    except (OSError, ValueError, MissingExtraError) as error:
+        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        return SourceFile(b"", name and name[:500], f"the file cannot be read: {reason}")
+
+
+def _read_path(path: str) -> bytes:
+    if "://" in path:
+        with Location(path).open("rb") as stream:
+            return _read_stream(stream)
+    with open(path, "rb", buffering=0) as file:
+        _check_size(os.fstat(file.fileno()).st_size)
+        return file.readall()
+
+
+def _read_stream(stream: Any) -> bytes:
+    try:
+        data = stream.read()
+    except UnicodeDecodeError:
+        data = ""
+    if isinstance(data, str):
+        raise ValueError("it is open as text; open it with the mode 'rb'")
+    if not data:
+        raise ValueError("it is empty, or was already read to its end; call seek(0) on it")
+    _check_size(len(data))
+    return bytes(data)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ValueError(f"it has {size:,} bytes, and a record holds {MAX_FILE_BYTES:,} at most")
+
+
+def unknown_format(expected: str, data: bytes) -> ValueError:
+    """The error for bytes that are in none of the `expected` formats."""
+    found = f"{len(data):,} bytes that start with {data[:24]!r}" if data else "an empty file"
+    return ValueError(f"expected {expected}, found {found}")
