@@ -1,0 +1,93 @@
+"""PyTorch and Grain, each in a process of its own, as a training script would run them."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+import recordloom as rl
+from support.numbered import write_numbered
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return write_numbered(tmp_path_factory.mktemp("data") / "d", 50, num_shards=3)
+
+
+def run_script(body, path, tmp_path):
+    script = tmp_path / "train.py"
+    body = textwrap.indent(textwrap.dedent(body), "    ")
+    script.write_text(f"import sys\nimport recordloom as rl\nif __name__ == '__main__':\n{body}")
+    done = subprocess.run(
+        [sys.executable, script, path], capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+def test_a_torch_data_loader_with_workers(path, tmp_path):
+    script = """
+        import torch
+        dataset = rl.load(sys.argv[1])
+        dataset[0]
+        for context in "fork", "spawn":
+            batches = list(torch.utils.data.DataLoader(
+                dataset, 8, shuffle=True, num_workers=2, collate_fn=dataset.collate_torch,
+                multiprocessing_context=context,
+            ))
+            ids = torch.cat([batch["id"] for batch in batches])
+            lengths = torch.cat([batch["tokens.length"] for batch in batches])
+            print(sorted(ids.tolist()) == list(range(50)), torch.equal(lengths, ids * 7 % 11))
+        print(batches[0]["tokens"].dtype, type(batches[0]["note"]).__name__)
+        print(next(iter(torch.utils.data.DataLoader(dataset.select("id"), 3))))
+    """
+    assert run_script(script, path, tmp_path) == [
+        "True True",
+        "True True",
+        "torch.int32 list",
+        "{'id': tensor([0, 1, 2])}",
+    ]
+
+
+def test_a_grain_source_with_workers_and_a_checkpoint(path, tmp_path):
+    script = """
+        import grain
+        from absl import flags
+        flags.FLAGS.mark_as_parsed()
+        dataset = rl.load(sys.argv[1])
+        batches = grain.MapDataset.source(dataset).shuffle(0).batch(8, batch_fn=dataset.collate)
+        print(sorted(n for batch in batches for n in batch["id"].tolist()) == list(range(50)))
+
+        def iterator():
+            sampler = grain.samplers.IndexSampler(50, shuffle=True, num_epochs=1, seed=0)
+            source = rl.load(sys.argv[1])
+            return iter(grain.DataLoader(data_source=source, sampler=sampler, worker_count=1))
+
+        first, second = iterator(), iterator()
+        seen = [int(next(first)["id"]) for _ in range(7)]
+        second.set_state(first.get_state())
+        print(sorted(seen + [int(example["id"]) for example in second]) == list(range(50)))
+    """
+    assert run_script(script, path, tmp_path) == ["True", "True"]
+
+
+@pytest.mark.parametrize("pad", [True, False, 12])
+def test_collated_examples_equal_a_batch(path, pad):
+    dataset = rl.load(path)
+    collated, batch = dataset.collate(dataset[:9], pad=pad), next(dataset.batches(9, pad=pad))
+
+    def same(ours, theirs):
+        if isinstance(ours, dict):
+            return ours.keys() == theirs.keys() and all(same(ours[k], theirs[k]) for k in ours)
+        return ours.dtype == theirs.dtype and ours.tolist() == theirs.tolist()
+
+    assert same(collated, batch)
+
+
+def test_collating_refuses_an_example_that_was_changed(path):
+    dataset = rl.load(path)
+    changed = dataset[1] | {"tokens": np.array([0.5])}
+    with pytest.raises(rl.ExampleError, match="feature 'tokens': expected shape"):
+        dataset.collate([dataset[0], changed])

@@ -1,0 +1,131 @@
+import os
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import recordloom as rl
+from recordloom.pipelines import plan
+from support.numbered import flat_ids, ids_of, write_numbered
+
+pytestmark = pytest.mark.filterwarnings("ignore:these files can only be read in order")
+
+
+@pytest.fixture(autouse=True)
+def small_windows(monkeypatch):
+    monkeypatch.setattr(plan, "_WINDOW_RECORDS", 24)
+
+
+@pytest.fixture(scope="module", params=[None, "gzip"])
+def dataset(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "d"
+    return rl.load(write_numbered(path, 103, num_shards=4, compression=request.param))
+
+
+def plain(value):
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(plain, value))
+    if isinstance(value, str | bytes | int | float):
+        return value.encode() if isinstance(value, str) else value
+    if isinstance(value, tf.RaggedTensor):
+        return plain(value.to_list())
+    return plain((value if isinstance(value, rl.Ragged) else np.asarray(value)).tolist())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"pad": True, "drop_remainder": True},
+        {"pad": {"tokens": 12}, "select": {"tokens": "tokens", "labels": "objects/label"}},
+        {"shuffle": True, "seed": 3, "repeat": 2, "shard": (1, 3)},
+        {"shuffle": True, "seed": 3, "repeat": 3, "epoch": 2, "start": 14},
+        {"shuffle": True, "seed": 3, "bucket_by": "tokens", "bucket_window": 4, "start": 5},
+    ],
+)
+def test_batches_equal_those_of_numpy(dataset, options):
+    pipeline, batches = dataset.as_tf(10, **options), dataset.batches(10, **options)
+    assert len(pipeline) == len(batches)
+    assert plain(list(pipeline)) == plain(list(batches))
+
+
+def test_single_examples_have_dense_values(dataset):
+    pipeline = dataset.as_tf()
+    assert pipeline.element_spec["tokens"] == tf.TensorSpec([None], tf.int32)
+    for found, expected in zip(pipeline, dataset, strict=True):
+        masked = {"note": expected["note"] or "", "note.present": expected["note"] is not None}
+        assert plain(found) == plain(expected | masked)
+    numbers = dataset.as_tf(select="id", shuffle=True, seed=0, start=3)
+    assert ids_of(numbers) == flat_ids(dataset.batches(7, shuffle=True, seed=0))[3:]
+
+
+def test_static_shapes_are_known_where_they_can_be(dataset):
+    spec = dataset.as_tf(10, drop_remainder=True, pad={"tokens": 12}).element_spec
+    assert (spec["id"].shape, spec["tokens"].shape) == ([10], [10, 12])
+    assert spec["objects"]["area"].shape.as_list() == [10, None]
+
+
+def test_each_pass_is_a_new_epoch_unless_one_is_named(dataset):
+    epochs = [flat_ids(dataset.batches(50, shuffle=True, seed=1, epoch=n)) for n in range(3)]
+    pipeline = dataset.as_tf(50, select="id", shuffle=True, seed=1)
+    assert [flat_ids(pipeline) for _ in range(3)] == epochs
+    pinned = dataset.as_tf(50, select="id", shuffle=True, seed=1, epoch=1)
+    assert flat_ids(pinned) == flat_ids(pinned) == epochs[1]
+
+
+def test_endless_and_empty_pipelines(dataset):
+    endless = dataset.as_tf(50, select="id", repeat=None)
+    assert endless.cardinality() == tf.data.INFINITE_CARDINALITY
+    assert flat_ids(endless.take(7)) == [*range(103), *range(103), *range(50)]
+    assert list(dataset[:0].as_tf(4, repeat=None)) == []
+
+
+def test_padding_never_cuts(dataset):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="cannot pad to 5"):
+        list(dataset.as_tf(3, pad=5))
+
+
+def test_an_iterator_can_be_checkpointed(tmp_path):
+    dataset = rl.load(write_numbered(tmp_path / "d", 103))
+
+    def iterator():
+        return iter(dataset.as_tf(10, select="id", shuffle=True, seed=0, repeat=2))
+
+    first, second = iterator(), iterator()
+    for _ in range(4):
+        next(first)
+    saved = tf.train.Checkpoint(at=first).write(str(tmp_path / "checkpoint"))
+    tf.train.Checkpoint(at=second).read(saved)
+    expected = ids_of(dataset.batches(10, shuffle=True, seed=0, repeat=2))[4:]
+    assert ids_of(second) == expected
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize("kept", [5, -3])
+def test_a_cut_file_is_an_error_that_names_it(tmp_path, compression, kept):
+    path = write_numbered(tmp_path / "d", 30, num_shards=3, compression=compression)
+    file = rl.load(path).files[1]
+    os.truncate(file, kept % os.path.getsize(file))
+    with pytest.raises((tf.errors.OpError, rl.Error), match=os.path.basename(file)):
+        list(rl.load(path).as_tf(4))
+
+
+def test_damage_can_be_skipped(tmp_path):
+    (file,) = rl.load(write_numbered(tmp_path / "d", 5)).files
+    with open(file, "r+b") as stream:
+        stream.seek(20)
+        stream.write(b"\xff")
+    dataset = rl.load(tmp_path / "d", on_damage="skip")
+    with pytest.warns(rl.DataWarning, match="skipped damage"):
+        assert flat_ids(dataset.as_tf(3)) == [1, 2, 3, 4]
+    assert [damage.record for damage in dataset.damage] == [0]
+
+
+def test_features_parse_in_a_pipeline_of_tensorflow_alone(tmp_path):
+    dataset = rl.load(write_numbered(tmp_path / "d", 20))
+    records = tf.data.TFRecordDataset(dataset.files)
+    parse = dataset.features.deserialize_example
+    assert plain(list(records.batch(8).map(parse))) == plain(list(dataset.batches(8)))
+    assert plain(list(records.map(parse))) == plain(list(dataset.as_tf()))
