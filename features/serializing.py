@@ -96,6 +96,11 @@ class Serializing(abc.ABC):
 
     def deserialize_example(self, record: Any, *, pad: Pad = False) -> Any:
         """One record as tensors, or a vector of records as a batch. Works in `Dataset.map`."""
+        # AutoGraph would rewrite every function on the way, which is slow and warns.
+        untouched = import_tensorflow().autograph.experimental.do_not_convert(self._tensors_of)
+        return untouched(record, pad)
+
+    def _tensors_of(self, record: Any, pad: Pad) -> Any:
         tf = import_tensorflow()
         records = tf.convert_to_tensor(record, tf.string)
         if records.shape.rank == 1:

@@ -1,6 +1,6 @@
 """Declare a dataset's features once; write, check and read TFRecord shards from them."""
 
-from . import features
+from . import features, testing
 from .builders import (
     Batch,
     BeamExecutor,
@@ -65,6 +65,7 @@ __all__ = [
     "build",
     "features",
     "load",
+    "testing",
     "transforms",
     "write",
 ]

@@ -14,8 +14,10 @@ from ..bounding_box import BBoxFeature
 from ..checks import warn_once
 from ..class_label import ClassLabel
 from ..connector import Documentation, FeatureConnector
-from ..dtypes import Shape
+from ..dtypes import Shape, as_dtype, is_float
 from ..features_dict import FeaturesDict
+from ..layout import Repeated
+from ..media import Audio, Image, LabeledImage, Video
 from ..registry import from_config
 from ..sequence import Dataset, Sequence
 from ..tensor import Scalar, Tensor
@@ -84,6 +86,8 @@ def _connector(node: Node, place: _Place) -> FeatureConnector:
     if kind in ("Sequence", "Dataset"):
         length = _size(member(content, "length", 0))
         item = _connector(content["feature"], replace(place, lengths=(*place.lengths, length)))
+        if _is_stored_flat(item, length, place):
+            return _flat_lists(item, length, place)
         return (Dataset if kind == "Dataset" else Sequence)(item, length, doc=doc)
     try:
         connector = _leaf(kind, content, node.get("names"), place, doc)
@@ -92,6 +96,48 @@ def _connector(node: Node, place: _Place) -> FeatureConnector:
     for _, inner in connector.walk():
         inner._lenient = True
     return connector
+
+
+def _has_unknown_size(connector: FeatureConnector) -> bool:
+    """Whether the connector, or one in its dicts, is a list of values of no fixed size."""
+    if isinstance(connector, FeaturesDict):
+        return any(map(_has_unknown_size, connector.values()))
+    return not isinstance(connector, Sequence) and isinstance(connector.layout("item"), Repeated)
+
+
+def _is_stored_flat(item: FeatureConnector, length: int | None, place: _Place) -> bool:
+    """TFDS stores a Sequence of variable-length tensors without their lengths, as we do not."""
+    if not _has_unknown_size(item):
+        return False
+    if place.read_text is None:
+        # New records keep TFDS's layout if it loses nothing and takes the same input.
+        return bool(length) and not place.lengths and not isinstance(item, FeaturesDict)
+    if place.lengths:
+        raise SchemaError(
+            place.say(
+                "TFDS did not store the sizes of these nested arrays, and cannot read them "
+                "either; load the shard files themselves to get the flat values"
+            )
+        )
+    return True
+
+
+def _flat_lists(item: FeatureConnector, length: int | None, place: _Place) -> FeatureConnector:
+    """What reads the records that TFDS wrote for `Sequence(item, length)`."""
+    if not _has_unknown_size(item):
+        return Sequence(item, length)
+    if isinstance(item, FeaturesDict):
+        return FeaturesDict(
+            {
+                key: _flat_lists(child, length, replace(place, keys=(*place.keys, key)))
+                for key, child in item.items()
+            }
+        )
+    if length:
+        return Tensor(shape=(length, *item.shape), dtype=item.dtype, encoding="none", doc=item.doc)
+    warn_once(place.say("TFDS did not store where each array ends, so they are read as one"))
+    shape = item.shape if item.shape[0] is None else (None,)
+    return Tensor(shape=shape, dtype=item.dtype, encoding="none", doc=item.doc)
 
 
 def _kind_and_content(node: Node, place: _Place) -> tuple[str, Node]:
@@ -132,10 +178,12 @@ def _leaf(
     if kind == "Text" and member(content, "useEncoder", False):
         warn_once(place.say("TFDS stored this text with an encoder, so it is read as token ids"))
         return Tensor(shape=(None,), dtype="int64", doc=doc)
+    # Inside a Sequence, TFDS stores an optional value as any other, and none can be missing.
+    optional = member(content, "optional", False) and not place.lengths
     if kind == "Text":
-        return Text(optional=member(content, "optional", False), doc=doc)
+        return Text(optional=optional, doc=doc)
     if kind in ("Tensor", "Scalar"):
-        return _tensor(content, doc)
+        return _tensor(content, optional, doc)
     if kind == "ClassLabel":
         classes = _classes(content, names, place)
         if isinstance(classes, list):
@@ -147,16 +195,49 @@ def _leaf(
         return Translation(member(content, "languages", []), doc=doc)
     if kind == "TranslationVariableLanguages":
         return TranslationVariableLanguages(member(content, "languages", []), doc=doc)
-    raise NotImplementedError(kind)
+    if kind == "Audio":
+        return _audio(content, doc)
+    return _pictures(kind, content, names, place, doc)
 
 
-def _tensor(content: Node, doc: Documentation) -> Tensor:
+def _audio(content: Node, doc: Documentation) -> Audio:
+    dtype = as_dtype(content["dtype"])
+    return Audio(
+        file_format=member(content, "fileFormat", "") or None,
+        shape=_shape(content),
+        dtype=dtype,
+        sample_rate=member(content, "sampleRate", 0) or None,
+        encoding=member(content, "encoding", "") or "none",
+        lazy_decode=member(content, "lazyDecode", False),
+        normalize=not is_float(dtype),
+        doc=doc,
+    )
+
+
+def _pictures(
+    kind: str, content: Node, names: list[str] | None, place: _Place, doc: Documentation
+) -> FeatureConnector:
+    options: dict[str, Any] = {
+        "shape": _shape(content) or None,
+        "dtype": member(content, "dtype", "") or "uint8",
+        "encoding_format": member(content, "encodingFormat", "") or None,
+        "doc": doc,
+    }
+    if kind == "LabeledImage":
+        return LabeledImage(labels=_classes(member(content, "label", {}), names, place), **options)
+    options["use_colormap"] = member(content, "useColormap", False)
+    if kind == "Image":
+        return Image(**options)
+    return Video(ffmpeg_extra_args=member(content, "ffmpegExtraArgs", []), **options)
+
+
+def _tensor(content: Node, optional: bool, doc: Documentation) -> Tensor:
     shape, encoding = _shape(content), member(content, "encoding", "").lower() or "none"
     options: dict[str, Any] = {
         "dtype": content["dtype"],
         # TFDS takes such a declaration, but then refuses every value.
         "encoding": None if encoding == "none" and shape.count(None) > 1 else encoding,
-        "optional": member(content, "optional", False),
+        "optional": optional,
         "doc": doc,
     }
     tensor = Tensor(shape=shape, **options) if shape else Scalar(**options)

@@ -11,14 +11,17 @@ from .. import layout
 from ..bounding_box import BBoxFeature
 from ..class_label import ClassLabel
 from ..connector import FeatureConnector
-from ..dtypes import dtype_name
+from ..dtypes import Shape, dtype_name, is_float
 from ..features_dict import FeaturesDict
+from ..media import Audio, Image, LabeledImage, Video
 from ..sequence import Dataset, Sequence
 from ..tensor import Encoding, Scalar, Tensor
 from ..text import Text
 from ..translation import Translation, TranslationVariableLanguages
 from .label_files import move_names_to_files
 from .nodes import Node, node_of, shape_json
+
+_ONE_SHAPE = "TFDS reads these arrays only where all those of one example have the same shape"
 
 
 @dataclass(frozen=True)
@@ -56,15 +59,20 @@ class _Place:
     Attributes:
         depth: The number of levels of lists above it.
         stacked: Whether TFDS stacks its values into one tensor, as a `Dataset` does not.
+        is_crowded: Whether it may stack more than one.
     """
 
     notes: list[str]
     key: str = ""
     depth: int = 0
     stacked: bool = False
+    is_crowded: bool = False
 
-    def in_list(self, stacked: bool = True) -> _Place:
-        return replace(self, depth=self.depth + 1, stacked=stacked)
+    def in_list(self, *, stacked: bool) -> _Place:
+        return replace(self, depth=self.depth + 1, stacked=stacked, is_crowded=stacked)
+
+    def in_optional(self) -> _Place:
+        return replace(self, depth=self.depth + 1, stacked=True)
 
     def note(self, text: str) -> None:
         self.notes.append(f"feature {self.key!r}: {text}" if self.key else text)
@@ -77,7 +85,7 @@ def _declare(connector: FeatureConnector, place: _Place) -> Node:
     elif stored.omit_key and not place.depth:
         node = _tensor(connector, place, optional=True)
     else:
-        node = _list_of(_required(connector, place.in_list()))
+        node = _list_of(_required(connector, place.in_optional()))
     doc = {"description": connector.doc.desc, "valueRange": connector.doc.value_range}
     return node | {field: text for field, text in doc.items() if text}
 
@@ -97,6 +105,8 @@ def _required(connector: FeatureConnector, place: _Place) -> Node:
             for name, child in connector.items()
         }
         return node_of("FeaturesDict", features=children)
+    if isinstance(connector, Video) and connector.feature.decode:
+        return _video(connector, place)
     if isinstance(connector, Sequence):
         is_dataset = isinstance(connector, Dataset) and not place.stacked
         item = _declare(connector.feature, place.in_list(stacked=not is_dataset))
@@ -112,6 +122,10 @@ def _required(connector: FeatureConnector, place: _Place) -> Node:
     if isinstance(connector, BBoxFeature):
         name = connector.bbox_format and connector.bbox_format.value
         return node_of("BBoxFeature", shape=shape_json((4,)), dtype="float32", bboxFormat=name)
+    if isinstance(connector, Image) and connector.decode:
+        return _image(connector, place)
+    if isinstance(connector, Audio) and connector.decode:
+        return _audio(connector, place)
     return _declare(connector.storage, place)
 
 
@@ -134,12 +148,12 @@ def _tensor(tensor: Any, place: _Place, *, optional: bool = False) -> Node:
         return _list_of(_tensor_node(tensor, shape[1:] if shape[0] is None else ()))
     if not is_plain and tensor.dtype == np.uint32:
         place.note("TFDS cannot read uint32 with the encoding 'bytes' or 'zlib' in tf.data")
-    if not is_plain and None in shape and place.stacked and place.depth > tensor.optional:
-        place.note("TFDS reads these arrays only where all those of one example have one shape")
+    if not is_plain and None in shape and place.is_crowded:
+        place.note(_ONE_SHAPE)
     return _tensor_node(tensor, shape, optional)
 
 
-def _tensor_node(tensor: Tensor, shape: tuple[int | None, ...], optional: bool = False) -> Node:
+def _tensor_node(tensor: Tensor, shape: Shape, optional: bool = False) -> Node:
     minimum, maximum = _int64(tensor.minimum), _int64(tensor.maximum)
     # TFDS's Scalar forgets an encoding and bounds when it is read back.
     is_bare = tensor.encoding is Encoding.NONE and minimum is maximum is None
@@ -151,6 +165,57 @@ def _tensor_node(tensor: Tensor, shape: tuple[int | None, ...], optional: bool =
         minimum=minimum,
         maximum=maximum,
         optional=optional,
+    )
+
+
+def _picture_options(image: Image, place: _Place) -> dict[str, Any]:
+    channels = image.decoded_shape[2]
+    if channels == 2:
+        place.note("TFDS cannot decode pictures with two channels in tf.data")
+    return {
+        "shape": shape_json(image.decoded_shape),
+        "dtype": dtype_name(image.decoded_dtype),
+        # With a format, TFDS insists on knowing the number of channels.
+        "encodingFormat": image.encoding_format if channels else None,
+        "useColormap": image.use_colormap,
+    }
+
+
+def _image(image: Image, place: _Place) -> Node:
+    options = _picture_options(image, place)
+    if not isinstance(image, LabeledImage):
+        return node_of("Image", **options)
+    label = {} if image.num_classes is None else {"numClasses": str(image.num_classes)}
+    names = image.names if image.class_label.has_names else None
+    return node_of("LabeledImage", **options, label=label) | {"names": names}
+
+
+def _video(video: Video, place: _Place) -> Node:
+    length = video.length if _keeps_length(video, place) else None
+    options = _picture_options(video.feature, place)
+    options["shape"] = shape_json((length, *video.feature.decoded_shape))
+    return node_of("Video", **options, ffmpegExtraArgs=list(video.ffmpeg_extra_args) or None)
+
+
+def _audio(audio: Audio, place: _Place) -> Node:
+    shape = audio.decoded_shape
+    if not audio.lazy_decode:
+        samples = _tensor(audio.storage, place)
+        if "sequence" in samples:
+            return samples
+    elif (audio.normalize and is_float(audio.decoded_dtype)) or shape[1:] == (1,):
+        place.note("TFDS would decode to another scale or shape, so it reads the WAV file's bytes")
+        return _tensor(audio.storage, place)
+    elif None in shape and place.is_crowded:
+        place.note(_ONE_SHAPE)
+    return node_of(
+        "Audio",
+        shape=shape_json(shape),
+        dtype=dtype_name(audio.decoded_dtype),
+        fileFormat="wav" if audio.lazy_decode else audio.file_format,
+        sampleRate=_int64(audio.sample_rate),
+        encoding=audio.encoding.name,
+        lazyDecode=audio.lazy_decode,
     )
 
 

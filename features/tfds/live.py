@@ -67,7 +67,8 @@ def _labels_of(connector: Any) -> Any:
 def _node(connector: Any, path: str) -> Node:
     try:
         parent = _built_in_parent(connector)
-        refuse_text_encoder(vars(connector).get("_encoder"), vars(connector).get("_encoder_config"))
+        if parent.__name__ == "Text":
+            refuse_text_encoder(connector.encoder, connector._encoder_cls)
     except SchemaError as error:
         raise SchemaError(f"feature {path!r}: {error}" if path else str(error)) from None
     node = _content(connector, parent, path)
@@ -103,25 +104,26 @@ def _qualified(kind: type) -> str:
 
 def _content(connector: Any, parent: Any, path: str) -> Node:
     kind = parent.__name__
-    if kind == "FeaturesDict":
+    if kind in ("FeaturesDict", "Translation"):
         children = {key: _node(child, join_key(path, key)) for key, child in connector.items()}
+        if kind == "Translation":
+            return node_of(kind, languages=list(children))
         return node_of(kind, features=children)
     if kind in ("Sequence", "Dataset"):
         length = -1 if connector._length is None else connector._length
         return node_of(kind, feature=_node(connector.feature, path), length=length)
     if kind == "Text":
         # TFDS's own JSON leaves out that a Text is optional, and has no room for most bounds.
-        return node_of(kind, optional=connector.get_tensor_info().optional)
+        return node_of(kind, optional=connector._optional)
     if kind in ("Tensor", "Scalar"):
-        info = connector.get_tensor_info()
         return node_of(
             kind,
-            shape=shape_json(info.shape),
-            dtype=dtype_name(as_dtype(info.np_dtype)),
+            shape=shape_json(connector._shape),
+            dtype=dtype_name(as_dtype(connector._dtype)),
             encoding=connector._encoding.value,
-            minimum=info.minimum,
-            maximum=info.maximum,
-            optional=info.optional,
+            minimum=connector._minimum,
+            maximum=connector._maximum,
+            optional=connector._optional,
         )
     from google.protobuf.json_format import MessageToDict
 
