@@ -12,6 +12,7 @@ import numpy as np
 
 from .connector import Documentation, FeatureConnector
 from .dtypes import dtype_name
+from .elements import AxisType, ElementType
 
 _INDENT = "    "
 _ITEMS_WHEN_ABRIDGED = 10
@@ -46,6 +47,16 @@ def source_of(value: Any, *, prefix: str = "", abridge: bool = False, depth: int
         return f"[{', '.join(map(inner, value[:3]))}, ... {len(value) - 3} more]"
     if isinstance(value, Documentation):
         return f"{prefix}{value!r}"
+    if isinstance(value, ElementType):
+        call = value.describe() if value.describe().endswith(")") else f"{value!r}()"
+        return f"{prefix}elements.{call}" if prefix else call
+    if isinstance(value, tuple) and value and isinstance(value[0], AxisType):
+        return f"[{', '.join(map(inner, value))}]"
+    if isinstance(value, AxisType):
+        if value == AxisType(value.kind):
+            return repr(str(value.kind))
+        module = f"{prefix}elements." if prefix else ""
+        return f"{module}AxisType('{value.kind}', {value.size}, {value.is_list})"
     if isinstance(value, np.dtype):
         return repr(dtype_name(value))
     if isinstance(value, enum.Enum):

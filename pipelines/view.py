@@ -14,7 +14,7 @@ from ..features import FeatureConnector, FeaturesDict
 from ..features.backends import NUMPY, TENSORFLOW
 from ..features.columns import Arrays, Column, Lists, Masked
 from ..features.examples import to_examples
-from ..records.errors import UsageError
+from ..records.errors import RecordError, UsageError
 from ..records.payloads import Records
 from .parsers import Parser
 from .rows import regrouped
@@ -71,8 +71,11 @@ class View:
     def columns(self, records: Records) -> Column:
         """The NumPy column of `records`."""
         column = self.narrow_parser.columns(records)
-        for step in self.steps:
-            column = step.apply(column, NUMPY)
+        try:
+            for step in self.steps:
+                column = step.apply(column, NUMPY)
+        except RecordError as error:
+            raise records.locate(error) from error.__cause__
         return column
 
     def columns_tf(self, records: Any) -> Column:
