@@ -15,7 +15,9 @@ lint: $(VENV)/.dev install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p recordloom
 
+# Only tfx-bsl's compiled coder is used, and its pins would clash with the other peers.
 benchmark: $(VENV)/.dev install
+	$(BIN)/pip install --quiet --no-deps tfx-bsl==1.21.0
 	$(BIN)/python benchmarks/run.py
 
 $(BIN)/python:
