@@ -6,6 +6,7 @@ from .builder import Builder
 from .building import build
 from .executors import Executor
 from .finding import find_builder
+from .repairing import RepairResult, repair
 from .result import WriteResult
 from .settings import Compression, Mode
 from .tally import Skipped
@@ -18,10 +19,12 @@ __all__ = [
     "Compression",
     "Executor",
     "Mode",
+    "RepairResult",
     "Skipped",
     "WriteResult",
     "Writer",
     "build",
     "find_builder",
+    "repair",
     "write",
 ]

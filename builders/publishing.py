@@ -85,7 +85,9 @@ class Publication:
             for file, count in zip(names[len(before.shards) :], counts, strict=True)
         ]
         shards = (*before.shards, *self.new_shards[name])
-        self.info.splits[name] = Split(name, shards, before.num_bytes + num_bytes, template)
+        is_size_known = before.num_bytes or not before.shards
+        size = before.num_bytes + num_bytes if is_size_known else 0
+        self.info.splits[name] = Split(name, shards, size, template)
 
     def _fresh_template(self) -> str:
         generation = f"g{self._generation}-" if self._generation else ""
@@ -108,7 +110,7 @@ class Publication:
         if taken := present.intersection(self._new_files()):
             raise ExistsError(f"{target / min(taken)} is not part of the dataset; move it away")
         # What the old dataset cannot see goes in before the commit.
-        claimed = present | {SKIPPED_FILE, *_fixed_names(self._old)} if self._old else set()
+        claimed = present | {SKIPPED_FILE, *fixed_names(self._old)} if self._old else set()
         self._early = {name: text for name, text in self._texts.items() if name not in claimed}
         own = [
             f"{OWN_FOLDER}/{name}"
@@ -137,7 +139,7 @@ class Publication:
         if self._kept:
             report = (self._kept.read_text(SKIPPED_FILE) or "") + skipped
             return {SKIPPED_FILE: report} if skipped else {}
-        texts: dict[str, str | None] = dict.fromkeys(_fixed_names(self._old))
+        texts: dict[str, str | None] = dict.fromkeys(fixed_names(self._old))
         texts[FEATURES_FILE] = files.json_bytes(self._declaration.tfds_features).decode()
         texts |= {inside(name): text for name, text in self._declaration.label_files.items()}
         if self.info.metadata:
@@ -205,7 +207,7 @@ def settle(workspace: Workspace) -> None:
             else:
                 files.put(target / inside(name), text.encode(), via=workspace.staging)
     elif current:
-        in_use |= set(_fixed_names(current))
+        in_use |= set(fixed_names(current))
     for name in journal["files"]:
         if name not in in_use:
             files.remove(target / inside(name))
@@ -220,7 +222,7 @@ def _files_in_use(directory: Directory | None) -> set[str]:
     return {manifest_name(directory.fingerprint), *indexes, *(shard.name for shard in shards)}
 
 
-def _fixed_names(directory: Directory | None) -> list[str]:
+def fixed_names(directory: Directory | None) -> list[str]:
     """The files with fixed names that belong to a dataset, whether or not it has them."""
     if directory is None:
         return []

@@ -73,7 +73,7 @@ class ShardTask:
             size = checksum = 0
             blocks = self._frames(sizes)
             with files.replacing(self.shard) as file:
-                for block in _gzipped(blocks) if self.compression else blocks:
+                for block in compressed(blocks, self.compression) if self.compression else blocks:
                     checksum = google_crc32c.extend(checksum, block)
                     size += len(block)
                     file.write(block)
@@ -86,9 +86,9 @@ class ShardTask:
             yield frames
 
 
-def _gzipped(blocks: Iterable[Any]) -> Iterator[bytes]:
-    """One gzip member with no name or time in it."""
-    compressor = zlib.compressobj(wbits=zlib.MAX_WBITS + 16)
+def compressed(blocks: Iterable[Any], compression: str) -> Iterator[bytes]:
+    """One zlib stream, or one gzip member with no name or time in it."""
+    compressor = zlib.compressobj(wbits=zlib.MAX_WBITS + (16 if compression == "gzip" else 0))
     pending = bytearray()
     for block in blocks:
         pending += block

@@ -13,7 +13,7 @@ from .columns import Column, Lists, Masked
 from .dtypes import dtype_name
 from .layout import Group, Leaf, Level, Maybe, Node, Repeated, slots
 
-_WIRE_DTYPES = {Kind.BYTES: "string", Kind.FLOAT: "float32", Kind.INT64: "int64"}
+WIRE_DTYPES = {Kind.BYTES: "string", Kind.FLOAT: "float32", Kind.INT64: "int64"}
 
 
 def tf_dtype(dtype: np.dtype[Any]) -> Any:
@@ -21,7 +21,7 @@ def tf_dtype(dtype: np.dtype[Any]) -> Any:
     return import_tensorflow().as_dtype(dtype_name(dtype))
 
 
-def _fixed_shape(leaf: Leaf, above: tuple[Level, ...]) -> tuple[int, ...] | None:
+def fixed_shape(leaf: Leaf, above: tuple[Level, ...]) -> tuple[int, ...] | None:
     """The shape that every record holds under the leaf's key, if they all hold the same."""
     if not above:
         return leaf.shape
@@ -37,9 +37,9 @@ def parse_spec(node: Node) -> dict[str, Any]:
     ragged = tf.io.RaggedFeature
     spec = {}
     for leaf, above in slots(node):
-        dtype = tf.as_dtype(_WIRE_DTYPES[leaf.kind])
+        dtype = tf.as_dtype(WIRE_DTYPES[leaf.kind])
         level = above[0] if len(above) == 1 else None
-        if (shape := _fixed_shape(leaf, above)) is not None:
+        if (shape := fixed_shape(leaf, above)) is not None:
             spec[leaf.key] = tf.io.FixedLenFeature(list(shape), dtype)
         elif isinstance(level, Repeated) and level.is_tensor_axis:
             spec[leaf.key] = tf.io.FixedLenSequenceFeature(list(leaf.shape), dtype, True)
@@ -55,8 +55,8 @@ def flat_spec(node: Node) -> dict[str, Any]:
     tf = import_tensorflow()
     spec = {}
     for leaf, above in slots(node):
-        dtype = tf.as_dtype(_WIRE_DTYPES[leaf.kind])
-        if (shape := _fixed_shape(leaf, above)) is not None:
+        dtype = tf.as_dtype(WIRE_DTYPES[leaf.kind])
+        if (shape := fixed_shape(leaf, above)) is not None:
             spec[leaf.key] = tf.io.FixedLenFeature(shape, dtype)
             continue
         spec[leaf.values_key(len(above))] = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)

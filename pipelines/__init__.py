@@ -2,6 +2,8 @@
 
 from .batches import Batches
 from .dataset import Dataset
+from .file_check import Problem
 from .loading import load
+from .verifying import VerifyResult, verify
 
-__all__ = ["Batches", "Dataset", "load"]
+__all__ = ["Batches", "Dataset", "Problem", "VerifyResult", "load", "verify"]

@@ -2,41 +2,51 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
-from ..features import as_connector
-from ..features.tfds import features_of
-from ..records.directory import read_directory
 from ..records.errors import UsageError
 from ..records.limits import DEFAULT_LIMITS, Limits
-from ..records.storage import Location
 from .dataset import Dataset
+from .finding import Found, Paths, find
+from .foreign import RawParser
 from .parsers import Parser
+from .schemas import Infer, choose_parser
 from .skipping import IntactRecords
 from .splits import select_split
 from .view import View
 
+OnDamage = Literal["raise", "skip"]
+
 
 def load(
-    path: str | os.PathLike[str],
+    path: Paths,
     split: str | None = None,
     *,
     features: Any = None,
+    overrides: Mapping[str, Any] | None = None,
+    infer: Infer = "sample",
     decode: bool = True,
-    on_damage: Literal["raise", "skip"] = "raise",
+    on_damage: OnDamage = "raise",
     limits: Limits = DEFAULT_LIMITS,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Opens a dataset.
+    """Opens a dataset directory, or any TFRecord files.
+
+    Files that come without a schema get an inferred one. A record that contradicts it is an error
+    when it is read, so no value is ever dropped or reshaped.
 
     Args:
-        path: A dataset directory that recordloom or TFDS wrote, local or an fsspec URL.
+        path: A dataset directory that recordloom or TFDS wrote; a file, a pattern or a folder of
+            files; a list of those; or a mapping from split to those. Each is local or a URL.
         split: A name, or a TFDS split string such as `train[:90%]+test`. It can be left out if
-            there is one split, or chosen later with `dataset["train"]`.
-        features: Read with these features in place of the stored ones.
+            there is one split, or chosen later with `dataset["train"]`. Loose files are the split
+            `train`, unless the names in a folder all tell their splits.
+        features: Read with these features in place of the stored or inferred ones. Keys that they
+            do not declare are not read.
+        overrides: By key, a feature to use in place of the inferred one, or None to leave it out.
+        infer: "sample" infers from a few megabytes taken across the files, "all" from everything.
         decode: False leaves images and other media as their stored bytes.
         on_damage: "skip" reads on past damaged records, warns, and lists them in `damage`.
         limits: What to refuse as too large.
@@ -44,17 +54,35 @@ def load(
     """
     if on_damage not in ("raise", "skip"):
         raise UsageError(f"on_damage must be 'raise' or 'skip', not {on_damage!r}")
-    directory = read_directory(Location(path, storage_options))
-    splits = {name: directory.record_files(name, limits) for name in directory.info.splits}
+    if not isinstance(limits, Limits):
+        raise UsageError(f"limits must be a recordloom.Limits, not {limits!r}")
+    found = find(path, limits, storage_options)
+    found.warn_of_missing()
+    parser = choose_parser(
+        found,
+        limits,
+        features=features,
+        overrides=overrides,
+        infer=infer,
+        skip_damage=on_damage == "skip",
+    )
+    return dataset_of(found, parser if decode else undecoded(parser), split, on_damage)
+
+
+def undecoded(parser: Parser) -> Parser:
+    """The parser that leaves media as the stored bytes."""
+    if isinstance(parser, RawParser):
+        return parser
+    return replace(parser, features=parser.features.undecoded())
+
+
+def dataset_of(found: Found, parser: Parser, split: str | None, on_damage: OnDamage) -> Dataset:
+    """The dataset that reads `found` with `parser`."""
+    splits = found.splits
     if on_damage == "skip":
         splits = {name: list(map(IntactRecords, files)) for name, files in splits.items()}
-    if features is None:
-        parser = Parser(features_of(directory), limits, trusted=directory.schema is not None)
-    else:
-        parser = Parser(as_connector(features), limits)
-    if not decode:
-        parser = replace(parser, features=parser.features.undecoded())
     if split is None and len(splits) <= 1:
         split = next(iter(splits), "all")
     rows = None if split is None else select_split(splits, split)
-    return Dataset(str(path), split, directory.info, splits, rows, View(parser))
+    info = None if found.directory is None else found.directory.info
+    return Dataset(found.label, split, info, splits, rows, View(parser))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -54,12 +55,26 @@ def decode_examples(
         if columns is not None:
             return columns
 
-    def decode(plain: Records) -> dict[str, ValueLists]:
-        starts, stops = optional_field(plain.data, plain.starts, plain.stops, FIELD_1)
-        require(stops == plain.stops)
-        return decode_features(plain.data, starts, stops, kinds, limits, strict)
-
+    decode = functools.partial(_decode_plain, kinds=kinds, limits=limits, strict=strict)
     return decode_plainly(records, "Example", strict, decode)
+
+
+def decode_if_plain(
+    records: Records, kinds: Mapping[str, Kind], *, limits: Limits, strict: bool
+) -> dict[str, ValueLists] | None:
+    """As `decode_examples`, or None if a record is wrong or in a form that TensorFlow misreads."""
+    try:
+        return _decode_plain(records, kinds, limits, strict)
+    except Unusual:
+        return None
+
+
+def _decode_plain(
+    records: Records, kinds: Mapping[str, Kind] | None, limits: Limits, strict: bool
+) -> dict[str, ValueLists]:
+    starts, stops = optional_field(records.data, records.starts, records.stops, FIELD_1)
+    require(stops == records.stops)
+    return decode_features(records.data, starts, stops, kinds, limits, strict)
 
 
 def optional_field(

@@ -61,16 +61,30 @@ def decode_sequence_examples(
     """
 
     def decode(plain: Records) -> tuple[dict[str, ValueLists], dict[str, FeatureLists]]:
-        data = plain.data
-        context = optional_field(data, plain.starts, plain.stops, FIELD_1)
-        lists = optional_field(data, context[1], plain.stops, FIELD_2)
-        require(lists[1] == plain.stops)
+        data, (context, lists) = plain.data, _two_maps(plain)
         return (
             decode_features(data, *context, context_kinds, limits, strict),
             _decode_feature_lists(data, *lists, list_kinds, limits, strict),
         )
 
     return decode_plainly(records, "SequenceExample", strict, decode)
+
+
+def stored_keys(records: Records, limits: Limits = DEFAULT_LIMITS) -> tuple[list[str], list[str]]:
+    """The keys of the context and of the feature lists, those that never have a kind included."""
+
+    def decode(plain: Records) -> tuple[list[str], list[str]]:
+        context, lists = (read_entries(plain.data, *part, limits) for part in _two_maps(plain))
+        return context.keys, lists.keys
+
+    return decode_plainly(records, "SequenceExample", False, decode)
+
+
+def _two_maps(records: Records) -> tuple[tuple[Positions, Positions], tuple[Positions, Positions]]:
+    context = optional_field(records.data, records.starts, records.stops, FIELD_1)
+    lists = optional_field(records.data, context[1], records.stops, FIELD_2)
+    require(lists[1] == records.stops)
+    return context, lists
 
 
 def _decode_feature_lists(

@@ -6,13 +6,15 @@ from .builders import (
     BeamExecutor,
     Builder,
     Executor,
+    RepairResult,
     Writer,
     WriteResult,
     build,
+    repair,
     write,
 )
 from .features import Ragged
-from .pipelines import Batches, Dataset, load, transforms
+from .pipelines import Batches, Dataset, Problem, VerifyResult, load, transforms, verify
 from .records.dataset_info import DatasetInfo
 from .records.errors import (
     BuildError,
@@ -32,6 +34,7 @@ from .records.errors import (
 )
 from .records.limits import Limits
 from .records.recovery import Damage
+from .report import Report, show
 
 __version__ = "0.1.0"
 
@@ -56,16 +59,23 @@ __all__ = [
     "MismatchError",
     "MissingExtraError",
     "NotFoundError",
+    "Problem",
     "Ragged",
     "RecordError",
+    "RepairResult",
+    "Report",
     "SchemaError",
     "UsageError",
+    "VerifyResult",
     "WriteResult",
     "Writer",
     "build",
     "features",
     "load",
+    "repair",
+    "show",
     "testing",
     "transforms",
+    "verify",
     "write",
 ]

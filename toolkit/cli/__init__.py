@@ -9,8 +9,13 @@ import click
 
 from .. import __version__
 from .build import build
+from .cat import cat
+from .info import info
+from .repair import repair
 from .running import run
+from .show import show
 from .terminal import examples
+from .verify import verify
 
 __all__ = ["main", "recordloom"]
 
@@ -34,6 +39,11 @@ def recordloom(traceback: bool) -> None:
 
 
 recordloom.add_command(build)
+recordloom.add_command(cat)
+recordloom.add_command(info)
+recordloom.add_command(repair)
+recordloom.add_command(verify)
+recordloom.add_command(show)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

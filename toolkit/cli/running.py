@@ -39,6 +39,7 @@ _AS_OPTIONS = (
     (r"\bskip_bad=", "--skip-bad="),
     (r"with split=('[^']*') or dataset\['[^']*'\]", r"with --split \1"),
     (r"dataset\.records\(\)", "`recordloom cat --raw`"),
+    (r"; to decode it, give its feature in overrides=", ""),
     (r"call again to resume", "run the command again to resume"),
 )
 
