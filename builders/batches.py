@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ..features.inputs import Table, Values, as_values
 from ..records.errors import UsageError
+from ..records.payloads import Records
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def tables_of(source: Any) -> Iterator[Any] | None:
 
 def sliceable(columns: Any) -> Values:
     """A batch in a form that has a length and that `rows_of` can cut."""
-    if isinstance(columns, pa.Table | pa.RecordBatch | pa.ChunkedArray):
+    if isinstance(columns, pa.Table | pa.RecordBatch | pa.ChunkedArray | Records):
         return columns
     if _is_frame(columns):
         # Through Arrow, the index would become a column and every NaN a missing value.

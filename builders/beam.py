@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import pickle
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -40,7 +42,7 @@ class BeamExecutor(Executor):
             pipeline
             | "Tasks" >> beam.Create([pickled(task) for task in tasks], reshuffle=False)
             | "Spread" >> beam.Reshuffle()
-            | "Run" >> beam.Map(_call, pickled(function))
+            | "Run" >> beam.Map(_call, pickled(function), list(map(os.path.abspath, sys.path)))
         )
         try:
             state = pipeline.run().wait_until_finish()
@@ -52,5 +54,7 @@ class BeamExecutor(Executor):
         yield from tasks
 
 
-def _call(task: bytes, function: bytes) -> None:
+def _call(task: bytes, function: bytes, import_path: list[str]) -> None:
+    # A worker that shares this file system can then import the builder's neighbours.
+    sys.path.extend([folder for folder in import_path if folder not in sys.path])
     unpickled(function)(pickle.loads(task))

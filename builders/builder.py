@@ -63,6 +63,8 @@ class Builder(abc.ABC):
     configs: Mapping[str, Any] = MappingProxyType({})
     config_name: str = ""
     download_dir: str | os.PathLike[str] | None = None
+    # If set, `examples` runs in the process that builds, and workers only encode what it yields.
+    _is_bound_to_process = False
 
     def __init__(self, config: str | None = None) -> None:
         if config is not None:

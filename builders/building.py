@@ -5,28 +5,28 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..features.checks import CheckLevel
 from ..records.dataset_info import DatasetInfo
-from ..records.directory import Directory, read_json
-from ..records.errors import BuildError, DataWarning, ExistsError, SchemaError, UsageError
+from ..records.directory import Directory, read_directory, read_json
+from ..records.errors import BuildError, ExistsError, SchemaError, UsageError
 from ..records.manifest import FORMAT_VERSION
 from ..records.storage import Location
 from . import files, parts
 from .digests import digest
 from .dry_run import try_examples
 from .executors import Executor, InProcess, send_code_if_unimportable
-from .job import Job, schema_changes
+from .job import Job, schema_changes, storage_errors
 from .keys import DuplicateKeyError
 from .parts import Part, PartMaker, Task
 from .recipe import Recipe
 from .result import WriteResult
 from .settings import Compression, Mode, PathLike, Settings, checked_metadata, require_count
-from .tally import Tally, error_from_json
+from .tally import Tally, error_from_json, warn
+from .workspace import is_at_rest
 
 DRY_RUN_EXAMPLES = 10
 
@@ -95,6 +95,12 @@ def build(
         count = DRY_RUN_EXAMPLES if dry_run is True else dry_run
         require_count("dry_run", count, 1)
         return try_examples(recipe, location, settings, count)
+    # This takes no lock, so that many processes can reuse a dataset at once, even a read-only one.
+    with storage_errors(location):
+        old = read_directory(location) if mode == "create" and is_at_rest(location) else None
+    if old is not None:
+        _require_same(old, recipe)
+        return _reuse(old)
     with contextlib.closing(Job(location, settings, executor=executor, resumable=True)) as job:
         intent = read_json(job.scratch / _INTENT_FILE)
         has_committed = bool(job.old and intent and intent["state"] == job.old.fingerprint)
@@ -107,16 +113,17 @@ def build(
         plan = _plan(job, recipe)
         if job.old and has_committed and mode == "append" and resume and intent["plan"] == plan:
             return _reuse(job.old)
-        with job.storage_errors():
+        with storage_errors(job.location):
             saved = parts.recover(job.scratch, plan if resume else "", splits, skip_bad)
         with _saving_work(job):
             done = _encode(job, recipe, plan, saved)
-            job.info = replace(job.info, metadata=checked_metadata(recipe.builder.metadata))
+            if not job.appends:  # A TFDS builder may fill in its metadata as it yields examples.
+                job.info = replace(job.info, metadata=checked_metadata(recipe.builder.metadata))
             runs = {
                 split: [run for p in done if p.split == split for run in p.runs] for split in splits
             }
             intent = {"plan": plan, "state": job.prepare(runs)}
-            with job.storage_errors():
+            with storage_errors(job.location):
                 files.put(job.scratch / _INTENT_FILE, files.json_bytes(intent))
             result = job.publish()
         # The receipts go before the intent does, so that no later call resumes from them.
@@ -150,8 +157,7 @@ def _reuse(old: Directory) -> WriteResult:
         file = old.location / shard.name
         if not file.exists() or shard.size not in (None, file.stat().size):
             raise BuildError(f'{file} is missing or changed; mode="overwrite" builds it again')
-    message = f'{old.location} is already built and was reused; mode="overwrite" builds it again'
-    warnings.warn(message, DataWarning, stacklevel=3)
+    warn(f'{old.location} is already built and was reused; mode="overwrite" builds it again')
     return WriteResult(path=str(old.location), info=old.info, reused=True)
 
 
@@ -198,7 +204,7 @@ def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Part]) -> list[Part
     made = (part for task in finished for part in parts.parts_of(job.scratch, task))
     done = []
     job.progress.start("Encoding")
-    with job.storage_errors(only_disk_full=True), contextlib.closing(finished):
+    with storage_errors(job.location, only_disk_full=True), contextlib.closing(finished):
         for part in itertools.chain(saved, made):
             done.append(part)
             job.tally.repeat(part.warnings)

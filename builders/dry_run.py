@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..features.tfds import describe_for_tfds
-from ..records.errors import DataWarning
 from ..records.storage import Location
 from .batches import Batch, checked_keys, rows_of, sliceable
 from .encoding import Encoder
@@ -18,7 +16,7 @@ from .recipe import Recipe
 from .result import WriteResult
 from .runs import Sizes, Spill
 from .settings import Settings, checked_info
-from .tally import Tally
+from .tally import Tally, warn
 
 
 def try_examples(recipe: Recipe, location: Location, settings: Settings, count: int) -> WriteResult:
@@ -28,7 +26,7 @@ def try_examples(recipe: Recipe, location: Location, settings: Settings, count: 
     info = checked_info(recipe.info(), features)
     features.to_config()
     for note in describe_for_tfds(features).notes:
-        warnings.warn(note, DataWarning, stacklevel=3)
+        warn(note)
     encoder = Encoder(features, settings.check, settings.skip_bad)
     tally = Tally(settings.skip_bad, lambda count, size: None)
     passed = {}

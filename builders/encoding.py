@@ -14,6 +14,7 @@ from ..features.inputs import Values
 from ..records.errors import ExampleError
 from ..records.framing import FRAME_OVERHEAD, frame
 from ..records.limits import DEFAULT_LIMITS
+from ..records.payloads import Records
 from .batches import rows_of
 from .runs import Sizes
 
@@ -50,9 +51,9 @@ class Encoder:
                     try:
                         pieces.append(self._payloads(values, rows))
                     except ExampleError as error:
-                        before, after = rows[: error.index], rows[error.index + 1 :]
-                        error.index += rows.start
-                        pending += [after, error, before]
+                        at = min(error.index, len(rows) - 1)
+                        error.index = rows[at]
+                        pending += [rows[at + 1 :], error, rows[:at]]
         if not pieces:
             return Encoded(b"", np.empty(0, np.int64), errors)
         payloads = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
@@ -60,6 +61,8 @@ class Encoder:
         return Encoded(frames, _lengths(payloads) + FRAME_OVERHEAD, errors)
 
     def _payloads(self, values: Values, rows: range) -> Any:
+        if isinstance(values, Records):  # Copied from a dataset with the same features.
+            return values.to_arrow()
         if len(rows) < len(values):
             values = rows_of(values, rows.start, rows.stop)
         payloads = self.features.encode_batch(values)

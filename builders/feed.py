@@ -9,8 +9,11 @@ from concurrent.futures import Future
 from typing import Any
 
 from ..features.inputs import Values
+from ..pipelines import Dataset
 from ..records.errors import ExampleError, UsageError
+from ..records.payloads import Records
 from .batches import Batch, checked_keys, compact, is_table, rows_of, sliceable, tables_of
+from .copying import as_stored
 from .encoding import Encoded, Encoder
 from .executors import ProcessPool
 from .keys import Order, plain_key
@@ -21,8 +24,9 @@ CHUNK_BYTES = 2 << 20
 _FIRST_ROWS = 16
 # Rows wait as Python objects, which take many times the room of their records.
 _MOST_ROWS = 4096
-_MOST_MEDIA_ROWS = 64
+_MOST_MEDIA_ROWS = 32
 _MOST_TABLE_ROWS = 1 << 16
+_PAIRS = (tuple, list)
 
 
 class Feed:
@@ -68,6 +72,8 @@ class Feed:
 
     def add_source(self, source: Any) -> None:
         """Adds all that `write` takes for one split."""
+        if isinstance(source, Dataset):
+            source = as_stored(source, self._encoder)
         if (tables := tables_of(source)) is None:
             if isinstance(source, str | bytes) or not _is_iterable(source):
                 raise UsageError(
@@ -88,13 +94,11 @@ class Feed:
 
     def add_keyed(self, entries: Iterable[Any], item_number: int = 0) -> None:
         """Adds what a builder yields for one work item: `(key, example)` pairs and batches."""
-        first = self.position
+        first, add, needs_numbers = self.position, self.add, self._spill.order is Order.NUMBER
         for entry in entries:
-            if isinstance(entry, tuple | list) and len(entry) == 2 and entry[0] is not None:
+            if isinstance(entry, _PAIRS) and len(entry) == 2 and entry[0] is not None:
                 key, example = entry
-                if self._spill.order is Order.NUMBER and not isinstance(key, int):
-                    key = self.position
-                self.add(example, key)
+                add(example, None if needs_numbers and not isinstance(key, int) else key)
             elif isinstance(entry, Batch):
                 values, keys = self._sliceable(entry.columns), entry.keys
                 if keys is None:
@@ -128,11 +132,10 @@ class Feed:
         return self._snapshot(example)
 
     def _add_examples(self, examples: Iterator[Any]) -> None:
-        """`add` for each example, with no Python step for any but its snapshot."""
-        for example in examples:
-            self.add(example)
-            self._flush()
-            break
+        """Does what `add` would for each example, in fewer steps."""
+        for example in itertools.islice(examples, 1):
+            self.add(example)  # The first chooses the kind of snapshot.
+        self._flush()
         while True:
             rows, wanted, problem = [], self._chunk_rows, None
             snapshot = self._snapshot
@@ -156,10 +159,17 @@ class Feed:
             raise
 
     def _add_values(self, values: Values, keys: Any) -> None:
-        self._flush()
-        positions = self._next_positions(len(values))
         positional = keys is None
+        positions = range(self.position, self.position + len(values))
         keys = positions if positional else checked_keys(keys, len(values))
+        if isinstance(values, list) and (self._has_media or self._encoder.skip_bad):
+            # The neighbours of a bad example are encoded twice, and a file object or an iterator
+            # can be read only once. A snapshot holds its content.
+            for example, key in zip(values, keys, strict=True):
+                self.add(example, key)
+            return
+        self._flush()
+        self.position = positions.stop
         is_rows = isinstance(values, list) or self._has_media
         start = 0
         while start < len(values):
@@ -178,7 +188,7 @@ class Feed:
     def _send(self, values: Values, keys: Sequence[Any], *, positional: bool) -> None:
         if not len(keys):
             return
-        if self._pool is None:
+        if self._pool is None or isinstance(values, Records):
             self._receive(self._tally.scope.run(self._encoder, values), keys, positional)
             return
         self._in_flight.append(

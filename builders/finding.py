@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import importlib
 import importlib.util
@@ -87,9 +88,14 @@ def _run(path: Path) -> ModuleType:
         name += "_" + hashlib.sha256(os.fsencode(path)).hexdigest()[:8]
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None  # The name ends in .py.
+    # TFDS refuses to register a dataset's name twice.
+    registry = (
+        sys.modules.get("tensorflow_datasets.core.registered") if name in sys.modules else None
+    )
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        with registry.skip_registration() if registry else contextlib.nullcontext():
+            spec.loader.exec_module(module)
     except BaseException:
         del sys.modules[name]
         raise

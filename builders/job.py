@@ -7,7 +7,6 @@ import dataclasses
 import errno
 import json
 import time
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -18,7 +17,6 @@ from ..records.directory import Directory
 from ..records.errors import (
     BuildError,
     DatasetError,
-    DataWarning,
     Error,
     ExistsError,
     SchemaError,
@@ -37,7 +35,7 @@ from .publishing import Declaration, Publication, settle
 from .result import WriteResult, counted
 from .runs import Run, Spill
 from .settings import Settings, checked_info
-from .tally import Tally
+from .tally import Tally, warn
 from .workspace import Workspace
 
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
@@ -72,7 +70,7 @@ class Job:
         self._feeds: list[Feed] = []
         # Until this write begins its own work, what an earlier build saved is left alone.
         self.keeps_scratch = True
-        with self.storage_errors():
+        with storage_errors(self.location):
             self._workspace = Workspace(location, settings.work_dir, resumable=resumable)
             self.scratch = self._workspace.scratch
             try:
@@ -89,7 +87,7 @@ class Job:
         mode, compression = self.settings.mode, self.settings.compression
         self.order = order
         self.encoder = Encoder(features, self.settings.check, self.settings.skip_bad)
-        self._appends = self.old is not None and mode == "append"
+        self.appends = self.old is not None and mode == "append"
         self._notes: list[str] = []
         features.root_layout  # noqa: B018 - refuses features that cannot be a whole example
         if self.old is not None and mode == "create":
@@ -97,7 +95,7 @@ class Job:
                 f"{self.location} already holds the dataset {self.old.info.name} "
                 f'{self.old.info.version}; use mode="overwrite" or mode="append", or another path'
             )
-        if self.old is not None and self._appends:
+        if self.old is not None and self.appends:
             _require_appendable(self.old, features, compression)
             self.info = self.old.info
             self._declaration = Declaration(self.old.schema, self.old.tfds_features, {})
@@ -122,9 +120,9 @@ class Job:
     def prepare(self, runs: Mapping[str, list[Run]]) -> str:
         """Plans the shards of each split. Returns the fingerprint that the dataset will have."""
         self._assembly = Assembly(self.scratch, self.order, self.executor)
-        self._publication = Publication(self._workspace, self.old, self.info, append=self._appends)
+        self._publication = Publication(self._workspace, self.old, self.info, append=self.appends)
         self._written = {}
-        with self.storage_errors():
+        with storage_errors(self.location):
             for split, split_runs in runs.items():
                 settings = self.settings
                 counts = self._assembly.plan(
@@ -143,7 +141,7 @@ class Job:
 
     def publish(self) -> WriteResult:
         """Writes the planned shards and commits them."""
-        with self.storage_errors():
+        with storage_errors(self.location):
             self._publication.commit(self._assembly.write(self._publication, self.progress))
         self.keeps_scratch = False
         return WriteResult(
@@ -167,11 +165,11 @@ class Job:
             )
         self.progress.close()
         for note in notes:
-            warnings.warn(note, DataWarning, stacklevel=2)
+            warn(note)
 
     def close(self) -> None:
         """Ends the workers, undoes whatever was not committed, and releases the lock."""
-        with self.storage_errors(), contextlib.ExitStack() as last:
+        with storage_errors(self.location), contextlib.ExitStack() as last:
             last.callback(lambda: self._workspace.close(keep_scratch=self.keeps_scratch))
             if self.pool is not None:
                 self.pool.close()
@@ -184,20 +182,21 @@ class Job:
                 if self._workspace.is_locked():
                     settle(self._workspace)
 
-    @contextlib.contextmanager
-    def storage_errors(self, *, only_disk_full: bool = False) -> Iterator[None]:
-        """Reports a failure of the storage as a `BuildError`.
 
-        Around the user's own code, only a full disk is taken to be one.
-        """
-        try:
-            yield
-        except OSError as error:
-            is_full = error.errno in _DISK_FULL
-            if isinstance(error, Error) or (only_disk_full and not is_full):
-                raise
-            advice = "; make room and call again" if is_full else ""
-            raise BuildError(f"cannot write {self.location}: {error}{advice}") from error
+@contextlib.contextmanager
+def storage_errors(location: Location, *, only_disk_full: bool = False) -> Iterator[None]:
+    """Reports a failure of the storage as a `BuildError`.
+
+    Around the user's own code, only a full disk is taken to be one.
+    """
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in _DISK_FULL
+        if isinstance(error, Error) or (only_disk_full and not is_full):
+            raise
+        advice = "; make room and call again" if is_full else ""
+        raise BuildError(f"cannot write {location}: {error}{advice}") from error
 
 
 def schema_changes(old: Directory, features: FeatureConnector) -> str:

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import enum
+import functools
+import hashlib
 import json
 from collections.abc import Sequence
-from hashlib import md5
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..records.errors import ExampleError
+
+try:
+    # On texts this short, OpenSSL's MD5 spends most of its time getting ready.
+    from _md5 import md5  # type: ignore[import-not-found, unused-ignore]
+except ImportError:
+    md5 = functools.partial(hashlib.md5, usedforsecurity=False)
 
 Key = int | str | bytes | np.integer[Any]
 
@@ -50,10 +57,9 @@ def ranks_of(keys: Sequence[Any], split: str, order: Order) -> Ranks:
         digests = [(key + 2**127).to_bytes(16) for key in keys]
     elif isinstance(keys, range) or set(map(type, keys)) == {int}:
         pattern = salt + b"%d"
-        digests = [md5(pattern % key, usedforsecurity=False).digest() for key in keys]
+        digests = [md5(pattern % key).digest() for key in keys]
     else:
-        texts = [salt + _key_bytes(key, split) for key in keys]
-        digests = [md5(text, usedforsecurity=False).digest() for text in texts]
+        digests = [md5(salt + _key_bytes(key, split)).digest() for key in keys]
     return np.frombuffer(b"".join(digests), ">u8").astype(np.uint64).reshape(-1, 2)
 
 

@@ -21,7 +21,7 @@ FAN_IN = 256
 # How many table entries, and how many bytes of records, are in memory over all runs.
 WINDOW_ENTRIES = 1 << 17
 WINDOW_BYTES = 32 << 20
-_READ_BYTES = 256 << 10
+_READ_BYTES = 128 << 10
 
 
 @dataclass(frozen=True)

@@ -35,26 +35,27 @@ class Progress:
     def __init__(self, shown: bool | None) -> None:
         self.shown = bool(sys.stderr and sys.stderr.isatty()) if shown is None else shown
         self._bar: Any = None
+        self._stage: dict[str, Any] = {"desc": "Encoding", "unit": " examples", "unit_scale": True}
         self._bytes = 0
 
     def start(self, title: str, unit: str = "examples", total: int | None = None) -> None:
         """Begins a new stage."""
         self.close()
-        if self.shown:
-            from tqdm import tqdm
-
-            self._bytes = 0
-            scaled = unit == "examples"
-            self._bar = tqdm(
-                desc=title, total=total, unit=f" {unit}", unit_scale=scaled, miniters=1
-            )
+        self._stage = {"desc": title, "total": total, "unit": f" {unit}"}
+        self._stage["unit_scale"] = unit == "examples"
+        self.advance(0, 0)
 
     def advance(self, count: int, size: int) -> None:
         """Adds to the count and the bytes of this stage."""
-        if self._bar is not None:
-            self._bytes += size
-            self._bar.set_postfix_str(format_size(self._bytes), refresh=False)
-            self._bar.update(count)
+        if not self.shown:
+            return
+        if self._bar is None:
+            from tqdm import tqdm
+
+            self._bar, self._bytes = tqdm(**self._stage, miniters=1), 0
+        self._bytes += size
+        self._bar.set_postfix_str(format_size(self._bytes), refresh=False)
+        self._bar.update(count)
 
     def close(self) -> None:
         """Ends the stage."""

@@ -37,7 +37,7 @@ class Recipe:
                 "for examples that are at hand, use write()"
             )
         self.builder: Builder = self._tfds or builder
-        self.is_bound_to_process = self._tfds is not None
+        self.is_bound_to_process = self._tfds is not None or self.builder._is_bound_to_process
         if download_dir is not None:
             self.builder.download_dir = download_dir
 

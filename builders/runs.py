@@ -18,7 +18,7 @@ from . import files
 from .keys import Order, Ranks, keys_to_json, ranks_of
 
 # How many bytes of records are sorted in memory at once.
-SORT_BYTES = 64 << 20
+SORT_BYTES = 32 << 20
 # How many are moved at once: few enough to stay in the processor's cache.
 BLOCK_BYTES = 1 << 20
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 import builtins
 import contextlib
 import contextvars
+import itertools
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -37,7 +40,8 @@ class Skipped:
 
 def error_to_json(error: ExampleError) -> dict[str, Any]:
     """An error about an example, as JSON."""
-    key = keys_to_json([error.key]).decode()
+    is_plain = isinstance(error.key, int | str | bytes | None)
+    key = keys_to_json([error.key if is_plain else str(error.key)]).decode()
     return {"split": error.split, "key": key, "path": error.path, "reason": error.reason}
 
 
@@ -90,6 +94,14 @@ class Tally:
                 category = getattr(builtins, name, None)
                 is_warning = isinstance(category, type) and issubclass(category, Warning)
                 warnings.warn(message, category if is_warning else UserWarning, stacklevel=2)
+
+
+def warn(message: str) -> None:
+    """Gives a `DataWarning` that points at the user's own call."""
+    frames = traceback.walk_stack(sys._getframe())
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+    own = itertools.takewhile(lambda name: name.startswith("recordloom."), modules)
+    warnings.warn(message, DataWarning, stacklevel=len(list(own)) + 1)
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from . import files
 from .locks import is_lock, take_lock
 
 WORK_FOLDER = "work"
+_SCRATCH = "scratch"
 
 # What a desktop or a file system leaves in a folder that its user would call empty.
 _CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", ".gitkeep", ".ipynb_checkpoints"}
@@ -37,37 +38,34 @@ class Workspace:
         self._lock_folder()
         self.target = self._folder / "dataset" if self._is_new else location
         self.staging = self._folder / "staging"
-        self.scratch = self._folder / "scratch"
+        self.scratch = self._folder / _SCRATCH
         if work_dir is not None:
             digest = hashlib.sha256(os.fsencode(str(location))).hexdigest()[:16]
             self.scratch = work_dir / f"recordloom-work-{digest}"
         elif not location.is_local and not resumable:
             self.scratch = Location(tempfile.mkdtemp(prefix="recordloom-work-"))
-        self._clear(keep="scratch")
+        self._clear()
 
     def _lock_folder(self) -> None:
         while True:
             self._is_new = self.location.is_local and not os.path.lexists(self.location.path)
             inside = self.location / OWN_FOLDER / WORK_FOLDER
-            self._folder = self._beside() if self._is_new else inside
+            self._folder = _beside(self.location) if self._is_new else inside
             self._lock = take_lock(self._folder, self.location)
             if not (self._is_new and os.path.lexists(self.location.path)):
                 break
             self._lock.release()  # The last holder has just published.
-        if self.location.is_local and not self._is_new and self._beside().exists():
+        if self.location.is_local and not self._is_new and _beside(self.location).exists():
             self._remove_work_beside()
-
-    def _beside(self) -> Location:
-        return Location(f"{self.location.path}.recordloom-work")
 
     def _remove_work_beside(self) -> None:
         """Removes what a first write left, if it was killed just after it published."""
         try:
-            lock = take_lock(self._beside(), self.location)
+            lock = take_lock(_beside(self.location), self.location)
         except BaseException:
             self._unlock()
             raise
-        files.remove_tree(self._beside())
+        files.remove_tree(_beside(self.location))
         lock.release()
 
     def current(self) -> Directory | None:
@@ -102,13 +100,14 @@ class Workspace:
             if self.is_locked():
                 if not keep_scratch:
                     files.remove_tree(self.scratch)
-                self._clear(keep="scratch")
+                files.remove_if_empty(self.scratch)
+                self._clear()
         finally:
             self._unlock()
 
-    def _clear(self, keep: str) -> None:
+    def _clear(self) -> None:
         for name in files.names_in(self._folder):
-            if name != keep and not is_lock(name):
+            if name != _SCRATCH and not is_lock(name):
                 files.remove_tree(self._folder / name)
 
     def _unlock(self) -> None:
@@ -116,6 +115,17 @@ class Workspace:
         files.remove_if_empty(self._folder)
         if not self._is_new:
             files.remove_if_empty(self.location / OWN_FOLDER)
+
+
+def is_at_rest(location: Location) -> bool:
+    """Whether a dataset is at `location`, with no trace of a write that runs or was stopped."""
+    traces = [location / JOURNAL_FILE, location / OWN_FOLDER / WORK_FOLDER]
+    traces += [_beside(location)] if location.is_local else []
+    return (location / INFO_FILE).exists() and not any(trace.exists() for trace in traces)
+
+
+def _beside(location: Location) -> Location:
+    return Location(f"{location.path}.recordloom-work")
 
 
 def _require_empty(location: Location) -> None:

@@ -15,7 +15,7 @@ from ..records.errors import BuildError, UsageError
 from ..records.storage import Location
 from . import files
 from .feed import Feed
-from .job import Job
+from .job import Job, storage_errors
 from .keys import Key, Order
 from .result import WriteResult
 from .settings import Compression, Mode, PathLike, Settings, checked_split_name, identity_from
@@ -120,7 +120,6 @@ class Writer:
             job.keeps_scratch = False
             files.remove_tree(job.scratch)
             self._feeds = {split: job.feed(split) for split in self._splits}
-            job.progress.start("Encoding")
         except BaseException:
             job.close()
             raise
@@ -151,7 +150,7 @@ class Writer:
                 method(self._feeds[split], *arguments)
             except BaseException as error:
                 self._failure = error
-                with job.storage_errors(only_disk_full=True):
+                with storage_errors(job.location, only_disk_full=True):
                     raise
 
     def _open_job(self) -> Job:
@@ -182,14 +181,17 @@ class Writer:
 
     def _publish(self, job: Job) -> WriteResult:
         feeds = self._feeds or {"train": job.feed("train")}
-        with job.storage_errors():
+        with storage_errors(job.location):
             runs = {checked_split_name(split): feed.take_runs() for split, feed in feeds.items()}
         job.prepare(runs)
         return job.publish()
 
     def _write_split(self, split: str, source: Any) -> None:
-        is_rows = isinstance(source, Sized) and not isinstance(source, Mapping)
-        self._open_job().progress.start(split, total=len(source) if is_rows else None)
+        progress = self._open_job().progress
+        is_counted = (
+            progress.shown and isinstance(source, Sized) and not isinstance(source, Mapping)
+        )
+        progress.start(split, total=len(source) if is_counted else None)
         self._push(split, Feed.add_source, source)
         self._push(split, Feed.spill_all)
 

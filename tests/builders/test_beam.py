@@ -3,7 +3,7 @@
 import pytest
 
 from recordloom.builders import build
-from support.building import Numbers, run_python, shard_bytes
+from support.building import Numbers, items_begun, run_python, shard_bytes
 
 SCRIPT = """
     import pathlib, warnings
@@ -44,4 +44,5 @@ def test_a_bad_example_or_a_dead_worker_is_an_error(tmp_path, fault, message):
     (tmp_path / fault).touch()
     finished = run_python(SCRIPT, tmp_path)
     assert finished.stdout.startswith(message), finished.stderr
+    assert 4 in items_begun(tmp_path)
     assert not (tmp_path / "out").exists()

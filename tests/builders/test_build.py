@@ -148,9 +148,10 @@ def test_a_builder_that_breaks_the_contract_is_told_how(out, splits, message):
 class TestBuildingAgain:
     def test_a_finished_dataset_is_reused(self, out, tmp_path):
         build(Numbers(), out)
-        before = tree(out.parent)
+        before, changed = tree(out.parent), (out / "recordloom-meta").stat().st_mtime_ns
         with pytest.warns(DataWarning, match="already built"):
             result = build(Numbers(control=tmp_path), out)
+        assert (out / "recordloom-meta").stat().st_mtime_ns == changed  # Not even for a lock.
         assert result.reused and str(result).startswith("Reused numbers 1.0.0")
         assert not (tmp_path / "log").exists()
         assert tree(out.parent) == before

@@ -67,6 +67,28 @@ def test_metadata_is_published_last(url, options, monkeypatch):
     assert len(seen) == 3
 
 
+@pytest.mark.parametrize("mode, new", [("overwrite", [2, 3]), ("append", [1, 2, 3])])
+def test_a_reader_finds_the_old_or_the_new_after_every_request(
+    url, options, monkeypatch, mode, new
+):
+    common = {"features": FEATURES, "storage_options": options}
+    write(url, {"train": rows([1])}, **common)
+    seen = []
+
+    def watching(change):
+        def watched(location, *arguments, **keywords):
+            change(location, *arguments, **keywords)
+            if not location.is_local:
+                seen.append(stored_ids(url, **options))
+
+        return watched
+
+    for name in ("put", "remove"):
+        monkeypatch.setattr(files, name, watching(getattr(files, name)))
+    write(url, {"train": rows([2, 3])}, mode=mode, **common)
+    assert [ids for ids, _ in itertools.groupby(seen)] == [[1], new]
+
+
 def test_a_failed_write_leaves_nothing_and_other_objects_are_refused(url, options):
     with pytest.raises(ExampleError):
         write(url, {"train": [{"id": 1}]}, features=FEATURES, storage_options=options)

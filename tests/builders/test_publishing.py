@@ -8,6 +8,7 @@ import pytest
 
 from recordloom import features as F
 from recordloom.builders import build, files, write
+from recordloom.pipelines import load
 from recordloom.records.errors import (
     BuildError,
     Error,
@@ -138,7 +139,7 @@ def test_append_refuses_other_features(path):
 
 def test_a_dataset_may_be_overwritten_from_itself(path):
     def odd():
-        yield from (example for example in stored(path) if example["id"] % 2)
+        yield from (example for example in load(path, "train") if example["id"] % 2)
 
     write(path, {"train": odd()}, features=FEATURES, mode="overwrite")
     assert stored_ids(path) == list(range(1, 20, 2))

@@ -11,6 +11,7 @@ import pytest
 
 from recordloom import features as F
 from recordloom.builders import Batch, Writer, write
+from recordloom.pipelines import load
 from recordloom.records.errors import (
     BuildError,
     DataWarning,
@@ -77,6 +78,26 @@ def test_a_generator_may_reuse_its_dict_and_buffer(tmp_path):
     features = {"id": "int64", "vector": F.Tensor(shape=(2,), dtype="int64")}
     write(tmp_path, {"train": examples()}, features=features)
     assert [(e["id"], *e["vector"]) for e in stored(tmp_path)] == [(n, n, n) for n in range(100)]
+
+
+@pytest.mark.parametrize("options", [{}, {"check": "decode"}, {"workers": 2}])
+def test_a_loaded_dataset_is_copied_with_its_features_and_its_files_as_they_are(tmp_path, options):
+    pixels = np.random.default_rng(0).integers(0, 255, (9, 16, 16, 3), np.uint8)
+    features = {"id": "int64", "photo": F.Image(encoding_format="jpeg")}
+    write(tmp_path / "a", {"train": {"id": range(9), "photo": pixels}}, features=features)
+    write(tmp_path / "b", {"train": load(tmp_path / "a", "train[2:]")}, **options)
+    assert list(load(tmp_path / "b").records()) == list(load(tmp_path / "a")[2:].records())
+    assert load(tmp_path / "b").features == load(tmp_path / "a").features
+
+
+def test_a_selection_of_a_loaded_dataset_leaves_the_other_features_behind(tmp_path):
+    write(tmp_path / "a", {"train": ROWS}, features=FEATURES)
+    write(tmp_path / "ids", {"train": {"id": range(700)}}, features={"id": "int64"})
+    write(tmp_path / "b", {"train": load(tmp_path / "a").select(["id"])})
+    write(tmp_path / "c", {"train": load(tmp_path / "a", features={"id": "int64"})})
+    assert (
+        shard_bytes(tmp_path / "b") == shard_bytes(tmp_path / "c") == shard_bytes(tmp_path / "ids")
+    )
 
 
 def test_missing_cells_of_a_frame_are_missing(tmp_path):
@@ -183,6 +204,15 @@ def test_bad_examples_are_skipped_up_to_a_limit_and_reported(tmp_path, shuffle):
     assert [json.loads(line) for line in report] == [vars(each) for each in result.skipped]
     assert [(each.key, each.feature) for each in result.skipped] == [(n, "id") for n in bad]
     assert "'?'" in result.skipped[0].reason
+
+
+def test_skipping_a_bad_example_does_not_empty_the_iterators_of_its_neighbours(tmp_path):
+    examples = [{"a": iter([1, 2]), "b": b} for b in (1, "?", 3)]
+    features = {"a": F.Sequence("int64"), "b": "int64"}
+    with pytest.warns(DataWarning, match="skipped 1 ") as said:
+        write(tmp_path, {"train": examples}, features=features, skip_bad=1)
+    assert [example["a"].tolist() for example in stored(tmp_path)] == [[1, 2], [1, 2]]
+    assert said[0].filename == __file__
 
 
 def test_columns_of_unequal_length_are_an_error(tmp_path):
