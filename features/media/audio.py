@@ -144,7 +144,8 @@ class Audio(Media):
         with source.opened() as data:
             file = AudioFile(data)
             header = file.header
-            if header.is_float and self.normalize and not self._is_normalized and self.decode:
+            in_own_scale = self.normalize and self.decode and not self._lenient
+            if header.is_float and in_own_scale and not self._is_normalized:
                 raise ValueError(
                     f"the file holds a float waveform, which {self.decoded_dtype} cannot; "
                     "declare the feature with dtype='float32'"
@@ -159,7 +160,7 @@ class Audio(Media):
 
     def _reads_alike(self, file: AudioFile) -> bool:
         """TFDS, which reads integers only, fills the low byte of 24-bit samples with their sign."""
-        if file.wav is None or not (file.wav.is_plain and file.wav.has_size):
+        if file.wav is None or not (file.wav.is_plain and file.wav.is_tidy):
             return False
         return self._is_normalized or not (file.header.is_float or file.header.depth == 24)
 

@@ -115,8 +115,13 @@ class AudioFile:
     def _opened(self) -> Iterator[Any]:
         import soundfile
 
+        class Stream(soundfile.SoundFile):  # type: ignore[misc]
+            def seekable(self) -> bool:
+                # Otherwise each read ends with a seek, which fails where the length is unknown.
+                return False
+
         try:
-            with soundfile.SoundFile(io.BytesIO(self._data)) as file:
+            with Stream(io.BytesIO(self._data)) as file:
                 yield file
         except soundfile.LibsndfileError as error:
             raise ValueError(
@@ -136,7 +141,7 @@ class AudioFile:
         dtype = "float32" if header.depth is None else "int16" if header.depth <= 16 else "int32"
         blocks, length = [np.empty((0, header.channels), dtype)], 0
         with self._opened() as file:
-            size = _BLOCK // header.channels if header.length is None else header.length
+            size = min(header.length or _BLOCK, _BLOCK // header.channels)
             while len(block := file.read(size, dtype, always_2d=True)):
                 blocks.append(block)
                 length += len(block)

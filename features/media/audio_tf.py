@@ -23,7 +23,9 @@ def decode_wav(file: Any, audio: Audio, is_normalized: bool) -> Any:
     tf = import_tensorflow()
     is_wav = tf.strings.regex_full_match(tf.strings.substr(file, 0, 4), "RIFF")
     file = after_check(file, is_wav, [f"TensorFlow decodes only WAV audio; {_READ_IN_NUMPY}"])
-    format = _chunk(file, b"fmt ") + 8
+    start = _chunk(file, b"data") + 8
+    with tf.control_dependencies([start]):
+        format = _chunk(file, b"fmt ") + 8
     codec, channels, rate, bits, inner_codec = (
         _number(file, format + at, size) for at, size in ((0, 2), (2, 2), (4, 4), (14, 2), (24, 2))
     )
@@ -31,7 +33,7 @@ def decode_wav(file: Any, audio: Audio, is_normalized: bool) -> Any:
     matches = tf.stack([(codec == kind) & (bits == depth) for kind, depth in _KINDS])
     reason = f"TensorFlow decodes only WAV files of plain integers or floats; {_READ_IN_NUMPY}"
     block = after_check(channels * bits // 8, tf.reduce_any(matches) & (channels > 0), [reason])
-    raw = _sample_bytes(file, block)
+    raw = _sample_bytes(file, start, block)
     length = tf.cast(tf.strings.length(raw), tf.int64) // block
     for holds, reason in _requirements(audio, length, channels, rate):
         raw = after_check(raw, holds, [reason])
@@ -69,9 +71,9 @@ def _chunk(file: Any, kind: bytes) -> Any:
     return after_check(at, at <= last, ["the WAV file is damaged or cut short"])
 
 
-def _sample_bytes(file: Any, block: Any) -> Any:
+def _sample_bytes(file: Any, start: Any, block: Any) -> Any:
     tf = import_tensorflow()
-    start, end = _chunk(file, b"data") + 8, tf.cast(tf.strings.length(file), tf.int64)
+    end = tf.cast(tf.strings.length(file), tf.int64)
     size, claimed_end = _number(file, start - 4, 4), _number(file, tf.constant(4, tf.int64), 4) + 8
     is_open = (size >= UNKNOWN_SIZE_FROM) | (
         (size == 0) & ~((start < claimed_end) & (claimed_end <= end))

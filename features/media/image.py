@@ -183,9 +183,11 @@ class Image(Media):
             self._check_depth(file)
             picture = file.decode(as_grey=self._wants_brightness, thorough=thorough)
             return self._encoded(turned_upright(self._converted(picture), orientation), "png")
-        # The other formats have no structure that is checked without decoding.
-        if thorough or self._holds_labels or self._is_float or not file.is_common:
+        if self._holds_labels or self._is_float:
             self._check_values(self._pixels_of_file(file, thorough))
+        elif thorough or not file.is_common:
+            # Only PNG and JPEG have a structure that is checked without decoding.
+            file.decode(thorough=thorough)
         return file.data
 
     def _reads_the_same_everywhere(self, file: ImageFile) -> bool:
@@ -220,7 +222,7 @@ class Image(Media):
         """A picture in the declared channels and dtype."""
         if (picture.samples.dtype.kind == "f") != self._is_float:
             raise ValueError(
-                f"expected {self.decoded_dtype} pixels, found a picture of {picture.samples.dtype}; "
+                f"expected {self.decoded_dtype} pixels, found {picture.samples.dtype} ones; "
                 "pass an array in the scale that you want"
             )
         if self._holds_labels:

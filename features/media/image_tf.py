@@ -37,23 +37,21 @@ class GraphDecoder:
     def column(self, files: Any) -> Column:
         """The column for a vector of files."""
         tf = import_tensorflow()
-        template: list[Column] = []
 
-        def each(decode: Callable[[Any], Any]) -> list[Any]:
+        def each(decode: Callable[[Any], Any]) -> Any:
             column = stack_rows(
                 lambda row: decode(tf.gather(files, row)), count_rows(files), self.shape, self.dtype
             )
-            template[:] = [column]
             if isinstance(column, Lists):
                 return [column.values, column.offsets]
-            return [column.values, column.shapes] if isinstance(column, Arrays) else [column]
+            return [column.values, column.shapes] if isinstance(column, Arrays) else column
 
         # Choosing once for the batch matters for small pictures, which are nearly always PNG.
         all_png = tf.reduce_all(self._is_plain_png(files))
-        parts = tf.cond(all_png, lambda: each(self._png), lambda: each(self.one), strict=True)
-        if isinstance(template[0], Lists):
-            return Lists(*parts)
-        return Arrays(*parts, self.shape) if isinstance(template[0], Arrays) else parts[0]
+        parts = tf.cond(all_png, lambda: each(self._png), lambda: each(self.one))
+        if None in self.shape[1:]:
+            return Arrays(parts[0], parts[1], self.shape)
+        return Lists(*parts) if self.shape[0] is None else parts
 
     def one(self, file: Any) -> Any:
         """The pixels of one file."""

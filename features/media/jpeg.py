@@ -21,6 +21,7 @@ _HUFFMAN_TABLES, _END, _SCAN, _QUANTIZATION, _EXIF, _ADOBE = 0xC4, 0xD9, 0xDA, 0
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {_HUFFMAN_TABLES, 0xC8, 0xCC}
 _COMMON_FRAMES = (0xC0, 0xC1, 0xC2)
 _SEGMENTS = _FRAMES | {_HUFFMAN_TABLES, 0xCC, *range(_SCAN, 0xDE), *range(0xE0, 0xF0), 0xFE}
+_OTHER_BYTES = bytes(range(1, 255, 4))
 _COLOURS = {1: "grey", 3: "rgb", 4: "cmyk"}
 # Any marker but a restart. Decoders skip stray bytes on the way to one.
 _MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
@@ -113,17 +114,33 @@ def decode(jpeg: Jpeg, as_grey: bool = False, thorough: bool = False) -> Picture
     as_grey = as_grey and jpeg.header.colour == "rgb"
     pixels = _decoded(jpeg.data, as_grey)
     if thorough:
-        end = _end_of_scans(jpeg)
-        # libjpeg fills in mid-grey once the data runs out. Then more data would change the picture.
-        if (np.abs(pixels[-1, -1].astype(int) - 128) < 3).all():
-            longer = jpeg.data[:end] + b"\x55" * 256 + jpeg.data[end:]
-            if not np.array_equal(pixels, _decoded(longer, as_grey)):
-                raise ValueError("the JPEG file is damaged: its data ends before its pixels do")
+        _check_scans(jpeg, _decoded(jpeg.data, False) if as_grey else pixels)
     if jpeg.header.colour == "cmyk":
         # Pillow inverts every CMYK file, though only Adobe's are stored so.
         light = (255 - pixels if jpeg.is_adobe else pixels).astype(np.uint16)
         pixels = (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
     return Picture(pixels)
+
+
+def _check_scans(jpeg: Jpeg, pixels: Pixels) -> None:
+    """Damage makes the data and the pixels end at different points.
+
+    libjpeg only warns of that, and Pillow drops the warning. It shows in whether other bytes at
+    the end of the data change the picture.
+    """
+    data, end = jpeg.data, _end_of_scans(jpeg)
+
+    def is_same_with_other_bytes(start: int) -> bool:
+        return np.array_equal(pixels, _decoded(data[:start] + _OTHER_BYTES + data[end:], False))
+
+    # Once the data runs out, libjpeg fills in mid-grey.
+    if (np.abs(pixels[-1, -1].astype(int) - 128) < 3).all() and not is_same_with_other_bytes(end):
+        raise ValueError("the JPEG file is damaged: its data ends before its pixels do")
+    # Some encoders pad the end. A progressive file's last scan may rightly change nothing.
+    tail = len(data[:end].rstrip(b"\0\xff")) - len(_OTHER_BYTES)
+    has_one_scan = _next_segment(data, jpeg.scan)[0] == _END
+    if has_one_scan and tail > jpeg.scan and is_same_with_other_bytes(tail):
+        raise ValueError("the JPEG file is damaged: its pixels end before its data does")
 
 
 def _decoded(data: bytes, as_grey: bool) -> Pixels:

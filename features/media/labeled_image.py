@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from ...records.errors import SchemaError
+from ...records.errors import ExampleError, SchemaError
 from ..class_label import ClassLabel
 from ..connector import CommonOptions
 from ..dtypes import Shape
@@ -93,7 +93,5 @@ class LabeledImage(Image):
         unlabelled = np.iinfo(self.decoded_dtype).max
         wrong = pixels[(pixels >= self.num_classes) & (pixels != unlabelled)]
         if wrong.size:
-            raise ValueError(
-                f"expected labels below {self.num_classes}, or {unlabelled} for unlabelled, "
-                f"found {wrong[0]}"
-            )
+            reason = f"expected labels below {self.num_classes}, or {unlabelled} for unlabelled"
+            self._object_to(ExampleError(f"{reason}, found {wrong[0]}"), "a label that is no class")

@@ -28,6 +28,9 @@ from .video_files import read_frames, too_many_frames
 
 MAX_FRAMES = 10_000
 
+_DEFAULT_SHAPE = (None, None, None, 3)
+_MIXED_SIZES = "the frames of a video must have one size; use Sequence(Image()) if they differ"
+
 
 @register
 class Video(Sequence):
@@ -74,7 +77,7 @@ class Video(Sequence):
         max_frames: int = MAX_FRAMES,
         **common: Unpack[CommonOptions],
     ) -> None:
-        sizes = (None, None, None, 3) if shape is None else as_shape(shape)
+        sizes = _DEFAULT_SHAPE if shape is None else as_shape(shape)
         if len(sizes) != 4:
             raise SchemaError(f"a video's shape is (frames, height, width, channels), not {sizes}")
         self.ffmpeg_extra_args = tuple(ffmpeg_extra_args or ())
@@ -104,6 +107,8 @@ class Video(Sequence):
         options = super().options()
         if "shape" in options:
             options["shape"] = self.decoded_shape
+            if self.decoded_shape == _DEFAULT_SHAPE:
+                del options["shape"]
         if "dtype" in options:
             options["dtype"] = self.feature.decoded_dtype
             if self.feature.decoded_dtype == np.uint8:
@@ -208,9 +213,6 @@ class Video(Sequence):
         elif not same.all():
             raise MismatchError(_MIXED_SIZES, row_of(offsets, int(same.all(axis=1).argmin())))
         return column_of(values, backend.stack_sizes([lengths, *sizes]), self.shape, backend)
-
-
-_MIXED_SIZES = "the frames of a video must have one size; use Sequence(Image()) if they differ"
 
 
 def _check_one_size(sizes: list[tuple[int, ...]]) -> None:

@@ -19,7 +19,8 @@ from .sources import TooLargeError, unknown_format
 # The container is named to FFmpeg, which would otherwise also follow playlists to other files.
 _SIGNATURES = re.compile(
     rb"(?P<mov>....(?:ftyp|moov|mdat|wide|free))|(?P<matroska>\x1a\x45\xdf\xa3)"
-    rb"|(?P<avi>RIFF....AVI )|(?P<gif>GIF8[79]a)|(?P<mpeg>\0\0\x01\xba)|(?P<mpegts>(?:G.{187}){2}G)",
+    rb"|(?P<avi>RIFF....AVI )|(?P<gif>GIF8[79]a)|(?P<mpeg>\0\0\x01\xba)"
+    rb"|(?P<mpegts>(?:G.{187}){2}G)",
     re.DOTALL,
 )
 # The arguments are saved with the dataset, so no filter that reaches files or plug-ins is allowed.
@@ -121,8 +122,8 @@ def _filters_of(arguments: Sequence[str]) -> list[tuple[str, str]]:
     unknown += [flag for flag in given if flag not in _AS_FILTER]
     if unknown or len(arguments) % 2:
         raise ValueError(
-            f"ffmpeg_extra_args has {(unknown or arguments[-1:])[0]!r}; it takes -vf with the filters "
-            f"{', '.join(_FILTERS)}, and {', '.join(_AS_FILTER)}, each with a value"
+            f"ffmpeg_extra_args has {(unknown or arguments[-1:])[0]!r}; it takes -vf with "
+            f"the filters {', '.join(_FILTERS)}, and {', '.join(_AS_FILTER)}, each with a value"
         )
     steps += [form.format(given[flag]) for flag, form in _AS_FILTER.items() if flag in given]
     return [step.strip().partition("=")[::2] for step in steps]

@@ -29,7 +29,8 @@ class Wav:
 
     Attributes:
         size: The bytes of samples that the header claims.
-        has_size: False if the header leaves the size open, so that the samples run to the end.
+        is_tidy: Simple readers find the samples too: their size is given, and only a few
+            chunks, none of them padded, come first.
     """
 
     codec: int
@@ -38,7 +39,7 @@ class Wav:
     bits: int
     start: int
     size: int
-    has_size: bool
+    is_tidy: bool
 
     @property
     def is_plain(self) -> bool:
@@ -53,7 +54,7 @@ class Wav:
 
 def parse(data: bytes) -> Wav:
     """Reads the chunks before the samples."""
-    at, format = 12, b""
+    at, format, paddings = 12, b"", []
     while True:
         kind, size = data[at : at + 4], int.from_bytes(data[at + 4 : at + 8], "little")
         at += 8
@@ -64,6 +65,7 @@ def parse(data: bytes) -> Wav:
         if kind == b"fmt ":
             format = data[at : at + size]
         at += size + size % 2
+        paddings.append(size % 2)
     if len(format) < 16:
         raise ValueError("the WAV file is damaged: it has no format before its samples")
     codec, channels, rate, _, block, bits = struct.unpack_from("<HHIIHH", format)
@@ -77,7 +79,8 @@ def parse(data: bytes) -> Wav:
     is_open = size >= UNKNOWN_SIZE_FROM or (
         size == 0 and not at < int.from_bytes(data[4:8], "little") + 8 <= len(data)
     )
-    return Wav(codec, channels, rate, bits, at, len(data) - at if is_open else size, not is_open)
+    is_tidy = not (is_open or any(paddings)) and len(paddings) < 10
+    return Wav(codec, channels, rate, bits, at, len(data) - at if is_open else size, is_tidy)
 
 
 def check_end(wav: Wav, data: bytes) -> None:
