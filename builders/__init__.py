@@ -6,6 +6,7 @@ from .builder import Builder
 from .building import build
 from .executors import Executor
 from .finding import find_builder
+from .importing import ImportResult, import_dataset
 from .repairing import RepairResult, repair
 from .result import WriteResult
 from .settings import Compression, Mode
@@ -18,6 +19,7 @@ __all__ = [
     "Builder",
     "Compression",
     "Executor",
+    "ImportResult",
     "Mode",
     "RepairResult",
     "Skipped",
@@ -25,6 +27,7 @@ __all__ = [
     "Writer",
     "build",
     "find_builder",
+    "import_dataset",
     "repair",
     "write",
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,21 @@ class Batch:
 
     columns: Any
     keys: Any = None
+
+
+class LazyKeys(Sequence[Any]):
+    """Keys that are worked out from their positions only when needed, as to name a bad example."""
+
+    def __init__(self, key_at: Callable[[int], Any], positions: range) -> None:
+        self._key_at, self._positions = key_at, positions
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return LazyKeys(self._key_at, self._positions[at])
+        return self._key_at(self._positions[at])
 
 
 def is_table(data: Any) -> bool:
@@ -71,8 +86,8 @@ def compact(values: Values) -> Values:
 
 
 def checked_keys(keys: Any, count: int) -> Any:
-    """A batch's keys as a list or a range."""
-    if not isinstance(keys, range):
+    """A batch's keys as a sequence that can be sliced."""
+    if not isinstance(keys, range | LazyKeys):
         keys = keys.to_pylist() if hasattr(keys, "to_pylist") else keys
         keys = keys.tolist() if hasattr(keys, "tolist") else list(keys)
     if len(keys) != count:

@@ -27,6 +27,10 @@ class ExistsError(DatasetError, FileExistsError):
     """A write would replace something that it was not told to replace."""
 
 
+class SourceError(Error, ValueError):
+    """What is to be imported is malformed, or can be read in more than one way."""
+
+
 class BuildError(Error):
     """A build failed for a reason other than a bad example."""
 

@@ -10,6 +10,7 @@ import click
 from .. import __version__
 from .build import build
 from .cat import cat
+from .importing import import_
 from .info import info
 from .repair import repair
 from .running import run
@@ -40,6 +41,7 @@ def recordloom(traceback: bool) -> None:
 
 recordloom.add_command(build)
 recordloom.add_command(cat)
+recordloom.add_command(import_)
 recordloom.add_command(info)
 recordloom.add_command(repair)
 recordloom.add_command(verify)

@@ -1,0 +1,213 @@
+"""COCO instances and captions, with their images."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...features import BBoxFeature, ClassLabel, Tensor
+from ...features.media import image_header
+from ...records.errors import SourceError
+from ..result import counted
+from .coco_files import Annotations, Entry
+from .importer import Importer
+from .json_values import JsonColumn
+from .options import option
+from .rows import Rows
+
+_IMAGES_PER_PART = 256
+_HEADER_BYTES = 1 << 17
+
+
+@dataclass(frozen=True)
+class _Part:
+    split: str
+    ids: list[Any]
+    files: Sequence[Path]
+
+
+class CocoImporter(Importer):
+    """Imports one example for each image, with its `objects`, its `captions`, or both.
+
+    Args:
+        files: For each split, its annotation files. They are read whole.
+    """
+
+    key = "image_id"
+
+    def __init__(self, files: Mapping[str, Sequence[Path]], **options: Any) -> None:
+        super().__init__(**options)
+        self._files = files
+        categories: dict[Any, Entry] = {}
+        self._read = _Read({split: Annotations(categories) for split in files})
+        splits = self._read.splits
+        for split, paths in files.items():
+            for path in paths:
+                splits[split].add(path, self.options.encoding)
+        ids = sorted(categories, key=lambda key: (isinstance(key, str), key))
+        self._labels = {key: index for index, key in enumerate(ids)}
+        times = collections.Counter(entry["name"] for entry in categories.values())
+        self._names = [
+            name if times[name := categories[key]["name"]] == 1 else f"{name} ({key})"
+            for key in ids
+        ]
+        self._has_objects = any(each.objects for each in splits.values())
+        self._has_captions = any(each.captions for each in splits.values())
+        header = next(iter(splits.values())).header
+        self.metadata = {"coco": header | {"categories": [categories[key] for key in ids]}}
+
+    def parts(self) -> Mapping[str, Sequence[Any]]:
+        return self._split_parts
+
+    @functools.cached_property
+    def _split_parts(self) -> dict[str, list[_Part]]:
+        parts = {}
+        for split, annotations in self._read.splits.items():
+            ids = list(annotations.images)
+            parts[split] = [
+                _Part(split, ids[at : at + _IMAGES_PER_PART], self._files[split])
+                for at in range(0, len(ids), _IMAGES_PER_PART)
+            ]
+        return parts
+
+    def column_types(self) -> Mapping[str, Any]:
+        return {
+            "image": "image",
+            "objects/bbox": BBoxFeature(),
+            "objects/bbox_xywh": Tensor(shape=(4,), dtype="float64"),
+            "objects/label": ClassLabel(names=self._names),
+        }
+
+    def read(self, part: _Part) -> Iterator[Rows]:
+        rows, place = self._rows(part), functools.partial(self._place, part)
+        yield Rows(self._columns.to_table(rows, place), place)
+
+    def _place(self, part: _Part, index: int) -> str:
+        key = part.ids[index]
+        return f"{self._read.splits[part.split].origins[key]}, image {key}"
+
+    @functools.cached_property
+    def _columns(self) -> JsonColumn:
+        columns, clipped = JsonColumn(), 0
+        for part in (part for parts in self._split_parts.values() for part in parts):
+            rows, place = self._rows(part), functools.partial(self._place, part)
+            columns.observe(rows, place)
+            for at, row in enumerate(rows):
+                if row.get("objects"):
+                    _check_size(row, place(at))
+                    clipped += sum(_sticks_out(entry["bbox_xywh"], row) for entry in row["objects"])
+        columns.explain(self.notes)
+        if clipped:
+            self.notes.tell(
+                f"{counted(clipped, 'object')} reach past the image: 'bbox' ends at its edge, "
+                "and 'bbox_xywh' is as in the source"
+            )
+        return columns
+
+    def _rows(self, part: _Part) -> list[Entry]:
+        annotations, rows = self._read.splits[part.split], []
+        for key in part.ids:
+            image = dict(annotations.images[key])
+            folder = self._folders[annotations.origins[key]]
+            row = {"image": str(folder / _file_of(image)), "image_id": image.pop("id")}
+            if self._has_objects:
+                row["objects"] = [self._object(e, image) for e in annotations.objects.get(key, [])]
+            if self._has_captions:
+                row["captions"] = list(map(_caption, annotations.captions.get(key, [])))
+            rows.append(_joined(row, image))
+        return rows
+
+    def _object(self, annotation: Entry, image: Entry) -> Entry:
+        rest = dict(annotation)
+        x, y, width, height = box = rest.pop("bbox")
+        sides = (image["height"], image["width"]) * 2
+        corners = zip((y, x, y + height, x + width), sides, strict=True)
+        own = {
+            "bbox": [min(max(pixels / side, 0.0), 1.0) for pixels, side in corners],
+            "bbox_xywh": box,
+            "label": self._labels[rest["category_id"]],
+            "is_crowd": bool(rest.pop("iscrowd", False)),
+        }
+        if "segmentation" in rest:
+            shape = rest.pop("segmentation")
+            own["polygons"] = shape if isinstance(shape, list) else []
+            if isinstance(shape, dict):
+                # Run lengths come as a list, or packed into text.
+                is_packed = isinstance(shape.get("counts"), str)
+                own["packed_rle" if is_packed else "rle"] = shape
+            elif not isinstance(shape, list | None):
+                rest["segmentation"] = shape
+        return _joined(own, rest)
+
+    @functools.cached_property
+    def _folders(self) -> dict[Path, Path]:
+        """For each annotation file, the folder of its images."""
+        images = collections.defaultdict(list)
+        for annotations in self._read.splits.values():
+            for key, origin in annotations.origins.items():
+                images[origin].append(annotations.images[key])
+        return {path: self._find_folder(path, entries[:20]) for path, entries in images.items()}
+
+    def _find_folder(self, path: Path, images: list[Entry]) -> Path:
+        here, split = path.absolute().parent, path.name.partition(".")[0].rpartition("_")[2]
+        given = self.options.media_root
+        bases = [Path(given).expanduser().absolute()] if given else [here, here.parent]
+        names = ("", split, f"images/{split}", "images", "data")
+        folders = [base / name for base in bases for name in names]
+        for folder in folders:
+            if any((folder / _file_of(image)).is_file() for image in images):
+                return folder
+        raise SourceError(
+            f"{path}: cannot find its images, such as {images[0]['file_name']!r}, in or near "
+            f"{bases[0]}; name their folder with {option('media_root', 'DIR')}"
+        )
+
+
+@dataclass(frozen=True)
+class _Read:
+    """The annotations of each split, which are large. The parts' files stand for them in digests."""
+
+    splits: dict[str, Annotations]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, ((),)
+
+
+def _file_of(image: Entry) -> str:
+    return str(image["file_name"]).replace("\\", "/")
+
+
+def _caption(annotation: Entry) -> Entry:
+    rest = dict(annotation)
+    return _joined({"text": rest.pop("caption")}, rest)
+
+
+def _joined(own: Entry, rest: Entry) -> Entry:
+    """Our keys, then the source's, which give way where they have the same name."""
+    return own | {f"source_{key}" if key in own else key: value for key, value in rest.items()}
+
+
+def _sticks_out(box: list[float], row: Entry) -> bool:
+    x, y, width, height = box
+    return bool(min(x, y, row["width"] - x - width, row["height"] - y - height) < -1e-6)
+
+
+def _check_size(row: Entry, where: str) -> None:
+    """Boxes are divided by the stated size, so it must be the picture's."""
+    try:
+        with open(row["image"], "rb") as file:
+            head = file.read(_HEADER_BYTES)
+            header = image_header(head) or image_header(head + file.read())
+    except (OSError, ValueError):
+        return  # The write names it, or skips it.
+    if header and (header.width, header.height) != (row["width"], row["height"]):
+        turned = ", before its EXIF orientation is applied" if header.orientation > 4 else ""
+        raise SourceError(
+            f"{where}: the annotations are for {row['width']}x{row['height']} pixels, but "
+            f"{row['image']} has {header.width}x{header.height}{turned}; use the pictures that "
+            "were annotated, or correct 'width' and 'height'"
+        )

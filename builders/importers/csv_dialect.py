@@ -1,0 +1,205 @@
+"""How a CSV file is laid out: its delimiter, and where its header is."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import csv
+import glob
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...records.errors import SourceError
+from ...records.extras import import_extra
+from .options import ImportOptions, option
+from .rows import Notes, brief
+from .text_files import extension_of, open_text
+
+MOST_CELL_CHARACTERS = 1 << 26
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 20
+_NUMBER = re.compile(r"\s*-?\d+([.,]\d+)?([eE][-+]?\d+)?\s*")
+_ESCAPED = re.compile(r'\\(["\\])')
+
+# A record's first line, its last line and its cells. Lines count from 1.
+Record = tuple[int, int, list[str]]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How the cells of a file are written.
+
+    Attributes:
+        backslashes: Whether a quote inside quotes is written as \\" and not doubled.
+        padded: Whether a space follows each delimiter.
+    """
+
+    delimiter: str
+    quotes: bool = True
+    backslashes: bool = False
+    padded: bool = False
+
+    def reader(self, lines: Iterable[str], *, strict: bool) -> Any:
+        """A `csv.reader` of lines in this dialect."""
+        if self.backslashes:
+            lines = (_ESCAPED.sub(lambda m: '""' if m[1] == '"' else "\\", line) for line in lines)
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
+            skipinitialspace=self.padded,
+            strict=strict,
+        )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A file's dialect, its header's cells, and the number of lines above its first row."""
+
+    dialect: Dialect
+    header: list[str]
+    lines_above: int
+
+
+@contextlib.contextmanager
+def long_cells() -> Iterator[None]:
+    """Lifts the `csv` module's limit on a cell, which is shared by the whole process."""
+    before = csv.field_size_limit(MOST_CELL_CHARACTERS)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def find_layout(path: Path, options: ImportOptions, notes: Notes) -> Layout:
+    """Looks at the start of a file."""
+    lines: list[str] = []
+    size, header_line = 0, options.header_line
+    with open_text(path, options.encoding) as file:
+        while line := file.readline(MOST_CELL_CHARACTERS):
+            lines.append(line)
+            size += len(line)
+            beyond = len(lines) - (header_line or 0)
+            if beyond >= _SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and beyond > 5):
+                break
+    above = max((header_line or 0) - 1, 0)
+    declared = re.fullmatch(r"sep=(.)[\r\n]+", lines[0]) if lines else None
+    above = max(above, bool(declared))
+    lines[:above] = ["\n"] * len(lines[:above])
+    if not any(line.strip() for line in lines):
+        raise SourceError(f"{path} is empty" + (f" from line {above + 1} on" if above else ""))
+    if "\0" in next(line for line in lines if line.strip()):
+        raise SourceError(f"{path} is not {options.encoding} text: its first line has a NUL")
+    dialect = _sniff(path, lines, options.delimiter or (declared and declared[1]), options.quotes)
+    records = _records(lines, dialect)
+    if not records:
+        raise SourceError(f"{path} has only empty cells")
+    if header_line == 0:
+        return Layout(dialect, [""] * len(records[0][2]), above)
+    at = 0 if header_line else _find_header(path, records, notes)
+    _, last, cells = records[at]
+    if len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:] if cell):
+        dialect = replace(dialect, padded=any(cells[1:]) and dialect.delimiter != " ")
+        cells = _records(lines[records[at][0] - 1 :], dialect)[0][2]
+    if dialect.backslashes:
+        notes.tell(f'{path}: read \\" as a quote and \\\\ as a backslash')
+    return Layout(dialect, [cell.strip() for cell in cells], last)
+
+
+def _records(lines: list[str], dialect: Dialect) -> list[Record]:
+    reader, records, last = dialect.reader(lines, strict=False), [], 0
+    with long_cells(), contextlib.suppress(csv.Error):  # Reading the rows reports it.
+        for cells in reader:
+            if _filled(cells):
+                records.append((last + 1, reader.line_num, cells))
+            last = reader.line_num
+    return records
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _usual_width(records: list[Record]) -> tuple[int, int]:
+    """How many records have the commonest number of cells, and that number."""
+    widths = collections.Counter(len(cells) for _, _, cells in records)
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+
+def _sniff(path: Path, lines: list[str], delimiter: str | None, quotes: bool) -> Dialect:
+    sample = "".join(line.rstrip("\r\n") + "\n" for line in lines if line.strip())
+    if delimiter and '\\"' not in sample:
+        return Dialect(delimiter, quotes)
+    duckdb = import_extra("duckdb", "csv")
+    config = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    found = [
+        Dialect(delimiter or ("\t" if extension_of(path) in (".tsv", ".tab") else ","), quotes)
+    ]
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=config) as connection:
+        # DuckDB sees a copy, so it need not know the file's encoding or take its name literally.
+        copy = Path(folder, "sample.csv")
+        copy.write_bytes(sample.encode())
+        # A title or one ragged row misleads each way of sniffing in its own way.
+        for tolerance in ("strict_mode", "ignore_errors", "null_padding"):
+            with contextlib.suppress(duckdb.Error):
+                sniffed, escape = connection.execute(
+                    "SELECT Delimiter, Escape FROM sniff_csv(?, comment = '', all_varchar = true, "
+                    f"quote = '\"', {tolerance} = true)",
+                    [glob.escape(str(copy))],
+                ).fetchone()
+                found.append(Dialect(delimiter or sniffed, quotes, quotes and escape == "\\"))
+
+    def fit(dialect: Dialect) -> tuple[int, bool]:
+        count, width = _usual_width(_records(lines, dialect))
+        return count if width > 1 else 0, _is_well_quoted(lines, dialect)
+
+    return max(found, key=fit)
+
+
+def _is_well_quoted(lines: list[str], dialect: Dialect) -> bool:
+    try:
+        with long_cells():
+            collections.deque(dialect.reader(lines, strict=True), maxlen=0)
+    except csv.Error as error:
+        return "end of data" in str(error) and len(lines) >= _SAMPLE_LINES
+    return True
+
+
+def _find_header(path: Path, records: list[Record], notes: Notes) -> int:
+    """The index of the header among the records. Only what cannot be a row is passed over."""
+    _, width = _usual_width(records)
+    used = max(_filled(cells) for _, _, cells in records if len(cells) == width)
+    at = 0
+    while at + 1 < len(records) and used > 1 and _is_title(records[at][2], width, used):
+        at += 1
+    first, _, cells = records[at]
+    if at and (len(cells) != width or _filled(cells) < used - 1 or _has_numbers(cells)):
+        at = 0
+    elif at and used == 2 and len(records[at - 1][2]) == width and first == records[at - 1][1] + 1:
+        at = 0  # As likely a header with one empty name.
+    first, _, cells = records[at]
+    if _has_numbers(cells):
+        raise SourceError(
+            f"{path}, line {first}: expected the names of the columns, found numbers in "
+            f"{brief(cells)}; pass {option('header_line', 0)} if the file has no header, or the "
+            f"header's line, such as {option('header_line', first)}"
+        )
+    if at:
+        title = next(cell for cell in records[0][2] if cell.strip())
+        notes.warn(
+            f"{path}: took line {first} as the header and skipped what is above it "
+            f"({brief(title)}); {option('header_line', records[0][0])} would start there"
+        )
+    return at
+
+
+def _is_title(cells: list[str], width: int, used: int) -> bool:
+    filled = _filled(cells)
+    return filled == 1 or 2 * filled <= used or (filled == 2 and len(cells) < width)
+
+
+def _has_numbers(cells: list[str]) -> bool:
+    return any(map(_NUMBER.fullmatch, cells))

@@ -1,0 +1,131 @@
+"""Folders of images, audio or text, by split and by class."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ...records.errors import SourceError
+from .importer import Importer
+from .listing import Listing, split_of_folder, train_first
+from .rows import Rows, some
+from .splitting import TRAIN
+from .text_files import open_text
+
+# The key is also the name of the feature.
+EXTENSIONS = {
+    "image": (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".webp", ".bmp", ".tif", ".tiff"),
+    "audio": (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3"),
+    "text": (".txt", ".md"),
+}
+FILE_NAME, LABEL = "file_name", "label"
+_FILES_PER_PART = 256
+
+
+def files_of_kind(listing: Listing, kind: str) -> list[Path]:
+    """The images, the audio or the text in a folder."""
+    return [path for path in listing.files if path.suffix.lower() in EXTENSIONS[kind]]
+
+
+class FolderImporter(Importer):
+    """Imports `[SPLIT/][CLASS/]FILE` as the features `file_name`, `label` and the file's content.
+
+    Args:
+        listing: The folder.
+        kind: "image", "audio" or "text".
+    """
+
+    key = FILE_NAME
+
+    def __init__(self, listing: Listing, kind: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.listing, self.kind = listing, kind
+        self.files = files_of_kind(listing, kind)
+        if not self.files:
+            raise SourceError(
+                f"{listing.root} has no file that ends in {some(EXTENSIONS[kind], 9)}"
+            )
+        self._split_folders = self._find_split_folders()
+        self.classes = {self.class_of(path) for path in self.files} - {None}
+
+    def _steps(self, path: Path) -> tuple[str, ...]:
+        return path.parts[len(self.listing.root.parts) :]
+
+    def _find_split_folders(self) -> dict[str, str]:
+        tops = {steps[0] for steps in map(self._steps, self.files) if len(steps) > 1}
+        named = {top: split_of_folder(top) for top in sorted(tops)}
+        found = [split for split in named.values() if split]
+        # One folder called "train" among others is a class, as it is among vehicles.
+        if len(found) < min(2, len(tops)):
+            return {}
+        are_distinct = len(set(found)) == len(found)
+        return {
+            top: split if split and are_distinct else re.sub(r"[^\w-]+", "_", top)
+            for top, split in named.items()
+        }
+
+    def split_of(self, path: Path) -> str:
+        """The split that a file is in."""
+        if not self._split_folders:
+            return TRAIN
+        if len(steps := self._steps(path)) == 1:
+            raise SourceError(
+                f"{path} is beside the folders of the splits ({some(self._split_folders)}); "
+                "move it into one of them, or away"
+            )
+        return self._split_folders[steps[0]]
+
+    def class_of(self, path: Path) -> str | None:
+        """The name of the folder that gives a file its class, if any does."""
+        steps = self._steps(path)[bool(self._split_folders) :]
+        return steps[0] if len(steps) > 1 else None
+
+    def parts(self) -> Mapping[str, Sequence[Any]]:
+        self.listing.note_skipped(self.files, self.notes)
+        return {
+            split: [
+                paths[at : at + _FILES_PER_PART] for at in range(0, len(paths), _FILES_PER_PART)
+            ]
+            for split, paths in self.files_by_split.items()
+        }
+
+    @functools.cached_property
+    def files_by_split(self) -> dict[str, list[Path]]:
+        """The files of each split."""
+        splits: dict[str, list[Path]] = {}
+        for path in self.files:
+            splits.setdefault(self.split_of(path), []).append(path)
+        return train_first(splits)
+
+    def column_types(self) -> Mapping[str, Any]:
+        labels = {LABEL: "label"} if self.classes else {}
+        return labels | ({} if self.kind == "text" else {self.kind: self.kind})
+
+    def folder_of(self, part: Any) -> Path:
+        return self.listing.root
+
+    def read(self, part: Any) -> Iterator[Rows]:
+        yield Rows(pa.table(self.columns_for(part)), lambda index: str(part[index]))
+
+    def columns_for(self, paths: Sequence[Path]) -> dict[str, Any]:
+        """What the folder says of each of some files."""
+        try:
+            names = pa.array(map(self.listing.name_of, paths), pa.string())
+        except UnicodeEncodeError as error:
+            raise SourceError(
+                f"the name {error.object!a} is not text in this locale; rename it, or use UTF-8"
+            ) from None
+        content = (
+            pa.array(map(self._text, paths), pa.large_string()) if self.kind == "text" else names
+        )
+        labels = {LABEL: pa.array(map(self.class_of, paths), pa.string())} if self.classes else {}
+        return {self.kind: content, **labels, FILE_NAME: names}
+
+    def _text(self, path: Path) -> str:
+        with open_text(path, self.options.encoding) as file:
+            return file.read()

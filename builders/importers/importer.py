@@ -1,0 +1,167 @@
+"""The builder that every importer derives from."""
+
+from __future__ import annotations
+
+import abc
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from ...features import FeatureConnector, as_connector
+from ...features.features_dict import did_you_mean
+from ...records.errors import SourceError, UsageError
+from ..batches import Batch, LazyKeys
+from ..builder import Builder
+from .column import Context
+from .nesting import TYPE_NAMES, Structs
+from .options import ImportOptions
+from .rows import Notes, Rows, one_array, some
+from .splitting import Splitter
+
+_ALIASES = {"str": "text", "string": "text", "int": "int64", "float": "float64"}
+
+
+class Importer(Builder):
+    """A builder for a source that can be read as Arrow tables. Give it `parts` and `read`.
+
+    It reads the source twice: first to choose features that hold every value, then to write.
+    Labels, types, columns of files and splits then work alike for every source.
+
+    Attributes:
+        options: What the user has said about the source.
+        notes: What to tell the user.
+        key: The column that identifies a row when splits are hashed. None for the whole row.
+
+    Args:
+        options: Those of `import_dataset` that say how to read the source.
+    """
+
+    shuffle = False
+    key: str | None = None
+    _is_bound_to_process = True
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self.options = ImportOptions(**options)
+        self.notes = Notes()
+
+    @abc.abstractmethod
+    def parts(self) -> Mapping[str, Sequence[Any]]:
+        """For each of the source's splits, the parts that can be read one by one, in order.
+
+        A stopped import goes on from its finished parts, unless a `Path` in them has changed.
+        """
+
+    @abc.abstractmethod
+    def read(self, part: Any) -> Iterable[Rows]:
+        """The rows of one part, a few megabytes at a time, and the same ones at each call."""
+
+    def column_types(self) -> Mapping[str, Any]:
+        """The types that the source itself gives its columns. The user's replace them."""
+        return {}
+
+    def folder_of(self, part: Any) -> Path:
+        """What the relative paths in a part's rows start from."""
+        return Path(self.options.media_root or "").expanduser()
+
+    @functools.cached_property
+    def features(self) -> FeatureConnector:  # type: ignore[override]
+        """What the source holds. Finding out reads all of it."""
+        given = self._given_types()
+        context = Context(self.options, self.notes, {**self.column_types(), **given})
+        self._root, self._splitter = Structs("", context), Splitter(self.options, self.key)
+        count = 0
+        for origin, parts in self._parts.items():
+            for part in parts:
+                context.folder = self.folder_of(part)
+                for rows in self.read(part):
+                    self._root.observe(_as_structs(rows.table), rows.place)
+                    self._splitter.observe(origin, rows)
+                    count += rows.table.num_rows
+        if not count:
+            raise SourceError("the source has no rows")
+        for path in given.keys() - context.paths:
+            known = sorted(context.paths)
+            alike = [name for name in known if name.casefold() == path.casefold()]
+            hint = did_you_mean(alike[0] if alike else path, known) or f"; it has {some(known, 20)}"
+            raise UsageError(f"the source has no column {path!r}{hint}")
+        self._root.settle()
+        return self._root.feature()
+
+    @functools.cached_property
+    def _parts(self) -> Mapping[str, Sequence[Any]]:
+        return self.parts()
+
+    def _given_types(self) -> dict[str, Any]:
+        types = {path: _checked_type(path, wanted) for path, wanted in self.options.types.items()}
+        if self.options.label is not None:
+            types.setdefault(self.options.label, "label")
+        return types
+
+    def splits(self) -> dict[str, list[tuple[str, Any]]]:
+        self.features  # noqa: B018 - a column may name the splits
+        return {
+            split: [(split, part) for origin in origins for part in self._parts[origin]]
+            for split, origins in self._splitter.origins(self._parts).items()
+        }
+
+    def examples(self, item: tuple[str, Any]) -> Iterator[Batch]:
+        split, part = item
+        self._root.context.folder = self.folder_of(part)
+        for rows in self.read(part):
+            rows = rows.where(self._splitter.select(split, rows))
+            if rows.table.num_rows:
+                columns = self._root.convert(_as_structs(rows.table))
+                places = LazyKeys(rows.place, range(len(columns)))
+                yield Batch(columns, None if self.shuffle else places)
+
+
+class FileImporter(Importer):
+    """An importer of one format of table, each file of which is a part.
+
+    Attributes:
+        extensions: Those that mark its files, in lower case.
+
+    Args:
+        files: For each split, its files.
+    """
+
+    extensions: ClassVar[tuple[str, ...]]
+
+    def __init__(self, files: Mapping[str, Sequence[Path]], **options: Any) -> None:
+        super().__init__(**options)
+        self.files = files
+        self.all_files = [file for split in files.values() for file in split]
+
+    def parts(self) -> Mapping[str, Sequence[Any]]:
+        return self.files
+
+    def folder_of(self, part: Any) -> Path:
+        return super().folder_of(part) if self.options.media_root else Path(part).parent
+
+
+def _checked_type(path: str, wanted: Any) -> Any:
+    if not isinstance(wanted, str):
+        is_plain = isinstance(wanted, type | np.dtype) and not (
+            isinstance(wanted, type) and issubclass(wanted, FeatureConnector)
+        )
+        if not is_plain:
+            return as_connector(wanted)
+        wanted = wanted.__name__ if isinstance(wanted, type) else wanted.name
+    name = _ALIASES.get(wanted.lower(), wanted.lower())
+    if name not in TYPE_NAMES:
+        raise UsageError(
+            f"{wanted!r} is not a type for column {path!r}; the types are {', '.join(TYPE_NAMES)}"
+        )
+    return name
+
+
+def _as_structs(table: Any) -> Any:
+    if not table.num_columns:
+        return pa.array([{}] * table.num_rows, pa.struct([]))
+    fields = [field.with_nullable(True) for field in table.schema]
+    return pa.StructArray.from_arrays(list(map(one_array, table.columns)), fields=fields)

@@ -1,0 +1,165 @@
+"""Tables that a program holds: Arrow, pandas, Hugging Face, and whatever streams as Arrow."""
+
+from __future__ import annotations
+
+import secrets
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...records.errors import SourceError
+from .hugging_face import types_in
+from .importer import Importer
+from .json_values import JsonColumn
+from .rows import DOC, Notes, Rows, counting, rows_per_batch
+
+_STREAMED_ROWS = 256
+_JSON_SCALARS = {bool, int, float, str}
+
+
+def is_in_memory(source: Any) -> bool:
+    """Whether `MemoryImporter` takes `source`."""
+    return hasattr(source, "__arrow_c_stream__") or _is_frame(source) or _is_hugging_face(source)
+
+
+def _is_frame(source: Any) -> bool:
+    return hasattr(source, "iloc") and hasattr(source, "columns")
+
+
+def _is_hugging_face(source: Any) -> bool:
+    return hasattr(source, "with_format") and hasattr(source, "iter")
+
+
+class MemoryImporter(Importer):
+    """Imports tables that are at hand.
+
+    Args:
+        tables: For each split, its table.
+    """
+
+    def __init__(self, tables: Mapping[str, Any], **options: Any) -> None:
+        super().__init__(**options)
+        self._held = {split: _Held(table) for split, table in tables.items()}
+        if _is_hugging_face(first := next(iter(tables.values()))):
+            for name in ("description", "citation", "license", "homepage"):
+                setattr(self, name, getattr(first.info, name) or "")
+
+    def parts(self) -> Mapping[str, Sequence[Any]]:
+        return {split: [split] for split in self._held}
+
+    def column_types(self) -> Mapping[str, Any]:
+        types: dict[str, Any] = {}
+        for split, held in self._held.items():
+            if _is_hugging_face(held.source) and held.source.features:
+                for path, wanted in types_in(held.source.features.to_dict()).items():
+                    if types.setdefault(path, wanted) != wanted:
+                        raise SourceError(
+                            f"column {path!r} is {wanted!r} in split {split!r}, and "
+                            f"{types[path]!r} before it; cast the splits to the same features"
+                        )
+        return types
+
+    def read(self, part: str) -> Iterator[Rows]:
+        before = 0
+        for table in self._held[part].tables(self.notes):
+            size = rows_per_batch(table.num_rows, table.nbytes)
+            for start in range(0, table.num_rows, size):
+                yield Rows(table.slice(start, size), counting(part, "row", before + start))
+            before += table.num_rows
+
+
+class _Held:
+    """One table, in a form that can be read again and again."""
+
+    def __init__(self, source: Any) -> None:
+        self.source = source
+        self._spool: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # It is pickled only to see whether saved work still applies, which nothing could show.
+        return str, (secrets.token_hex(),)
+
+    def tables(self, notes: Notes) -> Iterable[Any]:
+        if _is_frame(self.source):
+            self.source = _from_frame(self.source, notes)
+        source = self.source
+        if isinstance(source, pa.Table | pa.RecordBatch):
+            return [source]
+        if not _is_hugging_face(source):
+            return self._spooled(lambda: pa.RecordBatchReader.from_stream(source))
+        if hasattr(source, "__len__"):
+            rows = rows_per_batch(source.data.num_rows, source.data.nbytes)
+            return source.with_format("arrow").iter(rows)  # type: ignore[no-any-return]
+        return self._spooled(lambda: source.with_format("arrow").iter(_STREAMED_ROWS))
+
+    def _spooled(self, stream: Any) -> Iterator[Any]:
+        """A stream can be drawn only once, so it is kept in a temporary file."""
+        if self._spool is None:
+            self._spool, self._starts = tempfile.TemporaryFile(), []  # noqa: SIM115
+            weakref.finalize(self, self._spool.close)
+            try:
+                for table in stream():
+                    self._starts.append(self._spool.tell())
+                    with pa.ipc.new_stream(self._spool, table.schema) as writer:
+                        writer.write(table)
+            except pa.ArrowException as error:
+                raise SourceError(f"cannot read the source as a table: {error}") from error
+        for start in self._starts:
+            self._spool.seek(start)
+            yield pa.ipc.open_stream(self._spool).read_all()
+
+
+def _from_frame(frame: Any, notes: Notes) -> Any:
+    columns = [(_flat_name(name), column) for name, column in frame.items()]
+    index = frame.index
+    if any(name is not None for name in index.names) or index.dtype.kind not in "iu":
+        levels = enumerate(index.names)
+        columns[:0] = [(str(name or "index"), index.get_level_values(at)) for at, name in levels]
+    fields, arrays = [], []
+    for name, column in columns:
+        array, doc = _from_series(name, column, notes)
+        fields.append(pa.field(name, array.type, metadata={DOC: doc} if doc else None))
+        arrays.append(array)
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def _flat_name(name: Any) -> str:
+    return "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
+
+
+def _from_series(name: str, column: Any, notes: Notes) -> tuple[Any, str | None]:
+    if column.dtype.name.startswith("period"):
+        column = column.astype(str).where(column.notna())
+    if column.dtype.name == "object":
+        values = column.to_numpy(object, na_value=None).tolist()
+        types = set(map(type, values)) - {type(None)}
+        if all(map(_is_json, values)):
+            held, place = JsonColumn(), counting("the frame", "row", 0)
+            objects = [{name: value} for value in values]
+            held.observe(objects, place)
+            held.explain(notes)
+            if objects:
+                batch = held.to_table(objects, place)
+                return batch.column(0), (batch.schema[0].metadata or {}).get(DOC)
+        # Arrow would cut a time down to its date, or turn text into bytes, to fit the others.
+        names = sorted({"list" if t in (tuple, np.ndarray) else t.__name__ for t in types})
+        if len(names) > 1:
+            raise SourceError(f"column {name!r} mixes values of {' and '.join(names)}; convert it")
+    try:
+        return pa.array(column, from_pandas=True), None
+    except (pa.ArrowException, OverflowError) as error:
+        raise SourceError(
+            f"column {name!r} cannot be stored: {error}; convert or drop it"
+        ) from None
+
+
+def _is_json(value: Any) -> bool:
+    if type(value) is list:
+        return all(map(_is_json, value))
+    if type(value) is dict:
+        return all(type(key) is str and _is_json(item) for key, item in value.items())
+    return value is None or type(value) in _JSON_SCALARS

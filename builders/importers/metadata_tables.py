@@ -1,0 +1,159 @@
+"""A folder of images, audio or text, with tables that say more about each file."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...records.errors import SourceError
+from ..result import counted
+from .folders import FILE_NAME, LABEL, FolderImporter
+from .importer import FileImporter
+from .listing import Listing, split_of_file
+from .rows import Rows, brief, one_array, some
+from .splitting import TRAIN
+
+_FILE_COLUMNS = ("filename", "filepath", "file", "path")
+_MOST_ROWS = 256
+
+
+class DescribedFolderImporter(FolderImporter):
+    """Imports one example for each row of the tables, with the file that the row names.
+
+    Args:
+        reader: The importer of the tables' format.
+        tables: The tables, which are somewhere in the folder.
+    """
+
+    def __init__(
+        self,
+        listing: Listing,
+        kind: str,
+        reader: type[FileImporter],
+        tables: Sequence[Path],
+        **options: Any,
+    ) -> None:
+        super().__init__(listing, kind, **options)
+        self._reader = reader({TRAIN: tables}, **options)
+        self._reader.notes = self.notes
+        if len(self.classes) < 2:  # One folder, such as images/, is not a class.
+            self.classes = set()
+
+    def parts(self) -> Mapping[str, Sequence[Any]]:
+        tables = self._reader.all_files
+        self.listing.note_skipped([*self.files, *tables], self.notes)
+        named: set[Path] = set()
+        parts: dict[str, dict[tuple[Path, str], None]] = {
+            split: {} for split in self.files_by_split
+        }
+        for table in tables:
+            for rows, paths in self._matched(table):
+                named.update(paths)
+                for split in {self._split_of_row(table, path) for path in paths}:
+                    parts.setdefault(split, {})[table, split] = None
+                if any(_plain(name) == LABEL for name in rows.table.column_names):
+                    self.classes = set()
+        if others := [self.listing.name_of(path) for path in self.files if path not in named]:
+            self.notes.warn(
+                f"skipped {counted(len(others), 'file')} that no row of "
+                f"{some(map(self.listing.name_of, tables))} names: {some(others)}"
+            )
+        # Each part carries the files, so that a change to any is noticed.
+        texts = self.files if self.kind == "text" else []
+        return {
+            split: [(*part, texts) for part in found] for split, found in parts.items() if found
+        }
+
+    def _split_of_row(self, table: Path, path: Path) -> str:
+        if len(self.files_by_split) == 1 < len(self._reader.all_files):
+            return split_of_file(self.listing.name_of(table)) or self.split_of(path)
+        return self.split_of(path)
+
+    def column_types(self) -> Mapping[str, Any]:
+        self._parts  # noqa: B018 - a table's own label replaces that of the folders
+        return {**self._reader.column_types(), **super().column_types()}
+
+    def read(self, part: Any) -> Iterator[Rows]:
+        table, split, _ = part
+        for rows, paths in self._matched(table):
+            chosen = [self._split_of_row(table, path) == split for path in paths]
+            rows = rows.where(np.array(chosen, np.bool_))
+            own = self.columns_for([path for path, keep in zip(paths, chosen, strict=True) if keep])
+            # A column of the table that has one of our names gets a number after it.
+            fields = [*(pa.field(name, own[name].type) for name in own), *rows.table.schema]
+            arrays = [*own.values(), *map(one_array, rows.table.columns)]
+            yield Rows(pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields)), rows.place)
+
+    def _matched(self, table: Path) -> Iterator[tuple[Rows, list[Path]]]:
+        """A table's rows without their column of file names, and the file of each."""
+        column = None
+        for block in self._reader.read(table):
+            for start in range(0, block.table.num_rows, _MOST_ROWS):
+                rows = _sliced(block, start)
+                column = self._file_column(table, rows) if column is None else column
+                names = rows.table.column(column).cast(pa.string()).to_pylist()
+                paths = [self._find(table, name or "") for name in names]
+                for at in (at for at, path in enumerate(paths) if path is None):
+                    raise SourceError(f"{rows.place(at)}: {self._why_not(names[at] or '')}")
+                rest = rows.table.remove_column(column)
+                yield Rows(rest, rows.place), list(filter(None, paths))
+
+    def _file_column(self, table: Path, rows: Rows) -> int:
+        names = [_plain(name) for name in rows.table.column_names]
+        for known in _FILE_COLUMNS:
+            if known in names:
+                return names.index(known)
+        for at, column in enumerate(rows.table.columns):
+            if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+                found = [self._find(table, name or "") for name in column.to_pylist()]
+                if 2 * len(set(found) - {None}) > len(found):
+                    return at
+        raise SourceError(
+            f"{table}: none of its columns ({some(rows.table.column_names, 20)}) names the files "
+            f"beside it; call one {FILE_NAME!r}, or move the table out of the folder"
+        )
+
+    @functools.cached_property
+    def _index(self) -> dict[str, list[Path]]:
+        """Each file by "/" and its path in the folder, by its name, and by that with no suffix."""
+        index = collections.defaultdict(list)
+        for path in self.files:
+            for key in (f"/{self.listing.name_of(path)}", path.name, path.stem):
+                index[unicodedata.normalize("NFC", key)].append(path)
+        return dict(index)
+
+    def _find(self, table: Path, name: str) -> Path | None:
+        name = _tidied(name)
+        beside = _tidied(self.listing.name_of(table.parent / name.lstrip("/")))
+        for key in (f"/{beside}", f"/{name}", name):
+            if len(found := self._index.get(key, [])) == 1:
+                return found[0]
+        return None
+
+    def _why_not(self, name: str) -> str:
+        if not name.strip():
+            return "the row names no file"
+        if several := self._index.get(_tidied(name)):
+            paths = some(map(self.listing.name_of, several))
+            return f"{brief(name)} may be any of {paths}; give its path"
+        return f"there is no {self.kind} file {brief(name)} in {self.listing.root}"
+
+
+def _sliced(rows: Rows, start: int) -> Rows:
+    return Rows(rows.table.slice(start, _MOST_ROWS), lambda index: rows.place(start + index))
+
+
+def _plain(column: str) -> str:
+    return re.sub(r"[\W_]", "", column).lower()
+
+
+def _tidied(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip().replace("\\", "/").removeprefix("./"))

@@ -1,0 +1,94 @@
+"""What the user says about a source, and how messages name those options."""
+
+from __future__ import annotations
+
+import codecs
+import contextvars
+import json
+import numbers
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from ...records.errors import UsageError
+from ..settings import checked_split_name, require_count
+
+DateOrder = Literal["dmy", "mdy"]
+DecimalMark = Literal[".", ","]
+
+
+def _as_keyword(name: str, value: Any) -> str:
+    text = str(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
+    return f"{name}={text}"
+
+
+# The command line sets this, so that a message offers a fix that can be typed as it stands.
+spelling: contextvars.ContextVar[Callable[[str, Any], str]] = contextvars.ContextVar(
+    "spelling", default=_as_keyword
+)
+
+
+def option(name: str, value: Any) -> str:
+    """An option with its value, as the user would give it.
+
+    >>> option("types", {"zip": "text"})
+    'types={"zip": "text"}'
+    """
+    return spelling.get()(name, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions:
+    """How to read a source. `import_dataset` describes each option."""
+
+    label: str | None = None
+    types: Mapping[str, Any] = field(default_factory=dict)
+    media_root: str | os.PathLike[str] | None = None
+    splits: Mapping[str, float] | None = None
+    split_key: str | None = None
+    split_column: str | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    quotes: bool = True
+    header_line: int | None = None
+    missing: Sequence[str] | None = None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.types, Mapping):
+            raise UsageError(f"types must be a dict from column to type, not {self.types!r}")
+        if self.missing is not None and (
+            isinstance(self.missing, str) or not all(isinstance(m, str) for m in self.missing)
+        ):
+            raise UsageError(f"missing must be a list such as ['NA'], not {self.missing!r}")
+        for name, kind in (("decimal", DecimalMark), ("date_order", DateOrder)):
+            if getattr(self, name) not in (None, *get_args(kind)):
+                choices = " or ".join(map(repr, get_args(kind)))
+                raise UsageError(f"{name} must be {choices}, not {getattr(self, name)!r}")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise UsageError(f"the delimiter must be one character, not {self.delimiter!r}")
+        if self.header_line is not None:
+            require_count("header_line", self.header_line, 0)
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except LookupError:
+            raise UsageError(f"there is no text encoding called {self.encoding!r}") from None
+        self._check_splits()
+
+    def _check_splits(self) -> None:
+        if self.splits is None:
+            if self.split_key is not None:
+                example = option("splits", {"train": 0.8, "test": 0.2})
+                raise UsageError(f"a split key needs the share of each split, such as {example}")
+            return
+        if not isinstance(self.splits, Mapping):
+            raise UsageError(f"splits must be a dict from name to share, not {self.splits!r}")
+        for name, share in self.splits.items():
+            checked_split_name(name)
+            if not isinstance(share, numbers.Real) or not float(share) > 0:
+                raise UsageError(f"the share of split {name!r} must be above 0, not {share!r}")
+        total = sum(self.splits.values())
+        if min(abs(total - 1), abs(total - 100)) > 1e-6:
+            raise UsageError(f"the shares of the splits must add up to 1 or 100, not {total:g}")

@@ -1,0 +1,128 @@
+"""Dividing rows into splits, by a column that names them or by a stable hash."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...features.features_dict import did_you_mean
+from ...records.errors import SourceError, UsageError
+from ..settings import checked_split_name
+from . import arrow_values
+from .options import ImportOptions
+from .rows import Rows, as_mask, one_array
+
+TRAIN = "train"
+
+
+class Splitter:
+    """Says which rows of each of the source's splits go to each of the dataset's.
+
+    Args:
+        key: The column that identifies a row, unless the options name one. None for all columns.
+    """
+
+    def __init__(self, options: ImportOptions, key: str | None) -> None:
+        self._column, self._shares = options.split_column, options.splits
+        self._key = options.split_key or key
+        self._named: dict[str, dict[str, None]] = {}
+
+    def observe(self, origin: str, rows: Rows) -> None:
+        """Notes the splits that some rows of the source's split `origin` belong to."""
+        found = self._named.setdefault(origin, {})
+        if self._shares and self._key:
+            _column_of(rows, self._key)
+        if self._column is None:
+            found[origin] = None
+            return
+        names = self._names(rows)
+        for name in names.unique().to_pylist():
+            try:
+                found[checked_split_name(name)] = None
+            except UsageError as error:
+                where = rows.place(names.to_pylist().index(name))
+                raise SourceError(f"{where}, column {self._column!r}: {error}") from None
+
+    def origins(self, all_origins: Iterable[str]) -> dict[str, list[str]]:
+        """For each split of the dataset, the splits of the source that have rows for it."""
+        origins: dict[str, list[str]] = {}
+        for origin in all_origins:
+            for name in self._named.get(origin) or ([] if self._column else [origin]):
+                origins.setdefault(name, []).append(origin)
+        if not self._shares:
+            return origins
+        if TRAIN not in origins:
+            raise UsageError(f"shares divide the split 'train', and the source has {list(origins)}")
+        divided = origins.pop(TRAIN)
+        for name in self._shares.keys() & origins.keys():
+            raise UsageError(
+                f"the source already has a split {name!r}; shares divide 'train' into new ones"
+            )
+        return dict.fromkeys(self._shares, divided) | origins
+
+    def select(self, split: str, rows: Rows) -> Any:
+        """A mask of the rows that go to `split`, among rows from one of its origins."""
+        is_share = self._shares is not None and split in self._shares
+        chosen = np.ones(rows.table.num_rows, np.bool_)
+        if self._column is not None:
+            chosen &= as_mask(pc.equal(self._names(rows), TRAIN if is_share else split))
+        if self._shares and is_share:
+            chosen &= shares_of(self._keys(rows), self._shares) == list(self._shares).index(split)
+        return chosen
+
+    def _names(self, rows: Rows) -> Any:
+        assert self._column is not None
+        return pc.utf8_trim_whitespace(_as_text(_column_of(rows, self._column)).cast(pa.string()))
+
+    def _keys(self, rows: Rows) -> list[bytes]:
+        table = rows.table
+        columns = [_column_of(rows, self._key)] if self._key else table.columns
+        if not self._key:
+            # In the order of their names, so that moving a column moves no row.
+            order = sorted(range(len(columns)), key=table.column_names.__getitem__)
+            columns = [columns[at] for at in order]
+        texts = [_as_text(column).cast(pa.large_binary()) for column in columns]
+        separator = pa.scalar(b"\x1f", pa.large_binary())
+        joined = pc.binary_join_element_wise(*texts, separator, null_handling="replace")
+        return list(joined.to_pylist())
+
+
+def shares_of(keys: Iterable[bytes], shares: Mapping[str, float]) -> Any:
+    """For each key, the index of its share: where its SHA-256 falls, as a fraction of the range.
+
+    >>> shares_of([b"a", b"b", b"a"], {"train": 0.5, "test": 0.5}).tolist()
+    [1, 0, 1]
+    """
+    digests = b"".join([hashlib.sha256(key).digest() for key in keys])
+    fractions = np.frombuffer(digests, ">u8")[::4] / 2.0**64
+    ends = np.cumsum(list(shares.values()), dtype=np.float64)
+    return np.searchsorted(ends[:-1] / ends[-1], fractions, side="right")
+
+
+def _column_of(rows: Rows, name: str) -> Any:
+    names = rows.table.column_names
+    if name not in names:
+        raise UsageError(f"there is no column {name!r} to split by{did_you_mean(name, names)}")
+    return rows.table.column(names.index(name))
+
+
+def _as_text(column: Any) -> Any:
+    array = arrow_values.unwrapped(one_array(column))
+    if pa.types.is_nested(array.type) or arrow_values.stored_as(array.type) is None:
+        texts = [json.dumps(_without_nulls(value), default=repr) for value in array.to_pylist()]
+        return pa.array(texts, pa.large_string())
+    array = arrow_values.to_stored(array)
+    return array if arrow_values.is_bytes(array.type) else array.cast(pa.large_string())
+
+
+def _without_nulls(value: Any) -> Any:
+    """A struct gains null fields when other rows gain keys, which must not move this row."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(value[key]) for key in sorted(value) if value[key] is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
