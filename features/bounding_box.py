@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..records.errors import ExampleError, SchemaError
 from .connector import CommonOptions, FeatureConnector
 from .elements import BoxCoordinates, ElementType
-from .inputs import Table, Values, as_list, map_values
+from .inputs import Values, as_list, map_values
 from .registry import register
 from .tensor import Tensor
 from .tensor_values import flat_arrays
@@ -87,11 +87,11 @@ class BBoxFeature(FeatureConnector):
 
     def encode_column(self, values: Values) -> Values:
         values = super().encode_column(values)
-        if isinstance(values, Table) or (
-            isinstance(values, list) and dict in set(map(type, values))
-        ):
-            values = map_values(self._in_order, as_list(values))
-        boxes = flat_arrays(values, self.shape, self.dtype).values.reshape(-1, 4)
+        try:
+            flat = flat_arrays(values, self.shape, self.dtype)
+        except ExampleError:
+            flat = flat_arrays(map_values(self._in_order, as_list(values)), self.shape, self.dtype)
+        boxes = flat.values.reshape(-1, 4)
         self._refuse(boxes, ~np.isfinite(boxes), "must be finite")
         if self.bbox_format is None:
             return boxes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypedDict
 
@@ -16,6 +16,7 @@ from .backends import TENSORFLOW
 from .batching import to_single
 from .checks import warn_once
 from .columns import Column, Masked, slice_rows, stack_arrays
+from .display import Displayable
 from .dtypes import Shape, dtype_name, fits
 from .elements import AxisType, ElementType, as_axes
 from .examples import to_examples
@@ -42,7 +43,7 @@ class CommonOptions(TypedDict, total=False):
     axes: Sequence[str | AxisType] | None
 
 
-class FeatureConnector(Serializing):
+class FeatureConnector(Serializing, Displayable):
     """Says what one feature accepts, how it is stored, and what readers return.
 
     A connector of your own names the connector that it is stored as, and converts to it:
@@ -263,6 +264,10 @@ class FeatureConnector(Serializing):
     def snapshot(self, value: Any) -> Any:
         """A copy of a user's value that stays as it is until it is encoded."""
         return deep_copy(value)
+
+    def snapshot_all(self, values: Iterable[Any]) -> list[Any]:
+        """The snapshot of each value."""
+        return list(values if self.is_scalar else map(self.snapshot, values))
 
     def snapshotter(self, first: Any) -> Callable[[Any], Any]:
         """`snapshot`, made more thorough if the `first` example shows the need."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import functools
 import operator
@@ -16,6 +17,8 @@ from .dtypes import as_dtype
 from .inputs import Table, Values, as_list, describe, map_values
 from .registry import register
 from .tensor import Scalar
+
+_FEW_KEYS = 4
 
 
 class UnknownFeatureError(SchemaError, KeyError):
@@ -145,8 +148,33 @@ class FeaturesDict(FeatureConnector):
         return example | {name: f.finish_example_tf(example[name]) for name, f in self.items()}
 
     @functools.cached_property
-    def _copied(self) -> list[tuple[str, Callable[[Any], Any]]]:
-        return [(name, feature.snapshot) for name, feature in self.items() if not feature.is_scalar]
+    def _copied(self) -> list[tuple[str, Callable[[Any], Any], bool]]:
+        """The features that need a snapshot, and whether a tuple of theirs holds only scalars."""
+        return [
+            (
+                name,
+                feature.snapshot,
+                isinstance(feature.shape, tuple)
+                and len(feature.shape) == 1
+                and not feature.has_media,
+            )
+            for name, feature in self.items()
+            if not feature.is_scalar
+        ]
+
+    def snapshot_all(self, values: Iterable[Any]) -> list[Any]:
+        if type(values) is not list:
+            return super().snapshot_all(values)
+        try:
+            copies: list[Any] = list(map(dict.copy, values))
+        except TypeError:
+            return super().snapshot_all(values)
+        for name, snapshot, is_vector in self._copied:
+            for copy in copies:
+                value = copy.get(name)
+                if value is not None and not (is_vector and isinstance(value, tuple)):
+                    copy[name] = snapshot(value)
+        return copies
 
     def snapshot(self, value: Any) -> Any:
         if type(value) is dict:
@@ -155,7 +183,7 @@ class FeaturesDict(FeatureConnector):
             copy = dict(value)
         else:
             return super().snapshot(value)
-        for name, snapshot in self._copied:
+        for name, snapshot, _ in self._copied:
             if name in copy:
                 copy[name] = snapshot(copy[name])
         return copy
@@ -189,18 +217,11 @@ class FeaturesDict(FeatureConnector):
             return {n: values.columns.get(n, [None] * values.count) for n in self}
         rows, names = as_list(values), tuple(self)
         # A subclass such as defaultdict could make up a value for a key that it lacks.
-        if set(map(type, rows)) != {dict}:
+        if operator.countOf(map(type, rows), dict) < len(rows):
             rows = map_values(self._checked_dict, rows)
-        if len(names) > 1 and sum(map(len, rows)) == len(rows) * len(names):
-            try:
-                # Reading each dict once, whole, is kinder to the cache than a pass for each key.
-                cells: list[Any] = functools.reduce(
-                    operator.iadd, map(operator.itemgetter(*names), rows), []
-                )
-            except KeyError:
-                pass
-            else:
-                return {name: cells[at :: len(names)] for at, name in enumerate(names)}
+        if sum(map(len, rows)) == len(rows) * len(names):
+            with contextlib.suppress(KeyError):
+                return _transposed(rows, names)
         if not all(map(self._required.issubset, rows)) or not all(map(set(names).issuperset, rows)):
             map_values(self._check_keys, rows)
         return {name: [row.get(name) for row in rows] for name in names}
@@ -228,6 +249,14 @@ class FeaturesDict(FeatureConnector):
         if problems:
             more = f"; and {len(problems) - 8} more" if len(problems) > 8 else ""
             raise ExampleError("; ".join(problems[:8]) + more)
+
+
+def _transposed(rows: list[dict[str, Any]], names: tuple[str, ...]) -> dict[str, list[Any]]:
+    if len(names) <= _FEW_KEYS:
+        return {name: list(map(operator.itemgetter(name), rows)) for name in names}
+    # Reading each dict once, whole, is kinder to the cache than a pass for each key.
+    cells: list[Any] = functools.reduce(operator.iadd, map(operator.itemgetter(*names), rows), [])
+    return {name: cells[at :: len(names)] for at, name in enumerate(names)}
 
 
 def _is_utf8(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
@@ -17,6 +18,8 @@ from .flattening import flatten
 from .inputs import Values, inside_lists
 from .registry import register
 from .snapshots import deep_copy
+
+_ITEMS = (list, tuple, Iterator)
 
 
 @register
@@ -93,17 +96,24 @@ class Sequence(FeatureConnector):
     def with_feature(self, feature: FeatureConnector) -> Sequence:
         """The same kind of list, of another feature."""
         kind = Dataset if isinstance(self, Dataset) else Sequence
-        common: CommonOptions = {"optional": self.optional, "doc": self.doc}
+        common = self._common_options()
+        if feature.shape != self.feature.shape and not isinstance(feature.shape, dict):
+            # What was said of decoded values does not hold for their bytes.
+            common = {"optional": self.optional, "doc": self.doc}
         return kind(feature, self.length, **common)
 
     def undecoded(self) -> FeatureConnector:
         return self.with_feature(self.feature.undecoded()) if self.has_media else self
 
+    @functools.cached_property
+    def _takes_other_values(self) -> bool:
+        return self._overrides("encode_example")
+
     def snapshot(self, value: Any) -> Any:
-        if self._overrides("encode_example"):
+        if self._takes_other_values:
             return deep_copy(value)
-        if isinstance(value, list | tuple | Iterator):
-            return list(value if self.feature.is_scalar else map(self.feature.snapshot, value))
+        if isinstance(value, _ITEMS):
+            return self.feature.snapshot_all(value)
         if isinstance(value, Mapping) and self.has_media:
             return {name: self._snapshot_column(name, column) for name, column in value.items()}
         return deep_copy(value)
@@ -112,8 +122,8 @@ class Sequence(FeatureConnector):
         if not isinstance(self.feature, FeaturesDict) or name not in self.feature:
             return deep_copy(column)
         feature = self.feature[name]
-        if isinstance(column, list | tuple | Iterator):
-            return list(map(feature.snapshot, column))
+        if isinstance(column, _ITEMS):
+            return feature.snapshot_all(column)
         if isinstance(column, Mapping) and isinstance(feature, FeaturesDict) and feature.has_media:
             return Sequence(feature).snapshot(column)
         return deep_copy(column)

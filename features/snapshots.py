@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 _IMMUTABLE = frozenset({int, float, bool, complex, str, bytes, type(None), *np.sctypeDict.values()})
+# A union would be built anew at each check, which costs more than the copy.
+_LISTS = (list, tuple)
 
 
 def deep_copy(value: Any) -> Any:
@@ -23,7 +25,7 @@ def deep_copy(value: Any) -> Any:
         return value
     if kind is np.ndarray and value.dtype.kind != "O":
         return value.copy()
-    if isinstance(value, list | tuple):
+    if isinstance(value, _LISTS):
         # Looking at the ends alone keeps a long list of numbers at the cost of one copy.
         if not value or (
             type(value[0]) in _IMMUTABLE

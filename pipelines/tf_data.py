@@ -1,8 +1,8 @@
 """tf.data pipelines.
 
 Records are read by recordloom, a window at a time, and parsed by TensorFlow, a batch at a time.
-TensorFlow's own reader is slower for small records, cannot seek, ends silently on some cut files,
-and does not name a damaged one.
+TensorFlow's own reader cannot seek, ends silently on some cut files, crashes on some damaged ones,
+and never names the file.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import numpy as np
 from ..features.backends import TENSORFLOW, import_tensorflow
 from ..records.payloads import Records
 from .finishing import Finish
+from .parsers import Parser
 from .plan import Plan
 
 # Single examples that are all dense are parsed together, and then taken apart.
@@ -33,7 +34,7 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
     tf = import_tensorflow()
     graph = tf.autograph.experimental.do_not_convert
     view = finish.view
-    windows = _windows(plan, finish, _epoch_counter(plan, advance_epochs))
+    next_epoch = _epoch_counter(plan, advance_epochs)
 
     def parse_batch(records: Any) -> Any:
         if batched and plan.drop_remainder:
@@ -47,8 +48,9 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
         return finish.single_tf(view.columns_tf(tf.ensure_shape(records, [1])), TENSORFLOW)
 
     def parsed(size: int, parse: Callable[[Any], Any]) -> Any:
-        records = windows.flat_map(graph(lambda *window: _cut(size, *window)))
-        return records.map(graph(parse), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+        rows = _windows(plan, view.narrow_parser, size, next_epoch).unbatch()
+        parse_row = graph(lambda records, count: parse(records[:count]))
+        return rows.map(parse_row, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
 
     if batched:
         dataset = parsed(plan.batch_size, parse_batch)
@@ -79,17 +81,16 @@ def _epoch_counter(plan: Plan, advance: bool) -> Callable[[], int]:
     return itertools.count(plan.epoch, step).__next__
 
 
-def _windows(plan: Plan, finish: Finish, next_epoch: Callable[[], int]) -> Any:
-    """A dataset of windows: a buffer, and the start and length of each record in it."""
+def _windows(plan: Plan, parser: Parser, size: int, next_epoch: Callable[[], int]) -> Any:
+    """A dataset of windows: a matrix with `size` records a row, and how many of each row count."""
     tf = import_tensorflow()
     graph = tf.autograph.experimental.do_not_convert
-    vector = tf.TensorSpec([None], tf.int64)
-    specs = tf.TensorSpec([], tf.string), vector, vector
+    specs = tf.TensorSpec([None, None], tf.string), tf.TensorSpec([None], tf.int64)
 
-    def as_tensors(records: Records) -> tuple[Any, ...]:
-        records = finish.view.narrow_parser.for_tf(records)
-        low, high = records.starts.min(), records.stops.max()
-        return records.data[low:high].tobytes(), records.starts - low, records.lengths
+    def as_tensors(window: Records) -> tuple[Any, ...]:
+        counts = np.minimum(np.arange(len(window), 0, -size), size)
+        cells = itertools.chain(parser.for_tf(window), itertools.repeat(b""))
+        return np.fromiter(cells, object, len(counts) * counts[0]).reshape(len(counts), -1), counts
 
     if not plan.is_indexed:
 
@@ -124,15 +125,3 @@ def _windows(plan: Plan, finish: Finish, next_epoch: Callable[[], int]) -> Any:
 
     numbered = tf.data.Dataset.range(1).map(graph(one_pass)).flat_map(graph(numbers))
     return numbered.map(graph(lambda *place: call(read, list(place), specs))).prefetch(1)
-
-
-def _cut(size: int, data: Any, starts: Any, lengths: Any) -> Any:
-    """A window as vectors of `size` records."""
-    tf = import_tensorflow()
-
-    def records(first: Any) -> Any:
-        part = slice(first, first + size)
-        return tf.ensure_shape(tf.strings.substr([data], starts[part], lengths[part]), [None])
-
-    firsts = tf.data.Dataset.range(0, tf.size(starts, tf.int64), size)
-    return firsts.map(tf.autograph.experimental.do_not_convert(records))
