@@ -1,0 +1,127 @@
+"""A dataset as one page of HTML. What draws it is imported when a report is first made."""
+
+from __future__ import annotations
+
+import functools
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..features import FeatureConnector
+from ..features.display import Displayable
+from ..pipelines import Dataset, load
+from ..pipelines.finding import Paths
+from ..records.errors import DamageError, DataWarning, UsageError
+
+if TYPE_CHECKING:
+    from .findings import Finding
+    from .survey import Survey
+
+DEFAULT_SAMPLE = 20_000
+_SAMPLE_IN_A_CELL = 2_000
+_EXAMPLES_IN_A_CELL = 4
+
+
+class Report:
+    """What `show` found. In Jupyter it displays as its page does.
+
+    Attributes:
+        findings: What looks suspicious, the severe things first. Each has a `kind`, a `feature`,
+            a `message` and `is_severe`.
+        is_sampled: Whether some examples were not read.
+    """
+
+    def __init__(self, survey: Survey) -> None:
+        from .findings import findings_of
+
+        self._survey = survey
+        self.findings: list[Finding] = findings_of(survey)
+        self.is_sampled = bool(survey.skipped) or any(s.is_sampled for s in survey.splits)
+
+    def __repr__(self) -> str:
+        return f"<Report of {self._survey.dataset.path!r}, findings: {len(self.findings)}>"
+
+    @functools.cached_property
+    def html(self) -> str:
+        """The whole page. It has no script, and loads nothing."""
+        from . import page
+
+        body = page.report_html(self._survey, self.findings, page.FILE)
+        return page.document_html(page.title_of(self._survey), body)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the page to a local `.html` file, replacing one that is there."""
+        file = _page_path(path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(self.html.encode())
+
+    def _repr_html_(self) -> str:
+        from . import page
+
+        return page.report_html(self._survey, self.findings, page.CELL)
+
+
+def show(
+    source: Dataset | Paths,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    sample: int = DEFAULT_SAMPLE,
+    examples: int | None = None,
+    **options: Any,
+) -> Report:
+    """Describes a dataset: its schema, statistics, examples, and what looks suspicious.
+
+    Args:
+        source: A dataset, or anything that `load` opens. Unless a split is chosen, all are
+            compared. Damage is skipped and reported.
+        out: An HTML file to save the report as.
+        sample: The most examples to read from each split. Fewer are read if they are large.
+        examples: How many of each split to display. By default 4, or 8 if there is one split.
+        **options: For `load`, such as `split`, if `source` is not yet a dataset.
+    """
+    from .survey import survey
+
+    for name, count, least in (("sample", sample, 1), ("examples", examples or 0, 0)):
+        if not isinstance(count, int) or count < least:
+            raise UsageError(f"{name} must be a whole number from {least}, not {count!r}")
+    out = None if out is None else _page_path(out)
+    if isinstance(source, Dataset) and options:
+        raise UsageError(f"the dataset is already loaded, so {', '.join(options)} cannot apply")
+    dataset, remarks = (source, []) if isinstance(source, Dataset) else _load(source, options)
+    report = Report(survey(dataset, sample=sample, examples=examples, remarks=remarks))
+    if out is not None:
+        report.save(out)
+    return report
+
+
+def _load(path: Paths, options: dict[str, Any]) -> tuple[Dataset, list[str]]:
+    """The dataset, and what `load` warned of. Skipping is slow, so it is the second attempt."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DataWarning)
+        try:
+            dataset = load(path, **options)
+        except DamageError:
+            options["on_damage"] = "skip"
+            dataset = load(path, **options)
+    remarks = (str(each.message) for each in caught if issubclass(each.category, DataWarning))
+    return dataset, list(dict.fromkeys(remarks))
+
+
+def _page_path(path: str | os.PathLike[str]) -> Path:
+    # With its arguments swapped or mistyped, a command must not write over a data file.
+    if Path(path).suffix.lower() not in (".html", ".htm") or "://" in str(path):
+        raise UsageError(f"a report is saved as a local file that ends in .html, not {str(path)!r}")
+    return Path(path).expanduser()
+
+
+def _html_for_jupyter(shown: Dataset | FeatureConnector) -> str:
+    """A dataset or a schema as the output of a cell."""
+    from . import page
+
+    if isinstance(shown, Dataset):
+        return show(shown, sample=_SAMPLE_IN_A_CELL, examples=_EXAMPLES_IN_A_CELL)._repr_html_()
+    return page.features_html(shown)
+
+
+Displayable._to_html = _html_for_jupyter

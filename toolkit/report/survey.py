@@ -1,0 +1,208 @@
+"""Reading a dataset for its report: a sample of each split, counted feature by feature."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import features as F
+from ..features.backends import NUMPY
+from ..features.columns import Column, slice_rows
+from ..pipelines import Dataset
+from ..pipelines.foreign import RawParser
+from ..pipelines.loading import undecoded
+from ..pipelines.parsers import Parser
+from ..pipelines.rows import Rows, Span
+from ..pipelines.transforms.chain import Chain
+from ..pipelines.view import View
+from ..records.errors import RecordError
+from ..records.payloads import UNKNOWN, Records
+from .fields import Field, Kind, cells_of, fields_of
+from .sampling import Budget, Sample, draw, spread, stored_bytes
+from .tallies import Tally, flat, sniff
+
+MOST_SPLITS = 8
+_EXAMPLES, _EXAMPLES_OF_A_LONE_SPLIT = 4, 8
+# Bytes of records for each example that was asked for. Stored media costs little to count.
+_BYTES_PER_EXAMPLE = 1_600
+_BYTES_PER_MEDIA_EXAMPLE = 10_000
+_LEAST_BYTES = 16 << 20
+_SCANNED_BYTES = 256 << 20
+_GROUP_BYTES = 4 << 20
+_RECORDS_TRIED = 3
+_MOST_UNREADABLE = 20
+# Short records repeat by chance.
+_LEAST_BYTES_OF_A_DUPLICATE = 256
+
+
+@dataclass
+class SplitSurvey:
+    """What was found in one split.
+
+    Attributes:
+        total: The number of examples, if known.
+        read: How many of them the tallies describe.
+        is_random: False if those come from the start of some files.
+        damage: What was skipped in its files.
+        mismatches: The errors of intact records that could not be read.
+        fingerprints: The hashes of the longer records that were read.
+        examples: A caption and a column of one row, for each example to show.
+    """
+
+    name: str
+    total: int | None
+    files: int
+    nbytes: int | None
+    read: int = 0
+    is_sampled: bool = False
+    is_random: bool = True
+    damage: list[str] = field(default_factory=list)
+    mismatches: list[str] = field(default_factory=list)
+    fingerprints: list[int] = field(default_factory=list)
+    tallies: list[Tally] = field(default_factory=list)
+    examples: list[tuple[str, Column]] = field(default_factory=list)
+
+
+@dataclass
+class Survey:
+    """What was found in a dataset.
+
+    Attributes:
+        skipped: The splits past `MOST_SPLITS`, of which no record was read.
+        remarks: What loading the dataset warned of.
+        is_raw: Whether the records are not Examples, and so make one field of bytes.
+    """
+
+    dataset: Dataset
+    fields: list[Field]
+    splits: list[SplitSurvey]
+    skipped: list[SplitSurvey]
+    remarks: list[str]
+    is_raw: bool
+
+    def tallies(self, position: int) -> list[Tally]:
+        """Each split's tally of one field."""
+        return [split.tallies[position] for split in self.splits]
+
+
+def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list[str]) -> Survey:
+    """Reads up to `sample` examples of each split, and keeps `examples` of them to show."""
+    if dataset.split is None:
+        chosen = {name: Rows(map(Span, files)) for name, files in dataset._splits.items()}
+    else:
+        chosen = {dataset.split: dataset._rows}
+    if examples is None:
+        examples = _EXAMPLES_OF_A_LONE_SPLIT if len(chosen) == 1 else _EXAMPLES
+    is_raw = isinstance(dataset._view.parser, RawParser)
+    reader = _Reader(View(_WholeRecords()) if is_raw else dataset._view, examples)
+    budget = reader.budget(sample, min(len(chosen), MOST_SPLITS))
+    splits = []
+    for position, (name, rows) in enumerate(chosen.items()):
+        files = len({span.file.location for span in rows.spans})
+        total = rows.count if rows.is_counted else None
+        splits.append(SplitSurvey(name, total, files, stored_bytes(rows)))
+        if position < MOST_SPLITS:
+            reader.read(draw(rows, budget), budget, splits[-1])
+    read, skipped = splits[:MOST_SPLITS], splits[MOST_SPLITS:]
+    return Survey(dataset, reader.fields, read, skipped, remarks, is_raw)
+
+
+@dataclass(frozen=True)
+class _WholeRecords(Parser):
+    """Reads any record as one value of bytes."""
+
+    features: F.FeatureConnector = field(default_factory=lambda: F.FeaturesDict({"record": bytes}))
+
+    def columns(self, records: Records) -> Column:
+        return {"record": np.fromiter(records, object, len(records))}
+
+
+class _Reader:
+    """Decodes samples, a few megabytes at a time."""
+
+    def __init__(self, view: View, examples: int) -> None:
+        self.fields = fields_of(view.features)
+        parser = view.parser
+        self._has_media = parser.features.has_media
+        # Media is left as it is stored, unless a transform may need it decoded.
+        if not any(isinstance(step, Chain) for step in view.steps):
+            view = replace(view, parser=undecoded(parser))
+        self._view = view
+        self._examples = examples
+        self._unsniffed = {field for field in self.fields if field.kind is Kind.BYTES}
+
+    def budget(self, sample: int, splits: int) -> Budget:
+        each = _BYTES_PER_MEDIA_EXAMPLE if self._has_media else _BYTES_PER_EXAMPLE
+        sharing = max(splits // 2, 1)
+        nbytes = max(sample * each // sharing, _LEAST_BYTES)
+        return Budget(sample, nbytes, max(_SCANNED_BYTES // sharing, nbytes))
+
+    def read(self, sample: Sample, budget: Budget, split: SplitSurvey) -> None:
+        split.total, split.is_random, split.damage = sample.total, sample.is_random, sample.faults
+        split.tallies = [Tally(field) for field in self.fields]
+        records = sample.records
+        expansion = self._expansion(records)
+        fitting = len(records)
+        if expansion > 1:
+            fitting = max(int(fitting * budget.nbytes / (records.nbytes * expansion)), 1)
+        chosen = np.sort(np.random.default_rng(0).permutation(len(records))[:fitting])
+        shown = spread(chosen.tolist(), self._examples)
+        groups = np.cumsum(records.lengths[chosen]) * expansion // _GROUP_BYTES
+        for group in np.split(chosen, np.flatnonzero(np.diff(groups)) + 1):
+            rows, columns = self._readable(records, group, split.mismatches)
+            if len(rows):
+                self._count(columns, len(rows), split)
+            long = records.take(rows[records.lengths[rows] >= _LEAST_BYTES_OF_A_DUPLICATE])
+            split.fingerprints += map(hash, long)
+            for at in np.flatnonzero(np.isin(rows, shown)).tolist():
+                # A copy, so that the group's other rows can be freed.
+                row = copy.deepcopy(slice_rows(columns, at, at + 1, NUMPY))
+                split.examples.append((_caption(sample, int(rows[at])), row))
+            if len(split.mismatches) >= _MOST_UNREADABLE:
+                split.is_random = False
+                break
+        split.is_sampled = not split.is_random or len(chosen) != split.total
+
+    def _expansion(self, records: Records) -> float:
+        """The values that a stored byte gives, at least 1. A zlib tensor may give a thousand."""
+        most = 1.0
+        for row in spread(range(len(records)), _RECORDS_TRIED):
+            with contextlib.suppress(RecordError):
+                columns = self._view.columns(records[row : row + 1])
+                values = sum(flat(cells_of(f, columns, 1).values).size for f in self.fields)
+                most = max(most, values / max(len(records[row]), 1))
+        return most
+
+    def _readable(
+        self, records: Records, rows: NDArray[np.int64], mismatches: list[str]
+    ) -> tuple[NDArray[np.int64], Column]:
+        """The rows that fit the features, and their column."""
+        while len(rows):
+            try:
+                return rows, self._view.columns(records.take(rows))
+            except RecordError as error:
+                mismatches.append(str(error))
+                at = min(error.index, len(rows) - 1)
+                rows = rows[:at] if len(mismatches) >= _MOST_UNREADABLE else np.delete(rows, at)
+        return rows, None
+
+    def _count(self, columns: Column, count: int, split: SplitSurvey) -> None:
+        split.read += count
+        for tally in split.tallies:
+            cells = cells_of(tally.field, columns, count)
+            if tally.field in self._unsniffed and (kind := sniff(cells)):
+                self._unsniffed.remove(tally.field)
+                tally.field.kind = kind
+            tally.add(cells)
+
+
+def _caption(sample: Sample, row: int) -> str:
+    origins = sample.records.origins
+    if sample.numbers[row] != UNKNOWN or origins is None:
+        return f"[{sample.numbers[row]}]"
+    file, record, _ = origins.places[row].tolist()
+    return f"{origins.files[file].rpartition('/')[2]}, record {record}"
