@@ -13,6 +13,7 @@ import numpy as np
 from ..features import FeatureConnector
 from ..features.backends import NUMPY
 from ..features.batching import Pad, to_batch
+from ..features.display import Displayable
 from ..records.dataset_info import DatasetInfo
 from ..records.errors import UsageError
 from ..records.record_file import Damage
@@ -35,7 +36,7 @@ class OutOfRangeError(UsageError, IndexError):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Dataset:
+class Dataset(Displayable):
     """Examples in stored order, as `recordloom.load` gives them.
 
     Index it with a number for a NumPy example, with a slice for a smaller dataset, or with a
