@@ -10,7 +10,7 @@ from typing import Any
 
 from ..records.errors import BuildError
 from ..records.extras import import_extra
-from .executors import Executor, Task, pickled, unpickled
+from .executors import Executor, ProcessPool, Task, pickled, unpickled
 
 
 class BeamExecutor(Executor):
@@ -36,13 +36,14 @@ class BeamExecutor(Executor):
         if not tasks:
             return
         beam = import_extra("apache_beam", "beam")
-        # Beam is given only bytes, so that its choice of pickler and coders does not matter.
+        import_path = list(map(os.path.abspath, sys.path))
+        # The user's objects go as bytes, so that Beam's choice of pickler does not matter.
         pipeline = beam.Pipeline(runner=self._runner, options=self._options)
         _ = (
             pipeline
             | "Tasks" >> beam.Create([pickled(task) for task in tasks], reshuffle=False)
             | "Spread" >> beam.Reshuffle()
-            | "Run" >> beam.Map(_call, pickled(function), list(map(os.path.abspath, sys.path)))
+            | "Run" >> beam.ParDo(_task_runner(beam), pickled(function), import_path)
         )
         try:
             state = pipeline.run().wait_until_finish()
@@ -54,7 +55,29 @@ class BeamExecutor(Executor):
         yield from tasks
 
 
-def _call(task: bytes, function: bytes, import_path: list[str]) -> None:
+def _task_runner(beam: Any) -> Any:
+    class RunTask(beam.DoFn):  # type: ignore[misc]
+        """Runs tasks in a child process: FnApiRunner waits for ever if its own worker dies."""
+
+        def setup(self) -> None:
+            self._child = ProcessPool(1)
+
+        def process(self, task: bytes, function: bytes, import_path: list[str]) -> Iterator[int]:
+            try:
+                self._child.result(self._child.submit(_call, (task, function, import_path)))
+            except BaseException:
+                self._child.close()  # A runner that retries then gets a new one.
+                raise
+            yield 1  # Beam refuses a `process` that is declared to return None.
+
+        def teardown(self) -> None:
+            self._child.close()
+
+    return RunTask()
+
+
+def _call(work: tuple[bytes, bytes, list[str]]) -> None:
+    task, function, import_path = work
     # A worker that shares this file system can then import the builder's neighbours.
     sys.path.extend([folder for folder in import_path if folder not in sys.path])
     unpickled(function)(pickle.loads(task))

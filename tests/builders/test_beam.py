@@ -30,7 +30,7 @@ SCRIPT = """
 
 def test_two_worker_processes_give_the_same_shards(tmp_path):
     finished = run_python(SCRIPT, tmp_path)
-    assert (finished.returncode, finished.stdout) == (0, ""), finished.stderr
+    assert (finished.returncode, finished.stdout) == (0, ""), finished.stderr[-2000:]
     assert finished.stderr.count("DataWarning: seen by a worker") == 1
     build(Numbers(), tmp_path / "local", num_shards=3)
     assert shard_bytes(tmp_path / "out") == shard_bytes(tmp_path / "local")
@@ -38,11 +38,14 @@ def test_two_worker_processes_give_the_same_shards(tmp_path):
 
 @pytest.mark.parametrize(
     "fault, message",
-    [("bad", "ExampleError split 'train', example 42, feature 'id'"), ("kill-4", "BuildError")],
+    [
+        ("bad", "ExampleError split 'train', example 42, feature 'id'"),
+        ("kill-4", "a worker process died (SIGKILL"),
+    ],
 )
 def test_a_bad_example_or_a_dead_worker_is_an_error(tmp_path, fault, message):
     (tmp_path / fault).touch()
     finished = run_python(SCRIPT, tmp_path)
-    assert finished.stdout.startswith(message), finished.stderr
+    assert message in finished.stdout, finished.stderr[-2000:]
     assert 4 in items_begun(tmp_path)
     assert not (tmp_path / "out").exists()
