@@ -137,7 +137,7 @@ def orientation_in(exif: bytes) -> int:
         block.seek(tags.next)
         with warnings.catch_warnings(action="ignore"):
             tags.load(block)
-            orientation = tags.get(_ORIENTATION_TAG)
+            orientation = tags.get(_ORIENTATION_TAG, 1)
     except (SyntaxError, ValueError, struct.error):
         return 1
     return int(orientation) if orientation in range(1, 9) else 1

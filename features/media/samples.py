@@ -19,15 +19,15 @@ Samples = NDArray[Any]
 
 def array_and_rate(value: Any) -> tuple[Samples, int | None]:
     """A user's samples, and their rate if they came with one."""
-    rate = None
+    rate: Any = None
     if isinstance(value, Mapping) and "array" in value:
         value, rate = value["array"], value.get("sampling_rate", value.get("sample_rate"))
     elif isinstance(value, tuple | list) and len(value) == 2:
         # soundfile and librosa put the rate last, and SciPy puts it first.
-        first, second = (isinstance(item, numbers.Real) for item in value)
+        first, second = map(_is_number, value)
         if first != second:
             value, rate = value[::-1] if first else value
-    if rate is not None and not (isinstance(rate, numbers.Real) and rate >= 1 and rate % 1 == 0):
+    if rate is not None and not (_is_number(rate) and rate >= 1 and rate % 1 == 0):
         raise ValueError(f"a sample rate is a whole number from 1, found {describe(rate)}")
     if np.ma.is_masked(value):
         raise ValueError("the array has masked values, which a sound cannot hold; fill them")
@@ -38,6 +38,10 @@ def array_and_rate(value: Any) -> tuple[Samples, int | None]:
             f"rate; found {describe(value)}"
         )
     return array, None if rate is None else int(rate)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real)
 
 
 def exactly(samples: Samples, dtype: Any) -> Samples:
@@ -53,7 +57,7 @@ def normalized(samples: Samples, dtype: np.dtype[Any]) -> Samples:
     """Integers at their dtype's full range as floats in [-1, 1]."""
     if samples.dtype.kind == "f":
         return samples
-    wide = np.float64 if dtype == np.float64 else np.float32
+    wide: Any = np.float64 if dtype == np.float64 else np.float32
     scaled: Samples = samples.astype(wide) * wide(2.0 ** (1 - 8 * samples.itemsize))
     return scaled
 

@@ -49,8 +49,8 @@ def as_file(value: Any) -> SourceFile | None:
     if isinstance(value, bytes | bytearray):
         return SourceFile(bytes(value))
     if isinstance(value, str | os.PathLike):
-        name = os.fsdecode(value)
-        return _attempt(_read_path, name, name)
+        path = os.fsdecode(value)
+        return _attempt(_read_path, path, path)
     if isinstance(value, memoryview) and value.ndim == 1 and value.itemsize == 1:
         return SourceFile(bytes(value))
     if hasattr(value, "read"):

@@ -54,7 +54,8 @@ def _grey_in_linear_light(rgb: Pixels, gamma: int, png: Png, dtype: np.dtype[Any
     def table(exponent: int) -> Pixels:
         levels = np.arange((top >> shift) + 1) / (top >> shift)
         power = exponent / _ONE if abs(exponent - _ONE) > _NEGLIGIBLE else 1
-        return np.floor(top * levels**power + 0.5).astype(np.uint32)
+        entries: Pixels = np.floor(top * levels**power + 0.5).astype(np.uint32)
+        return entries
 
     inverse = _reciprocal(gamma)
     linear = (table(inverse)[rgb >> shift] @ GREY_WEIGHTS + 2**14) >> 15
