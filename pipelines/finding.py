@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from ..records.directory import Directory, is_dataset_directory, read_directory
+from ..records.directory import INFO_FILE, Directory, is_dataset_directory, read_directory
 from ..records.errors import DatasetError, DataWarning, NotFoundError, UsageError
 from ..records.limits import Limits
 from ..records.record_file import RecordFile
@@ -147,6 +147,8 @@ def _expand(location: Location) -> Listing:
         is_pattern = glob.has_magic(str(location).partition("?")[0] if is_web else str(location))
         if is_pattern and not (location.is_local and location.exists()):
             listing = _matches(location)
+        elif is_web and _is_web_dataset(location):
+            return Listing(datasets=[location])
         elif not location.is_dir():
             if location.exists():
                 return Listing(files=[location])
@@ -156,6 +158,12 @@ def _expand(location: Location) -> Listing:
         else:
             listing = walk(location)
     return _settled(location, listing)
+
+
+def _is_web_dataset(location: Location) -> bool:
+    """A web server shows a folder as a page, so only the metadata tells that it is one."""
+    is_file = "?" in str(location) or is_named_like_records(location)
+    return not is_file and (location / INFO_FILE).exists()
 
 
 def _matches(pattern: Location) -> Listing:

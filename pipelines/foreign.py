@@ -165,7 +165,7 @@ class RawParser(Parser):
         return f"RawParser({self._label!r})"
 
     @property
-    def features(self) -> NoReturn:  # type: ignore[override]
+    def features(self) -> NoReturn:
         raise NotExamplesError(
             f"{self._label}: these records are not Examples or SequenceExamples, so they have no "
             "features; get their bytes with dataset.records()"

@@ -84,9 +84,10 @@ class Wiring:
                 _check_declaration(wire)
                 continue
             self._context |= dict.fromkeys(wire.leaf.lengths_keys(len(wire.above)), Kind.INT64)
-            if has_feature_lists and wire.source.key not in {*sources, *self._lists}:
+            key = self._key(wire.source)
+            if has_feature_lists and wire.leaf.key not in sources and key not in self._lists:
                 self._unseen.add(wire.leaf.key)
-                self._lists[wire.source.key] = wire.leaf.kind
+                self._lists[key] = wire.leaf.kind
         self._is_direct = not (has_feature_lists or self._separated or flags - {None}) and all(
             wire.source.key == wire.leaf.values_key(len(wire.above)) for wire in self.wires
         )

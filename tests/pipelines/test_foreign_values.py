@@ -259,8 +259,10 @@ def test_mutated_shards_give_intact_records_or_an_error(tmp_path):
         else:
             # Only a cut at the very end of a record leaves no trace.
             assert found == expected[: len(found)], seed
-        remaining = iter(expected)
-        assert all(e in remaining for e in text(by_us(rl.load(path, on_damage="skip")))), seed
+        kept = text(by_us(rl.load(path, on_damage="skip")))
+        # A damaged deflate stream can repeat an earlier record, checksums and all.
+        remaining = iter(expected) if pack is bytes else expected
+        assert all(example in remaining for example in kept), seed
 
 
 @pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])

@@ -1,3 +1,4 @@
+import itertools
 import json
 import pickle
 import warnings
@@ -28,7 +29,8 @@ pytestmark = pytest.mark.filterwarnings("error::recordloom.DataWarning")
 
 @pytest.fixture
 def load(tmp_path):
-    return lambda records, **options: rl.load(save(tmp_path / "file", records), **options)
+    paths = (tmp_path / f"{number}-file" for number in itertools.count())
+    return lambda records, **options: rl.load(save(next(paths), records), **options)
 
 
 @pytest.fixture
@@ -330,7 +332,8 @@ def test_our_own_shards_as_loose_files(tmp_path):
     examples = [{"a": [[1], [], [2, 3]], "b": b} for b in (None, [], [1])]
     rl.write(tmp_path / "ours", {"train": examples}, features=features)
     for path in (tmp_path / "ours", tmp_path / "ours" / "*.tfrecord*"):
-        assert plain(list(dataset := rl.load(path, features=features))) == examples
+        dataset = rl.load(path, features=features)
+        assert plain(list(dataset)) == examples
         assert_same_in_tf(dataset)
     assert plain(rl.load(path)[0]["a"]["ragged_row_lengths_0"]) == [1, 0, 2]
     with pytest.raises(rl.UsageError, match="has a stored one"):
@@ -353,11 +356,11 @@ def test_one_stranger_among_examples_is_named(load):
 
 
 def test_limits_on_inferred_schemas(load):
-    with pytest.raises(rl.LimitError, match="nested 5,001 deep.*nesting_depth"):
+    with pytest.raises(rl.LimitError, match=r"nested 5,001 deep.*nesting_depth"):
         load([{"a/" * 5000 + "a": ints(1)}])
     assert load([{"a/" * 63 + "a": ints(1)}])[0]
     records = [{f"key{number}": ints(1)} for number in range(600)]
-    with pytest.raises(rl.LimitError, match="file.*distinct keys.*limit of 500"):
+    with pytest.raises(rl.LimitError, match=r"file.*distinct keys.*limit of 500"):
         load(records, limits=rl.Limits(keys=500))
     assert load(records, limits=rl.Limits(keys=600))[599]["key599"] == 1
     with pytest.raises(rl.LimitError, match="record_bytes"):

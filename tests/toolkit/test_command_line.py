@@ -82,8 +82,7 @@ def run(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def pets(tmp_path):
     splits = {"train": [EXAMPLE] * 3, "test": [EXAMPLE | {"id": 2}]}
-    with pytest.warns(rl.DataWarning):
-        rl.write(tmp_path / "pets", splits, features=FEATURES, description=AWKWARD)
+    rl.write(tmp_path / "pets", splits, features=FEATURES, description=AWKWARD)
     return tmp_path / "pets"
 
 
@@ -165,7 +164,11 @@ def test_info_on_loose_files(run, tmp_path, monkeypatch):
 def test_source_of_features_and_parse_spec(run, pets):
     assert executed(run("info", pets, "--features")[0])["features"] == FEATURES
     module = executed(run("info", pets, "--parse-spec")[0])
-    assert module["spec"] == FEATURES.parse_spec()
+    # A ragged feature's value key is by default its name.
+    assert FEATURES.parse_spec() == {
+        key: item._replace(value_key=key) if getattr(item, "value_key", "") is None else item
+        for key, item in module["spec"].items()
+    }
     assert plain(module["parse"](next(rl.load(pets, "test").records()))["id"]) == 2
 
 

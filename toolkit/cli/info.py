@@ -201,7 +201,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
 
 
 def _remarks(leaf: dict[str, Any]) -> str:
-    remarks = [
+    remarks: list[Any] = [
         leaf["optional"] and "optional",
         "num_classes" in leaf and f"{leaf['num_classes']:,} classes",
         "sample_rate" in leaf and f"{leaf['sample_rate']} Hz",

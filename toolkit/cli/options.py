@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -71,9 +71,7 @@ storage_option = click.option(
 paths_argument = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 
 
-def _bundled(
-    command: Command, name: str, keys: list[str], options: list[Callable[[Command], Command]]
-) -> Command:
+def _bundled(command: Command, name: str, keys: list[str], options: Sequence[Any]) -> Command:
     @functools.wraps(command)
     def with_bundle(**given: Any) -> Any:
         bundle = {key: given.pop(key) for key in keys}

@@ -15,6 +15,7 @@ from typing import Any
 
 import click
 
+from ..features.features_dict import UnknownFeatureError
 from ..records.errors import Error, ExistsError, MissingExtraError, NotFoundError, UsageError
 from .terminal import say
 
@@ -94,7 +95,7 @@ def _describe(error: Exception) -> str:
 
 
 def _code_for(error: Exception) -> Exit:
-    if isinstance(error, UsageError | NotFoundError | ExistsError):
+    if isinstance(error, UsageError | NotFoundError | ExistsError | UnknownFeatureError):
         return Exit.USAGE
     if isinstance(error, MissingExtraError | OSError) or isinstance(error.__cause__, OSError):
         return Exit.ENVIRONMENT

@@ -14,6 +14,7 @@ def spec_source(parser: Parser) -> str:
     lists: dict[str, str] = {}
     notes = []
     if isinstance(parser, ForeignParser):
+        has_lists = parser.basis.payload == "sequence_example"
         for wire in parser.wiring.wires:
             key = wire.source.key
             if key in parser.basis.mixed:
@@ -21,7 +22,7 @@ def spec_source(parser: Parser) -> str:
             elif wire.source.is_feature_list:
                 lists[key] = _feature_list(wire.leaf, wire.above)
             else:
-                context[key] = _feature(wire.leaf, wire.above)
+                context[key] = _feature(wire.leaf, wire.above, is_context=has_lists)
     else:
         for leaf, above in slots(parser.features.root_layout):
             context[leaf.key] = _feature(leaf, above)
@@ -39,11 +40,13 @@ def _assignment(name: str, spec: dict[str, str]) -> str:
     return "\n".join([f"{name} = {{", *(f"    {k!r}: {item}," for k, item in spec.items()), "}"])
 
 
-def _feature(leaf: Leaf, above: tuple[Level, ...]) -> str:
+def _feature(leaf: Leaf, above: tuple[Level, ...], *, is_context: bool = False) -> str:
     dtype = f"tf.{WIRE_DTYPES[leaf.kind]}"
     if (shape := fixed_shape(leaf, above)) is not None:
         return f"tf.io.FixedLenFeature({list(shape)}, {dtype})"
-    if len(above) == 1 and isinstance(above[0], Repeated) and above[0].is_tensor_axis:
+    is_tensor = len(above) == 1 and isinstance(above[0], Repeated) and above[0].is_tensor_axis
+    # TensorFlow takes no FixedLenSequenceFeature for the context of a SequenceExample.
+    if is_tensor and not is_context:
         return f"tf.io.FixedLenSequenceFeature({list(leaf.shape)}, {dtype}, allow_missing=True)"
     partitions = [f"RowLengths({key!r})" for key in leaf.lengths_keys(len(above))]
     partitions += [f"UniformRowLength({size})" for size in leaf.shape]
