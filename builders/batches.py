@@ -76,6 +76,13 @@ def rows_of(values: Values, start: int, stop: int) -> Values:
     return values[start:stop]
 
 
+def has_python_values(values: Values) -> bool:
+    """Whether any column is a list, whose items may be anything."""
+    if isinstance(values, Table):
+        return any(map(has_python_values, values.columns.values()))
+    return isinstance(values, list)
+
+
 def compact(values: Values) -> Values:
     """The same examples, such that pickling a slice does not send all it was cut from."""
     if isinstance(values, pa.Table | pa.RecordBatch | pa.ChunkedArray):

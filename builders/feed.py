@@ -8,11 +8,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from ..features.inputs import Values
+from ..features.inputs import Values, as_list
 from ..pipelines import Dataset
 from ..records.errors import ExampleError, UsageError
 from ..records.payloads import Records
-from .batches import Batch, checked_keys, compact, is_table, rows_of, sliceable, tables_of
+from .batches import (
+    Batch,
+    checked_keys,
+    compact,
+    has_python_values,
+    is_table,
+    rows_of,
+    sliceable,
+    tables_of,
+)
 from .copying import as_stored
 from .encoding import Encoded, Encoder
 from .executors import ProcessPool
@@ -162,10 +171,10 @@ class Feed:
         positional = keys is None
         positions = range(self.position, self.position + len(values))
         keys = positions if positional else checked_keys(keys, len(values))
-        if isinstance(values, list) and (self._has_media or self._encoder.skip_bad):
+        if (self._has_media or self._encoder.skip_bad) and has_python_values(values):
             # The neighbours of a bad example are encoded twice, and a file object or an iterator
             # can be read only once. A snapshot holds its content.
-            for example, key in zip(values, keys, strict=True):
+            for example, key in zip(as_list(values), keys, strict=True):
                 self.add(example, key)
             return
         self._flush()
