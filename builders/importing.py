@@ -158,5 +158,5 @@ def import_dataset(
 
 def _already_there(location: Location) -> ExistsError:
     return ExistsError(
-        f'{location} already holds a dataset; use mode="overwrite" or mode="append", or another path'
+        f'{location} already holds a dataset; use mode="overwrite", mode="append" or another path'
     )

@@ -25,9 +25,11 @@ _PATTERNS = {
     "code": r"[-+]?\d+(?:\.\d+)?",
     "date": dates.DATE,
     "short date": dates.SHORT_YEAR,
+    "quantity": r"-?(?:[$€£¥] ?\d[\d.,]*|\d[\d.,]*(?: ?[%$€£¥]| [\pL°/]{1,5}))",
 }
 # After this many cells of text, and more than of all else, a column is not looked at further.
 _ENOUGH_TEXT = 100
+_FIRST_CELLS = 256
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class CellSurvey:
 
     @property
     def has_dotted_codes(self) -> bool:
-        """Whether there are cells like both 1.9 and 1.10, which no way of printing numbers gives."""
+        """Whether cells are like both 1.9 and 1.10, which no way of printing numbers gives."""
         return bool(self._longest_padded > self._shortest_unpadded)
 
     def add_if_numbers(self, cells: Any, place: Place) -> bool:
@@ -93,6 +95,14 @@ class CellSurvey:
 
     def add(self, cells: Any, place: Place) -> None:
         """Takes cells that have no spaces around them, none of which is missing."""
+        if self.add_if_numbers(cells, place):
+            return
+        if len(cells) > 2 * _FIRST_CELLS and not self.counts:
+            # The first few show whether the rest can go the quick way, or need no look.
+            self.add(cells[:_FIRST_CELLS], place)
+            if not self.is_text:
+                self.add(cells[_FIRST_CELLS:], lambda index: place(_FIRST_CELLS + index))
+            return
         if self._options.decimal == ",":
             dotted = matches(cells, r"-?\d*\.\d+") & ~matches(cells, numerals.GROUPED[","])
             self._see("point", dotted, cells, place)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .options import DateOrder, option
 from .rows import Place, among, as_mask, brief
 
 MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "\\N")
+_DATE_COLUMN = re.compile(r"(?<![a-z])(date|day)(?![a-z])|_at$", re.IGNORECASE)
 _KINDS = {
     "int64": {"integer"},
     "float64": {"integer", "float"},
@@ -42,7 +44,7 @@ class Cells(Column):
         self._markers: dict[str, Sighting] = {}
         self._has_blanks = False
         self._spaced: Sighting | None = None
-        self._only_capitals = True
+        self._only_capitals: bool | None = None
         self._order: DateOrder = options.date_order or "dmy"
         self._absent: list[str] = []
 
@@ -50,9 +52,9 @@ class Cells(Column):
         cells, place = self._note_missing(array, place)
         if not len(cells):
             return
-        if not self._markers and not self._spaced and self.context.options.missing is None:
-            if self._survey.add_if_numbers(cells, place):
-                return
+        is_plain = not self._markers and not self._spaced and self.context.options.missing is None
+        if is_plain and self._survey.add_if_numbers(cells, place):
+            return
         trimmed = pc.utf8_trim_whitespace(cells)
         lengths = pc.binary_length(trimmed).to_numpy()
         spaced = lengths != pc.binary_length(cells).to_numpy()
@@ -66,13 +68,12 @@ class Cells(Column):
         kept = ~marked & (lengths > 0)
         if not kept.all():
             trimmed, place = trimmed.filter(kept), among(place, kept)
-        if self._only_capitals:
-            self._only_capitals = bool(numerals.matches(trimmed, "[A-Z]{1,4}").all())
+        if self._only_capitals is not False and len(trimmed):
+            self._only_capitals = bool(numerals.matches(trimmed, "[A-Z]{2,4}").all())
         if self._wanted not in (None, "text", "name"):
             self._parse_wanted(trimmed, place)
         elif self._wanted is None and len(trimmed) and not self._survey.is_text:
-            if not self._survey.add_if_numbers(trimmed, place):
-                self._survey.add(trimmed, place)
+            self._survey.add(trimmed, place)
 
     @staticmethod
     def _strings(texts: list[str]) -> Any:
@@ -98,12 +99,15 @@ class Cells(Column):
             reason = f"{first['padded']} is written as a code, with a zero that others lack"
             self._warn_of_text(reason, "float64")
         elif chosen != "text":
+            self._mention_serial_dates()
             return chosen
         elif "code" in kinds and kinds <= {"code", "integer", "float"}:
             self.context.notes.tell(self._stays_text(f"{first['code']} would change as a number"))
         elif kinds == {"short date"}:
             reason = f"{first['short date']} has no century; write years with four digits"
             self.context.notes.warn(self._stays_text(reason))
+        elif "quantity" in kinds and kinds <= {"quantity", "integer", "float"}:
+            self.context.notes.warn(self._stays_text(f"{first['quantity']} has a unit in the cell"))
         else:
             self._explain_mixture(kinds)
         return "text"
@@ -150,10 +154,18 @@ class Cells(Column):
                 f"{option('date_order', 'mdy')}, or {self._fix('text')} to keep it as it is"
             )
         self._order = possible[0]
-        if example := first.get("year last") or first.get("respelled"):
-            iso = dates.to_iso(example.value, self._order)
+        example = first.get("year last") or first.get("respelled")
+        if example and (iso := dates.to_iso(example.value, self._order)) != example.value:
             self.context.notes.tell(f"column {self.path!r}: {example.value!r} is stored as {iso!r}")
         return "date"
+
+    def _mention_serial_dates(self) -> None:
+        seen = self._survey.first.get("integer") or self._survey.first.get("float")
+        if seen and _DATE_COLUMN.search(self.path) and 20_000 < float(seen.value) < 60_000:
+            self.context.notes.warn(
+                f"column {self.path!r} is kept as numbers, though {seen} may be a spreadsheet's "
+                "count of days; if so, format the column as dates and save it again"
+            )
 
     def _explain_mixture(self, kinds: set[str]) -> None:
         counts, first = self._survey.counts, self._survey.first

@@ -30,12 +30,23 @@ TABLES: dict[str, type[FileImporter]] = {
     "parquet": ParquetImporter,
 }
 FORMATS = (*TABLES, "coco", *EXTENSIONS)
+_CSV_OPTIONS = ("delimiter", "quotes", "header_line", "missing", "decimal", "date_order")
 
 
 def importer_for(source: Any, format: str | None = None, **options: Any) -> Importer:
     """The importer for anything that `import_dataset` takes."""
     if format not in (None, *FORMATS):
         raise UsageError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    importer = _choose(source, format, options)
+    reader = importer.reader if isinstance(importer, DescribedFolderImporter) else importer
+    defaults = ImportOptions()
+    for name in () if isinstance(reader, CsvImporter) else _CSV_OPTIONS:
+        if (value := getattr(importer.options, name)) != getattr(defaults, name):
+            raise UsageError(f"{option(name, value)} is for CSV files, and the source has none")
+    return importer
+
+
+def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importer:
     encoding = ImportOptions(**options).encoding
     if is_in_memory(source):
         source = {TRAIN: source}

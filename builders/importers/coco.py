@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...features import BBoxFeature, ClassLabel, Tensor
+from ...features import Sequence as ListOf
 from ...features.media import image_header
 from ...records.errors import SourceError
 from ..result import counted
@@ -66,8 +67,8 @@ class CocoImporter(Importer):
     @functools.cached_property
     def _split_parts(self) -> dict[str, list[_Part]]:
         parts = {}
-        for split, annotations in self._read.splits.items():
-            ids = list(annotations.images)
+        for split, each in self._read.splits.items():
+            ids = list(each.images)
             parts[split] = [
                 _Part(split, ids[at : at + _IMAGES_PER_PART], self._files[split])
                 for at in range(0, len(ids), _IMAGES_PER_PART)
@@ -79,6 +80,7 @@ class CocoImporter(Importer):
             "image": "image",
             "objects/bbox": BBoxFeature(),
             "objects/bbox_xywh": Tensor(shape=(4,), dtype="float64"),
+            "objects/polygons": ListOf(ListOf("float64")),
             "objects/label": ClassLabel(names=self._names),
         }
 
@@ -109,15 +111,15 @@ class CocoImporter(Importer):
         return columns
 
     def _rows(self, part: _Part) -> list[Entry]:
-        annotations, rows = self._read.splits[part.split], []
+        known, rows = self._read.splits[part.split], []
         for key in part.ids:
-            image = dict(annotations.images[key])
-            folder = self._folders[annotations.origins[key]]
+            image = dict(known.images[key])
+            folder = self._folders[known.origins[key]]
             row = {"image": str(folder / _file_of(image)), "image_id": image.pop("id")}
             if self._has_objects:
-                row["objects"] = [self._object(e, image) for e in annotations.objects.get(key, [])]
+                row["objects"] = [self._object(e, image) for e in known.objects.get(key, [])]
             if self._has_captions:
-                row["captions"] = list(map(_caption, annotations.captions.get(key, [])))
+                row["captions"] = list(map(_caption, known.captions.get(key, [])))
             rows.append(_joined(row, image))
         return rows
 
@@ -147,9 +149,9 @@ class CocoImporter(Importer):
     def _folders(self) -> dict[Path, Path]:
         """For each annotation file, the folder of its images."""
         images = collections.defaultdict(list)
-        for annotations in self._read.splits.values():
-            for key, origin in annotations.origins.items():
-                images[origin].append(annotations.images[key])
+        for known in self._read.splits.values():
+            for key, origin in known.origins.items():
+                images[origin].append(known.images[key])
         return {path: self._find_folder(path, entries[:20]) for path, entries in images.items()}
 
     def _find_folder(self, path: Path, images: list[Entry]) -> Path:
@@ -169,7 +171,7 @@ class CocoImporter(Importer):
 
 @dataclass(frozen=True)
 class _Read:
-    """The annotations of each split, which are large. The parts' files stand for them in digests."""
+    """The annotations of each split. They are large, so in digests their files stand for them."""
 
     splits: dict[str, Annotations]
 

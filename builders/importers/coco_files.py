@@ -61,7 +61,8 @@ class Annotations:
             known = self.categories.setdefault(_id(entry, "id", where), entry)
             if known["name"] != entry["name"]:
                 raise SourceError(
-                    f"{where}: category {entry['id']} is both {known['name']!r} and {entry['name']!r}"
+                    f"{where}: category {entry['id']} is both {known['name']!r} and "
+                    f"{entry['name']!r}"
                 )
         already = set(self.objects)
         for where, entry in _entries(path, content, "annotations"):
@@ -143,5 +144,5 @@ def _text(entry: Entry, key: str, where: str) -> str:
 
 def _number(value: Any, key: str, where: str) -> float:
     if type(value) not in (int, float, LongNumber) or not math.isfinite(float(str(value))):
-        raise SourceError(f"{where}: {key!r} takes finite numbers, found {brief(value)}")
+        raise SourceError(f"{where}: expected a finite number in {key!r}, found {brief(value)}")
     return float(value)

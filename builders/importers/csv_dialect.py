@@ -23,6 +23,13 @@ MOST_CELL_CHARACTERS = 1 << 26
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 20
 _NUMBER = re.compile(r"\s*-?\d+([.,]\d+)?([eE][-+]?\d+)?\s*")
 _ESCAPED = re.compile(r'\\(["\\])')
+# A title, a ragged row or a stray quote misleads each of these in its own way.
+_WAYS_TO_SNIFF = (
+    "quote = '\"'",
+    """quote = '"', ignore_errors = true""",
+    """quote = '"', null_padding = true""",
+    "quote = '', ignore_errors = true",
+)
 
 # A record's first line, its last line and its cells. Lines count from 1.
 Record = tuple[int, int, list[str]]
@@ -101,6 +108,12 @@ def find_layout(path: Path, options: ImportOptions, notes: Notes) -> Layout:
         return Layout(dialect, [""] * len(records[0][2]), above)
     at = 0 if header_line else _find_header(path, records, notes)
     _, last, cells = records[at]
+    if len(cells) == 1 and not options.delimiter and (other := re.search("[\t;|]", cells[0])):
+        raise SourceError(
+            f"{path}, line {last}: the header has {other[0]!r}, but the rows do not divide evenly "
+            f"by it; pass {option('delimiter', other[0])} to find the row that does not, or "
+            f"{option('delimiter', ',')} if the file has one column"
+        )
     if len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:] if cell):
         dialect = replace(dialect, padded=any(cells[1:]) and dialect.delimiter != " ")
         cells = _records(lines[records[at][0] - 1 :], dialect)[0][2]
@@ -120,7 +133,7 @@ def _records(lines: list[str], dialect: Dialect) -> list[Record]:
 
 
 def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return len(cells) - list(map(str.strip, cells)).count("")
 
 
 def _usual_width(records: list[Record]) -> tuple[int, int]:
@@ -133,8 +146,17 @@ def _sniff(path: Path, lines: list[str], delimiter: str | None, quotes: bool) ->
     sample = "".join(line.rstrip("\r\n") + "\n" for line in lines if line.strip())
     if delimiter and '\\"' not in sample:
         return Dialect(delimiter, quotes)
+
+    def fit(dialect: Dialect) -> tuple[int, bool]:
+        count, width = _usual_width(_records(lines, dialect))
+        return count if width > 1 else 0, _is_well_quoted(lines, dialect)
+
     duckdb = import_extra("duckdb", "csv")
-    config = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    config = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "threads": 1,
+    }
     found = [
         Dialect(delimiter or ("\t" if extension_of(path) in (".tsv", ".tab") else ","), quotes)
     ]
@@ -142,21 +164,17 @@ def _sniff(path: Path, lines: list[str], delimiter: str | None, quotes: bool) ->
         # DuckDB sees a copy, so it need not know the file's encoding or take its name literally.
         copy = Path(folder, "sample.csv")
         copy.write_bytes(sample.encode())
-        # A title or one ragged row misleads each way of sniffing in its own way.
-        for tolerance in ("strict_mode", "ignore_errors", "null_padding"):
+        for way in _WAYS_TO_SNIFF:
             with contextlib.suppress(duckdb.Error):
                 sniffed, escape = connection.execute(
                     "SELECT Delimiter, Escape FROM sniff_csv(?, comment = '', all_varchar = true, "
-                    f"quote = '\"', {tolerance} = true)",
+                    f"{way})",
                     [glob.escape(str(copy))],
                 ).fetchone()
                 found.append(Dialect(delimiter or sniffed, quotes, quotes and escape == "\\"))
-
-    def fit(dialect: Dialect) -> tuple[int, bool]:
-        count, width = _usual_width(_records(lines, dialect))
-        return count if width > 1 else 0, _is_well_quoted(lines, dialect)
-
-    return max(found, key=fit)
+                if fit(found[-1]) == (sample.count("\n"), True) and '\\"' not in sample:
+                    break
+    return max(dict.fromkeys(found), key=fit)
 
 
 def _is_well_quoted(lines: list[str], dialect: Dialect) -> bool:

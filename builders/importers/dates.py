@@ -11,7 +11,10 @@ import pyarrow.compute as pc
 
 from .options import DateOrder
 
-_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"]
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
 _MONTH_NUMBERS = {"sept": 9} | {
     spelled: number for number, name in enumerate(_MONTHS, 1) for spelled in (name, name[:3])
 }

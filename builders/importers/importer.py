@@ -69,7 +69,7 @@ class Importer(Builder):
         return Path(self.options.media_root or "").expanduser()
 
     @functools.cached_property
-    def features(self) -> FeatureConnector:  # type: ignore[override]
+    def features(self) -> FeatureConnector:
         """What the source holds. Finding out reads all of it."""
         given = self._given_types()
         context = Context(self.options, self.notes, {**self.column_types(), **given})
@@ -83,7 +83,7 @@ class Importer(Builder):
                     self._splitter.observe(origin, rows)
                     count += rows.table.num_rows
         if not count:
-            raise SourceError("the source has no rows")
+            raise SourceError("the source has no rows, at most a header")
         for path in given.keys() - context.paths:
             known = sorted(context.paths)
             alike = [name for name in known if name.casefold() == path.casefold()]
@@ -115,7 +115,13 @@ class Importer(Builder):
         for rows in self.read(part):
             rows = rows.where(self._splitter.select(split, rows))
             if rows.table.num_rows:
-                columns = self._root.convert(_as_structs(rows.table))
+                try:
+                    columns = self._root.convert(_as_structs(rows.table))
+                except pa.ArrowInvalid as error:
+                    raise SourceError(
+                        f"from {rows.place(0)} on, the source has changed since its schema was "
+                        f"chosen ({error}); import it when nothing is writing to it"
+                    ) from error
                 places = LazyKeys(rows.place, range(len(columns)))
                 yield Batch(columns, None if self.shuffle else places)
 

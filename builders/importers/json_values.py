@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import json
+import re
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ import pyarrow as pa
 from ...records.errors import SourceError
 from ...records.value_lists import offsets_of, row_of
 from .numerals import fits_float
+from .options import option
 from .rows import DOC, Notes, Place, brief
 
 MOST_COLUMNS = 10_000
 # An inner object with more keys than this is a map from data to data, and not a struct.
 _MOST_FIELDS = 1000
-MOST_DEPTH = 32
+MOST_DEPTH = 16
+_NUMERAL = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
 
 
 class LongNumber(str):
@@ -74,6 +77,7 @@ class JsonColumn:
         self._first: dict[type, str] = {}
         self._counts: collections.Counter[type] = collections.Counter()
         self._least = self._most = 0
+        self._only_numerals = True
         self._items: JsonColumn | None = None
         self._fields: dict[str, JsonColumn] = {}
 
@@ -91,6 +95,8 @@ class JsonColumn:
         if int in counts:
             whole = [value for value in values if type(value) is int]
             self._least, self._most = min(self._least, *whole), max(self._most, *whole)
+        if self._only_numerals and str in counts:
+            self._only_numerals = all(_NUMERAL.fullmatch(v) for v in values if type(v) is str)
         if self._first.keys() == {list}:
             items, offsets = _flattened(values)
             self._items = self._items or JsonColumn(self._path, self._depth + 1)
@@ -123,8 +129,9 @@ class JsonColumn:
             return pa.uint64()
         if float in kinds and kinds <= {int, float} and max(-self._least, self._most) <= 2**53:
             return pa.float64()
-        simple = {frozenset(): pa.null(), frozenset({bool}): pa.bool_()}
-        return (simple | {frozenset({str}): pa.large_string()}).get(frozenset(kinds))
+        simple: dict[tuple[type, ...], Any]
+        simple = {(): pa.null(), (bool,): pa.bool_(), (str,): pa.large_string()}
+        return simple.get(tuple(kinds))
 
     @property
     def _is_json(self) -> bool:
@@ -133,6 +140,11 @@ class JsonColumn:
 
     def explain(self, notes: Notes) -> None:
         """Says which columns hold JSON text, and why."""
+        if self._only_numerals and self._first.keys() == {str}:
+            notes.tell(
+                f"column {self._path!r} is text, since its numbers are in quotes; "
+                f"{option('types', {self._path: 'float64'})} or an integer type converts it"
+            )
         if not self._is_json:
             for child in [*self._fields.values(), *filter(None, [self._items])]:
                 child.explain(notes)

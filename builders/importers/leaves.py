@@ -131,7 +131,8 @@ def optional_if(is_optional: bool, connector: FeatureConnector) -> FeatureConnec
     """The connector, made optional if need be."""
     if not is_optional or connector.optional:
         return connector
-    return type(connector)(**connector.options() | {"optional": True})
+    options: dict[str, Any] = connector.options() | {"optional": True}
+    return type(connector)(**options)
 
 
 class Labels(Wrapper):

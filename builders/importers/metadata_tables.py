@@ -42,13 +42,13 @@ class DescribedFolderImporter(FolderImporter):
         **options: Any,
     ) -> None:
         super().__init__(listing, kind, **options)
-        self._reader = reader({TRAIN: tables}, **options)
-        self._reader.notes = self.notes
+        self.reader = reader({TRAIN: tables}, **options)
+        self.reader.notes = self.notes
         if len(self.classes) < 2:  # One folder, such as images/, is not a class.
             self.classes = set()
 
     def parts(self) -> Mapping[str, Sequence[Any]]:
-        tables = self._reader.all_files
+        tables = self.reader.all_files
         self.listing.note_skipped([*self.files, *tables], self.notes)
         named: set[Path] = set()
         parts: dict[str, dict[tuple[Path, str], None]] = {
@@ -73,13 +73,13 @@ class DescribedFolderImporter(FolderImporter):
         }
 
     def _split_of_row(self, table: Path, path: Path) -> str:
-        if len(self.files_by_split) == 1 < len(self._reader.all_files):
+        if len(self.files_by_split) == 1 < len(self.reader.all_files):
             return split_of_file(self.listing.name_of(table)) or self.split_of(path)
         return self.split_of(path)
 
     def column_types(self) -> Mapping[str, Any]:
         self._parts  # noqa: B018 - a table's own label replaces that of the folders
-        return {**self._reader.column_types(), **super().column_types()}
+        return {**self.reader.column_types(), **super().column_types()}
 
     def read(self, part: Any) -> Iterator[Rows]:
         table, split, _ = part
@@ -95,7 +95,7 @@ class DescribedFolderImporter(FolderImporter):
     def _matched(self, table: Path) -> Iterator[tuple[Rows, list[Path]]]:
         """A table's rows without their column of file names, and the file of each."""
         column = None
-        for block in self._reader.read(table):
+        for block in self.reader.read(table):
             for start in range(0, block.table.num_rows, _MOST_ROWS):
                 rows = _sliced(block, start)
                 column = self._file_column(table, rows) if column is None else column

@@ -13,8 +13,6 @@ from ..builders import import_dataset
 from .options import pairs, writing_options
 from .terminal import examples, say
 
-_FORMATS = ["csv", "jsonl", "parquet", "coco", "image", "audio", "text"]
-
 
 def as_flag(name: str, value: Any) -> str:
     """An option of `import_dataset` as it is typed on the command line.
@@ -67,7 +65,7 @@ def _source(sources: tuple[str, ...]) -> Any:
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("--out", metavar="DIR", help="The dataset's own directory, or its URL.")
 @click.option("--dry-run", is_flag=True, help="Print the schema, and write nothing.")
-@click.option("--format", type=click.Choice(_FORMATS), help="By default, file names decide.")
+@click.option("--format", metavar="NAME", help="csv, jsonl, parquet, coco, image, audio or text.")
 @click.option("--label", metavar="COLUMN", help="The column that holds the class.")
 @click.option("--image", multiple=True, metavar="COLUMN", help="A column of paths of images.")
 @click.option("--audio", multiple=True, metavar="COLUMN", help="A column of paths of audio.")
