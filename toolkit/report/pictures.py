@@ -89,7 +89,8 @@ def shrunk(labels: Pixels, width: int, height: int) -> Pixels:
     """A mask at another size. Classes are never blended."""
     rows = ((np.arange(height) + 0.5) * labels.shape[0] / height).astype(int)
     columns = ((np.arange(width) + 0.5) * labels.shape[1] / width).astype(int)
-    return labels.take(rows, axis=0).take(columns, axis=1)
+    picked: Pixels = labels[np.ix_(rows, columns)]
+    return picked
 
 
 def filled(polygons: list[tuple[Pixels, int]], size: tuple[int, int]) -> NDArray[np.int64]:

@@ -31,7 +31,7 @@ _EXAMPLES, _EXAMPLES_OF_A_LONE_SPLIT = 4, 8
 _BYTES_PER_EXAMPLE = 1_600
 _BYTES_PER_MEDIA_EXAMPLE = 10_000
 _LEAST_BYTES = 16 << 20
-_SCANNED_BYTES = 256 << 20
+_SCANNED_BYTES_PER_EXAMPLE = 12_500
 _GROUP_BYTES = 4 << 20
 _RECORDS_TRIED = 3
 _MOST_UNREADABLE = 20
@@ -139,7 +139,7 @@ class _Reader:
         each = _BYTES_PER_MEDIA_EXAMPLE if self._has_media else _BYTES_PER_EXAMPLE
         sharing = max(splits // 2, 1)
         nbytes = max(sample * each // sharing, _LEAST_BYTES)
-        return Budget(sample, nbytes, max(_SCANNED_BYTES // sharing, nbytes))
+        return Budget(sample, nbytes, max(sample * _SCANNED_BYTES_PER_EXAMPLE // sharing, nbytes))
 
     def read(self, sample: Sample, budget: Budget, split: SplitSurvey) -> None:
         split.total, split.is_random, split.damage = sample.total, sample.is_random, sample.faults

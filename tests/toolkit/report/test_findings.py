@@ -161,3 +161,9 @@ def test_records_that_are_not_examples(tmp_path):
     report = rl.show(tmp_path / "file")
     assert [finding.kind for finding in report.findings] == ["not Examples"]
     assert "ff 00 62" in report.html and "|..brain.Event| 13 B" in report.html
+
+
+def test_an_index_outside_the_classes(tmp_path):
+    rl.write(tmp_path, {"train": {"pet": [0, 1, 2, 7]}}, features={"pet": "int64"})
+    report = rl.show(tmp_path, features={"pet": PETS})
+    assert found(report) == [("unknown class", "No class has the index 7.")]
