@@ -379,6 +379,6 @@ class TestWriter:
 def test_iterators_in_a_dict_of_columns_survive_a_bad_neighbour(tmp_path):
     features = {"items": F.Sequence("int64"), "number": "int64"}
     columns = {"items": [iter([1, 2]), iter([3]), iter([4, 5])], "number": [0, "bad", 2]}
-    with pytest.warns(rl.DataWarning):
-        rl.write(tmp_path / "d", {"train": columns}, features=features, skip_bad=1)
-    assert [e["items"].tolist() for e in rl.load(tmp_path / "d")] == [[1, 2], [4, 5]]
+    with pytest.warns(DataWarning):
+        write(tmp_path / "d", {"train": columns}, features=features, skip_bad=1)
+    assert [e["items"].tolist() for e in load(tmp_path / "d")] == [[1, 2], [4, 5]]
