@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"\s*-?\d+([.,]\d+)?([eE][-+]?\d+)?\s*")
 _ESCAPED = re.compile(r'\\(["\\])')
 # A title, a ragged row or a stray quote misleads each of these in its own way.
 _WAYS_TO_SNIFF = (
-    "quote = '\"'",
+    """quote = '"', strict_mode = true""",
     """quote = '"', ignore_errors = true""",
     """quote = '"', null_padding = true""",
     "quote = '', ignore_errors = true",

@@ -44,14 +44,25 @@ class CsvImporter(FileImporter):
             pa.field(name, pa.string(), metadata=marks if given else marks | {UNNAMED: b""})
             for name, given in zip(names, layout.header, strict=True)
         )
-        empty = 0
         with open_text(part, self.options.encoding) as file:
-            for rows in _Blocks(part, layout, schema).read(file):
-                filled = _filled_rows(rows.table)
-                empty += len(filled) - int(filled.sum())
-                yield rows.where(filled)
+            blocks = _Blocks(part, layout, schema).read(file)
+            if len(schema) == 1:
+                yield from _without_empty_end(blocks)
+            else:
+                yield from self._without_non_rows(blocks, part, layout.header)
+
+    def _without_non_rows(
+        self, blocks: Iterable[Rows], path: Path, header: list[str]
+    ) -> Iterator[Rows]:
+        empty = 0
+        for rows in blocks:
+            filled, repeats = _filled_rows(rows.table), _rows_like(header, rows.table)
+            empty += len(filled) - int(filled.sum())
+            for index in np.flatnonzero(repeats)[:1]:
+                self.notes.tell(f"{rows.place(int(index))}: skipped each repeat of the header")
+            yield rows.where(filled & ~repeats)
         if empty:
-            self.notes.tell(f"{part}: skipped {counted(empty, 'row')} with only empty cells")
+            self.notes.tell(f"{path}: skipped {counted(empty, 'row')} with only empty cells")
 
 
 class _Blocks:
@@ -109,6 +120,7 @@ class _Blocks:
                     delimiter=dialect.delimiter,
                     quote_char='"' if has_quotes else False,
                     newlines_in_values=has_quotes,
+                    ignore_empty_lines=len(self._schema) > 1,
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=self._schema,
@@ -131,7 +143,7 @@ class _Blocks:
             while reader.line_num < len(lines):
                 number = above + reader.line_num + 1
                 try:
-                    cells = next(reader)
+                    cells = next(reader) or [""]
                 except csv.Error as error:
                     raise SourceError(
                         f"{self._path}, line {number}: a quoted cell does not end where it should "
@@ -191,3 +203,25 @@ def _filled_rows(table: Any) -> Any:
         if filled.all():
             break
     return filled
+
+
+def _rows_like(header: list[str], table: Any) -> Any:
+    """Joining files end to end leaves their headers among the rows."""
+    alike = np.full(table.num_rows, any(header))
+    for name, column in zip(header, table.columns, strict=True):
+        if alike.any():
+            alike &= as_mask(
+                pc.equal(one_array(column), name) if name else one_array(column).is_null()
+            )
+    return alike
+
+
+def _without_empty_end(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    """With one column, an empty line is a missing value, unless no value follows it."""
+    waiting: list[Rows] = []
+    for rows in blocks:
+        before_end = np.logical_or.accumulate(_filled_rows(rows.table)[::-1])[::-1].copy()
+        if before_end.any():
+            yield from (*waiting, rows.where(before_end))
+            waiting.clear()
+        waiting.append(rows.where(~before_end))

@@ -78,9 +78,9 @@ def _offset(text: str) -> str:
 
 
 def column_to_iso(dates: Any, order: DateOrder) -> Any:
-    """An Arrow array of valid dates, in ISO 8601."""
+    """An Arrow array of dates in ISO 8601. One that does not exist stays as it is written."""
     if not are_iso(dates).false_count:
         return pc.replace_substring(dates, " ", "T")
     encoded = dates.dictionary_encode()
-    spelled = [to_iso(text, order) for text in encoded.dictionary.to_pylist()]
+    spelled = [to_iso(text, order) or text for text in encoded.dictionary.to_pylist()]
     return pa.array(spelled, pa.string()).take(encoded.indices)

@@ -56,6 +56,7 @@ SAVED_AS = {
     "CR": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2).rstrip(),
     "empty rows": CLEAN.replace("\n2", "\n\n  \n,,,\n2") + ",,,\n\n",
+    "repeated header": CLEAN.replace("\n2", "\nid,city,kg,seen\n2"),
     "title": "Visits\n\n" + CLEAN,
     "padded title": "Visits,,,\nExported,2024-05-01,,\n,,,\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -98,6 +99,7 @@ def test_a_table_as_people_save_it_gives_the_same_rows(load, form):
             ["2024-01-31T09:05:00", "2024-01-31T09:05Z"],
         ),
         (["1/31/2024 12:05 AM +0100"], ["2024-01-31T00:05+01:00"]),
+        (["2024-02-30", "31/01/2024"], ["2024-02-30", "2024-01-31"]),
         (["31/01/2024", "01/31/2024"], ["31/01/2024", "01/31/2024"]),
     ],
 )
@@ -188,6 +190,12 @@ def test_a_file_with_no_header_keeps_its_first_row(load):
 
 def test_one_column_is_not_divided(load):
     assert load("text\na|b\nc\nd;e\nf\n").column("text") == ["a|b", "c", "d;e", "f"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_an_empty_line_in_one_column_is_a_missing_value(load, small_blocks, end):
+    text = end.join(["x", "1", *[""] * 70, "3", '""', "4", *[""] * 70])
+    assert load(text).column("x") == [1, *[None] * 70, 3, None, 4]
 
 
 def test_backslash_escapes(load):
