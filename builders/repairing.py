@@ -93,15 +93,17 @@ def repair(
     _check_target(found, target)
     salvage = _Salvage(on_progress)
     if found.directory is None:
-        salvage.damage += [
-            Damage(name, 0, None, 0, "this shard is missing") for name in found.missing
-        ]
+        salvage.damage += map(_missing, found.missing)
         _repair_files(found.files, target, salvage)
         lost = None if salvage.damage else 0
     else:
         _repair_directory(found.directory, found.splits, target, salvage)
         lost = max(sum(map(len, found.files)) - salvage.kept, 0)
     return RepairResult(path=str(target), kept=salvage.kept, lost=lost, damage=salvage.damage)
+
+
+def _missing(file: str) -> Damage:
+    return Damage(file, 0, None, 0, "this shard is missing")
 
 
 def _check_target(found: Found, target: Location) -> None:
@@ -129,13 +131,18 @@ class _Salvage:
 
     def blocks(self, file: RecordFile, *, report: bool) -> Iterator[Records]:
         """The intact records of a file, which may be missing."""
-        damage = self.damage if report else []
+        if self.is_there(file, report=report):
+            yield from file.blocks(on_damage=self.damage.append if report else lambda damage: None)
+
+    def is_there(self, file: RecordFile, *, report: bool) -> bool:
+        """Whether the file exists. One that vanishes while it is read is an error instead."""
         try:
-            file.size  # noqa: B018 - only a file that is gone from the start counts as missing
+            file.size  # noqa: B018
         except NotFoundError:
-            damage.append(Damage(str(file.location), 0, None, 0, "this shard is missing"))
-            return
-        yield from file.blocks(on_damage=damage.append)
+            if report:
+                self.damage.append(_missing(str(file.location)))
+            return False
+        return True
 
     def copy(
         self, file: RecordFile, target: Location, compression: str | None, *, report: bool
@@ -181,7 +188,9 @@ def _repair_files(sources: Sequence[RecordFile], target: Location, salvage: _Sal
     root = os.path.commonpath([os.path.dirname(path) for path in paths])
     with _appearing_whole(target) as folder:
         for file, path in zip(sources, paths, strict=True):
-            salvage.copy(file, folder / os.path.relpath(path, root), file.compression, report=True)
+            if salvage.is_there(file, report=True):
+                copy = folder / os.path.relpath(path, root)
+                salvage.copy(file, copy, file.compression, report=True)
         salvage.require_any(salvage.kept)
 
 

@@ -117,6 +117,7 @@ def with_overrides(
     notes, declared = dict(inference.notes), set()
     for path, given in overrides.items():
         covered = [path] if path in leaves else [n for n in leaves if n.startswith(f"{path}/")]
+        covered = covered or [n for n, source in inference.sources.items() if source.key == path]
         if not covered and (is_complete or given is None):
             hint = did_you_mean(path, inference.leaves)
             raise UnknownFeatureError(f"overrides: the records have no key {path!r}{hint}")

@@ -25,6 +25,11 @@ def unmarked(key: str) -> str:
     return key.partition(_MARK)[0]
 
 
+def kind_marked(key: str) -> Kind | None:
+    """The kind that a `marked` key stands for."""
+    return Kind.__members__.get(key.partition(_MARK)[2])
+
+
 def separate_kinds(records: Records, keys: Collection[str]) -> Records:
     """The same records, with what they hold under `keys` moved to `marked` keys."""
     if not keys:

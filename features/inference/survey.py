@@ -18,7 +18,7 @@ from ...records.sequence_examples import (
 )
 from ...records.value_lists import Kind, ValueLists
 from .contents import Contents
-from .mixed_kinds import separate_kinds, unmarked
+from .mixed_kinds import kind_marked, separate_kinds, unmarked
 
 # Decoding takes memory for every key in every record, whether it is there or not.
 CELLS_AT_ONCE = 1 << 22
@@ -111,6 +111,12 @@ class Survey:
             if key is not None and key not in mixed:
                 self.mixed.add(key)
                 self._add_group(records, tuple(self.mixed))
+            elif len(records) == 1 and key is not None:
+                # Its steps differ in kind. With the first kind declared, the reader says so.
+                kind = kind_marked(str(error.path[0])) or Kind.BYTES
+                tally = self._tally(key, kind, True)
+                tally.lengths = tally.lengths or {1}
+                self.count += 1
             elif len(records) == 1 or self._is_foreign(records):
                 self.unreadable += len(records)
             else:

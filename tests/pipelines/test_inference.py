@@ -129,6 +129,16 @@ def test_kinds_that_differ_only_between_groups(load):
     assert dataset[-1] == {"x.int64": None, "x.float": 2}
 
 
+def test_a_key_of_mixed_kinds_can_be_left_out(load):
+    records = [{"x": kind(1), "y": ints(2)} for kind in (ints, floats)]
+    assert list(load(records, overrides={"x": None})) == [{"y": 2}] * 2
+
+
+def test_steps_of_mixed_kinds_are_named(load):
+    with pytest.raises(rl.MismatchError, match=r"record 0.*'x': expected .*int64, found .*float"):
+        list(load([sequence_example({}, {"x": [ints(1), floats(2)]})]))
+
+
 def test_a_key_named_like_a_length(load):
     dataset = load([{"x": ints(*range(n)), "x.length": ints(9)} for n in (1, 2)])
     assert plain(next(dataset.batches(2))) == {"x": [[0], [0, 1]], "x.length": [9, 9]}

@@ -170,6 +170,14 @@ def test_repairing_loose_files(tmp_path):
     assert gzip.decompress((out / "test/a").read_bytes()) == framed(numbered([4, 5]))
 
 
+def test_missing_loose_shards(tmp_path):
+    source = save(tmp_path / "source" / "x-0-of-3", numbered([1])).parent
+    (source / "x-1-of-3").symlink_to("nowhere")
+    assert sorted(places(rl.verify(source))) == [(f"x-{n}-of-3", None, None) for n in (1, 2)]
+    result = rl.repair(source, tmp_path / "out")
+    assert (result.kept, len(result.damage), os.listdir(result.path)) == (1, 2, ["x-0-of-3"])
+
+
 def test_repair_never_writes_over_or_into_anything(pets, tmp_path):
     loose = save(tmp_path / "loose" / "file", numbered([1]))
     (tmp_path / "link").symlink_to(pets)
