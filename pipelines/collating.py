@@ -41,7 +41,7 @@ def _column(feature: FeatureConnector, values: list[Any]) -> Column:
             with under_key(name):
                 result[name] = column_of_examples(child, as_list(columns[name]))
         return result
-    if isinstance(feature, Sequence):
+    if isinstance(feature, Sequence) and not (feature.is_media and feature.changes_when_read):
         items, offsets = flatten(values, feature.length)
         with inside_lists(offsets):
             return Lists(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Iterable
 from typing import Any, ClassVar, Unpack
 
@@ -176,6 +177,15 @@ class Video(Sequence):
         """Checks the stored frames of one clip as closely as `check="decode"` does."""
         for frame in frames:
             self.feature.verify(frame)
+
+    @functools.cached_property
+    def changes_when_read(self) -> bool:
+        """A decoded clip is one array, with one height and width, and not a list of frames."""
+        return self.feature.decode
+
+    def _decoded(self, stored: Column, tf: bool) -> Column:
+        has_own_decoding = FeatureConnector.changes_when_read.func(self)
+        return super()._decoded(stored, tf) if has_own_decoding else stored
 
     def _from_stored(self, column: Column, tf: bool) -> Column:
         if not self.feature.decode:
