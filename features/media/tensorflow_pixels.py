@@ -61,7 +61,8 @@ def _grey_in_linear_light(rgb: Pixels, gamma: int, png: Png, dtype: np.dtype[Any
     linear = (table(inverse)[rgb >> shift] @ GREY_WEIGHTS + 2**14) >> 15
     grey = table(_reciprocal(inverse))[linear >> shift]
     is_grey = (rgb == rgb[..., :1]).all(axis=2)
-    return np.where(is_grey, table(_ONE)[rgb[..., 0] >> shift], grey).astype(rgb.dtype)
+    result: Pixels = np.where(is_grey, table(_ONE)[rgb[..., 0] >> shift], grey)
+    return result.astype(rgb.dtype)
 
 
 def _reciprocal(gamma: int) -> int:
