@@ -1,22 +1,11 @@
 """Declare a dataset's features once; write, check and read TFRecord shards from them."""
 
-from . import features, testing
-from .builders import (
-    Batch,
-    BeamExecutor,
-    Builder,
-    Executor,
-    ImportResult,
-    RepairResult,
-    Writer,
-    WriteResult,
-    build,
-    import_dataset,
-    repair,
-    write,
-)
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import features, transforms
 from .features import Ragged
-from .pipelines import Batches, Dataset, Problem, VerifyResult, load, transforms, verify
+from .pipelines import Batches, Dataset, Problem, VerifyResult, load, verify
 from .records.dataset_info import DatasetInfo
 from .records.errors import (
     BuildError,
@@ -38,6 +27,23 @@ from .records.errors import (
 from .records.limits import Limits
 from .records.recovery import Damage
 from .report import Report, show
+
+if TYPE_CHECKING:
+    from . import testing
+    from .builders import (
+        Batch,
+        BeamExecutor,
+        Builder,
+        Executor,
+        ImportResult,
+        RepairResult,
+        Writer,
+        WriteResult,
+        build,
+        import_dataset,
+        repair,
+        write,
+    )
 
 __version__ = "0.1.0"
 
@@ -85,3 +91,16 @@ __all__ = [
     "verify",
     "write",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        # A program that only reads starts sooner without the code that writes.
+        if name == "testing":
+            return importlib.import_module(".testing", __name__)
+        if name in __all__:
+            return getattr(importlib.import_module(".builders", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
