@@ -114,5 +114,10 @@ class GraphDecoder:
 
     def _in_python(self, file: Any) -> Any:
         tf = import_tensorflow()
-        pixels = tf.numpy_function(self.to_array, [file], tf_dtype(self.dtype), stateful=False)
+
+        def decode(data: Any) -> Pixels:
+            # A graph passes bytes, and eager execution an array that holds them.
+            return self.to_array(np.asarray(data, object).item())
+
+        pixels = tf.numpy_function(decode, [file], tf_dtype(self.dtype), stateful=False)
         return tf.ensure_shape(pixels, self.shape)
