@@ -76,6 +76,17 @@ class InflatingStream:
         return np.concatenate(parts)
 
 
+def last_fault(source: Source, compression: Compression, most_bytes: int) -> int:
+    """How many bytes decompress before the last fault, up to `most_bytes`; 0 without a fault."""
+    size = found = 0
+    for part in _inflate(_pieces(source), compression):
+        if isinstance(part, str):
+            found = size
+        elif (size := size + len(part)) > most_bytes:
+            return most_bytes
+    return found
+
+
 def _pieces(source: Source) -> Iterator[bytes]:
     step = 32 * source.gap
     for offset in range(0, source.stat.size, step):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .byte_ranges import Positions
-from .compression import InflatingStream, PlainStream, Stream
+from .compression import InflatingStream, PlainStream, Stream, last_fault
 from .errors import DamageError, DatasetError, RecordError, UsageError
 from .file_types import HEAD_BYTES, Compression, detect_compression
 from .framing import (
@@ -24,6 +24,7 @@ from .limits import DEFAULT_LIMITS, Limits
 from .payloads import Records
 from .random_access import hop_over_records, read_indexed
 from .recovery import Damage
+from .replays import without_replays
 from .scanning import Scanner, placed
 from .sources import Source, explaining, open_source, read_bytes
 from .storage import Location, Stat
@@ -120,7 +121,10 @@ class RecordFile:
             stop = None
         if on_damage is None:
             self._check_size()
-        for item in self._scan(start, on_damage is not None):
+        items = self._scan(start, on_damage is not None)
+        if on_damage is not None and self.compression:
+            items = without_replays(items, self._last_fault)
+        for item in items:
             if isinstance(item, Damage):
                 if stop is not None and item.record >= stop:
                     return
@@ -161,6 +165,11 @@ class RecordFile:
 
     def _open(self) -> contextlib.AbstractContextManager[Source]:
         return open_source(self.location, self._identify()[0])
+
+    def _last_fault(self) -> int:
+        assert self.compression is not None
+        with self._open() as source:
+            return last_fault(source, self.compression, self.limits.decompressed_bytes)
 
     def _error(self, reason: str, record: int | None, offset: int | None) -> RecordError:
         return placed(DamageError(reason), str(self.location), record, offset)

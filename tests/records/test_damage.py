@@ -147,3 +147,25 @@ def test_ranges_share_out_a_damaged_file_by_its_index(tmp_path):
         kept = [read_all(file, *r, on_damage=found.append) for r in [(0, middle), (middle, 10)]]
         assert kept[0] + kept[1] == payloads[:3] + payloads[6:]
         assert [(damage.record, damage.bytes_lost) for damage in found] == [(3, 60)]
+
+
+def with_wrong_trailer(content):
+    """What a damaged gzip stream looks like, if it decompresses to `content`."""
+    return gzip.compress(content)[:-8] + bytes(8)
+
+
+def test_a_record_that_a_damaged_stream_repeats_is_left_out(tmp_path):
+    content = framed([b"a", b"b", b"b"]) + bytes(30) + framed([b"c", b"a", b"d"])
+    (path := tmp_path / "shard").write_bytes(with_wrong_trailer(content))
+    found = []
+    assert read_all(RecordFile(path), on_damage=found.append) == [b"a", b"b", b"c", b"d"]
+    repeats = [(d.offset, d.bytes_lost) for d in found if "repeats" in d.reason]
+    assert repeats == [(34, 17), (98, 17)]
+
+
+@pytest.mark.parametrize(
+    ("pack", "first"), [(gzip.compress, [b"a", b"a"]), (with_wrong_trailer, [b"a", b"a", b"b"])]
+)
+def test_repeats_stay_if_the_stream_is_sound_or_they_are_usual(tmp_path, pack, first):
+    (path := tmp_path / "shard").write_bytes(pack(framed(first) + bytes(30) + framed([b"a"])))
+    assert read_all(RecordFile(path), on_damage=lambda damage: None) == [*first, b"a"]
