@@ -18,6 +18,7 @@ from ..records.payloads import Records
 from .finishing import Finish
 from .parsers import Parser
 from .plan import Plan
+from .tf_exit import end_iterators_at_exit
 
 # Single examples that are all dense are parsed together, and then taken apart.
 _PARSED_AT_ONCE = 256
@@ -33,6 +34,7 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
     """
     tf = import_tensorflow()
     graph = tf.autograph.experimental.do_not_convert
+    end_iterators_at_exit()
     view = finish.view
     next_epoch = _epoch_counter(plan, advance_epochs)
 

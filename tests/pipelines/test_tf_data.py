@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -129,3 +131,21 @@ def test_features_parse_in_a_pipeline_of_tensorflow_alone(tmp_path):
     parse = dataset.features.deserialize_example
     assert plain(list(records.batch(8).map(parse))) == plain(list(dataset.batches(8)))
     assert plain(list(records.map(parse))) == plain(list(dataset.as_tf()))
+
+
+_UNFINISHED = """
+import sys, time
+import recordloom as rl
+from recordloom.pipelines.rows import Rows
+
+take = Rows.take
+Rows.take = lambda *arguments: time.sleep(0.2) or take(*arguments)  # Still reading ahead at exit.
+batches = iter(rl.load(sys.argv[1]).as_tf(10, select="id", repeat=None))
+next(batches)
+sys.exit(7)
+"""
+
+
+def test_a_script_exits_with_an_iterator_half_read(tmp_path):
+    path = write_numbered(tmp_path / "d", 10)
+    assert subprocess.run([sys.executable, "-c", _UNFINISHED, path], timeout=200).returncode == 7
