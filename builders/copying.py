@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
-from ..pipelines import Dataset
+from ..pipelines.dataset import Dataset, internals
+from ..pipelines.loading import undecoded
 from ..pipelines.view import View
 from .batches import Batch
 from .encoding import Encoder
@@ -17,9 +18,10 @@ def as_stored(dataset: Dataset, encoder: Encoder) -> Iterable[Any]:
 
     Decoding a JPEG in order to encode it again would lose detail, or take ten times the room.
     """
-    parser = dataset._view.parser
-    if dataset._view.steps or parser.features != encoder.features:
+    rows, view = internals(dataset)
+    parser = view.parser
+    if view.steps or parser.features != encoder.features:
         return dataset
     if parser.trusted and not (encoder.check == "decode" and parser.features.has_media):
-        return map(Batch, dataset._rows.blocks())
-    return replace(dataset, _view=View(replace(parser, features=parser.features.undecoded())))
+        return map(Batch, rows.blocks())
+    return itertools.chain.from_iterable(View(undecoded(parser)).example_groups(rows.blocks()))

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, SupportsIndex, Unpack, overload
+from typing import Any, NamedTuple, SupportsIndex, Unpack, overload
 
 import numpy as np
 
@@ -107,9 +107,11 @@ class Dataset(Displayable):
             return dataclasses.replace(self, split=index, _chosen=select_split(self._splits, index))
         if not isinstance(index, slice):
             return self.__getitems__([index])[0]
-        start, stop, step = index.indices(len(self))
-        if step != 1:
-            raise UsageError(f"a slice of a dataset takes no step, found {step}")
+        if index.step not in (None, 1):
+            raise UsageError(f"a slice of a dataset takes no step, found {index.step}")
+        if not all(end is None or hasattr(end, "__index__") for end in (index.start, index.stop)):
+            raise UsageError(f"slice with whole numbers, not {index.start!r}:{index.stop!r}")
+        start, stop, _ = index.indices(len(self))
         split = f"({self.split})[{start}:{stop}]"
         return dataclasses.replace(self, split=split, _chosen=self._rows.between(start, stop))
 
@@ -117,7 +119,7 @@ class Dataset(Displayable):
         """Several examples in one read. PyTorch's `DataLoader` and Grain call this."""
         count, rows = len(self), []
         for index in indices:
-            if not hasattr(type(index), "__index__") or getattr(index, "ndim", 0):
+            if not hasattr(type(index), "__index__") or getattr(index, "ndim", None):
                 raise UsageError(f"index with a number, a slice or a split, not {index!r:.60}")
             row = operator.index(index)
             if not -count <= row < count:
@@ -228,3 +230,20 @@ class Dataset(Displayable):
         ):
             raise UsageError(f"as_supervised must be True or (input, label), not {supervised!r}")
         return Finish(self._view.select(select), pad, tuple(supervised) if supervised else None)
+
+
+class Internals(NamedTuple):
+    """What a dataset is made of, for the layers above this one. Users have no need of it.
+
+    Attributes:
+        rows: Which records it holds.
+        view: What it makes of them.
+    """
+
+    rows: Rows
+    view: View
+
+
+def internals(dataset: Dataset) -> Internals:
+    """The parts of a dataset whose split is chosen."""
+    return Internals(dataset._rows, dataset._view)

@@ -77,11 +77,15 @@ def _variable_axes(shape: Any) -> int:
 
 
 def _paths_in(nest: Any) -> Iterator[str]:
-    if isinstance(nest, Mapping | tuple | list):
+    if isinstance(nest, Mapping | tuple):
         for inner in nest.values() if isinstance(nest, Mapping) else nest:
             yield from _paths_in(inner)
-    else:
-        yield nest
+        return
+    # The items of a list name themselves, so each must be a path.
+    for path in nest if isinstance(nest, list) else [nest]:
+        if not isinstance(path, str):
+            raise UnknownFeatureError(f"as_supervised: there is no feature {path!r}")
+        yield path
 
 
 def _filled(nest: Any, batch: Mapping[str, Any]) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from ..records.errors import UsageError
 from ..records.limits import DEFAULT_LIMITS, Limits
@@ -14,15 +14,31 @@ from .foreign import RawParser
 from .parsers import Parser
 from .schemas import Infer, choose_parser
 from .skipping import IntactRecords
-from .splits import select_split
+from .splits import select_split, split_string
 from .view import View
 
 OnDamage = Literal["raise", "skip"]
 
 
+class _Options(TypedDict, total=False):
+    features: Any
+    overrides: Mapping[str, Any] | None
+    infer: Infer
+    decode: bool
+    on_damage: OnDamage
+    limits: Limits
+    storage_options: Mapping[str, Any] | None
+
+
+@overload
+def load(path: Paths, split: str | None = None, **options: Unpack[_Options]) -> Dataset: ...
+@overload
+def load(
+    path: Paths, split: list[str] | tuple[str, ...], **options: Unpack[_Options]
+) -> list[Dataset]: ...
 def load(
     path: Paths,
-    split: str | None = None,
+    split: str | list[str] | tuple[str, ...] | None = None,
     *,
     features: Any = None,
     overrides: Mapping[str, Any] | None = None,
@@ -31,7 +47,7 @@ def load(
     on_damage: OnDamage = "raise",
     limits: Limits = DEFAULT_LIMITS,
     storage_options: Mapping[str, Any] | None = None,
-) -> Dataset:
+) -> Dataset | list[Dataset]:
     """Opens a dataset directory, or any TFRecord files.
 
     Files that come without a schema get an inferred one. A record that contradicts it is an error
@@ -42,7 +58,8 @@ def load(
             files; a list of those; or a mapping from split to those. Each is local or a URL.
         split: A name, or a TFDS split string such as `train[:90%]+test`. It can be left out if
             there is one split, or chosen later with `dataset["train"]`. Loose files are the split
-            `train`, unless the names in a folder all tell their splits.
+            `train`, unless the names in a folder all tell their splits. A list of splits gives a
+            list of datasets.
         features: Read with these features in place of the stored or inferred ones. Keys that they
             do not declare are not read.
         overrides: By key, a feature to use in place of the inferred one, or None to leave it out.
@@ -66,7 +83,11 @@ def load(
         infer=infer,
         skip_damage=on_damage == "skip",
     )
-    return dataset_of(found, parser if decode else undecoded(parser), split, on_damage)
+    parser = parser if decode else undecoded(parser)
+    if isinstance(split, list | tuple):
+        whole = dataset_of(found, parser, None, on_damage)
+        return [whole[split_string(name)] for name in split]
+    return dataset_of(found, parser, split, on_damage)
 
 
 def undecoded(parser: Parser) -> Parser:

@@ -77,8 +77,8 @@ class Plan:
             raise UsageError(f"unknown option {name!r}; see recordloom.Dataset.batches")
         self.rows = rows
         self.batch_size = whole_number(batch_size, "batch_size", 1)
-        self.shuffle = bool(options.get("shuffle"))
-        self.drop_remainder = bool(options.get("drop_remainder"))
+        self.shuffle = _as_flag(options.get("shuffle"), "shuffle")
+        self.drop_remainder = _as_flag(options.get("drop_remainder"), "drop_remainder")
         self.epoch = whole_number(options.get("epoch") or 0, "epoch", 0)
         repeat, seed = options.get("repeat", 1), options.get("seed")
         self.repeat = None if repeat is None else whole_number(repeat, "repeat", 1)
@@ -92,9 +92,8 @@ class Plan:
         self.buffer = whole_number(options.get("shuffle_buffer", 10_000), "shuffle_buffer", 2)
         if self.shuffle and not rows.seekable:
             warnings.warn(
-                "these files can only be read in order (they are compressed, or damage is "
-                f"skipped), so they are shuffled by shard and in a buffer of {self.buffer:,} "
-                "examples, not globally",
+                "these files can only be read in order, since they are compressed, so they are "
+                f"shuffled by shard and in a buffer of {self.buffer:,} examples, not globally",
                 DataWarning,
                 stacklevel=4,
             )
@@ -215,6 +214,12 @@ class Plan:
             batches = order[: whole * self.batch_size].reshape(whole, self.batch_size)
             batches[:] = batches[permutation(whole, self.seed, epoch, "buckets", number)]
         return window.take(order)
+
+
+def _as_flag(value: Any, name: str) -> bool:
+    if value not in (None, False, True):
+        raise UsageError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def _as_shard(shard: Any) -> tuple[int, int]:

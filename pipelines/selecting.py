@@ -25,6 +25,8 @@ class Select:
     """
 
     def __init__(self, features: FeatureConnector, selection: Selection) -> None:
+        if not isinstance(selection, Iterable):
+            raise UsageError(f"select a list of paths, or a dict of them, not {selection!r}")
         known = paths_of(features)
         self._keys: dict[str, tuple[str, ...]] | None = None
         if isinstance(selection, Mapping):

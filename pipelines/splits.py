@@ -18,12 +18,21 @@ _TERM = re.compile(
 )
 
 
+def split_string(split: object) -> str:
+    """Refuses the other objects that TFDS takes for a split."""
+    if not isinstance(split, str):
+        raise UsageError(
+            f"a split is a string such as 'train[:90%]', found {split!r}; to divide one among "
+            "hosts, give shard=(index, count) to batches or as_tf"
+        )
+    return split
+
+
 def select_split(splits: Splits, split: str) -> Rows:
     """The rows that a split string names."""
-    if not isinstance(split, str):
-        raise UsageError(f"a split is a string such as 'train[:90%]', found {split!r}")
+    terms = split_string(split).split("+")
     try:
-        return Rows(span for term in split.split("+") for span in _term(splits, term.strip()))
+        return Rows(span for term in terms for span in _term(splits, term.strip()))
     except UsageError as error:
         raise UsageError(f"split {split!r}: {error}") from None
 

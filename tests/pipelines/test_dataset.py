@@ -1,11 +1,13 @@
+import pathlib
 import pickle
+import warnings
 
 import numpy as np
 import pytest
 
 import recordloom as rl
 from recordloom import features as F
-from support.numbered import FEATURES, example, write_numbered
+from support.numbered import FEATURES, example, flat_ids, write_numbered
 
 
 @pytest.fixture(scope="module")
@@ -119,3 +121,45 @@ def test_skipping_keeps_every_intact_example(tmp_path):
         assert (len(dataset), dataset[-1]["id"], dataset[0]["id"]) == (2, 2, 1)
     assert len(said) == 1
     assert [(d.file, d.record, d.offset) for d in dataset.damage] == [(file, 0, 0)]
+
+
+@pytest.mark.parametrize("flipped", [[], [3], [20, 1500, 1501, -2]])
+def test_skipping_keeps_random_access_and_the_global_shuffle(tmp_path, flipped):
+    file = pathlib.Path(rl.load(write_numbered(tmp_path / "d", 90, num_shards=3)).files[1])
+    content = bytearray(file.read_bytes())
+    for at in flipped:
+        content[at] ^= 1
+    file.write_bytes(content)
+    for source in (tmp_path / "d", tmp_path / "d" / "*.tfrecord*"):
+        dataset = rl.load(source, on_damage="skip")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "skipped damage")
+            count = len(dataset)
+        ids = [e["id"] for e in dataset]
+        assert count == len(ids) == 90 - len(dataset.damage)
+        assert [e["id"] for e in dataset.__getitems__(range(count)[::-1])] == ids[::-1]
+        whole = rl.load(write_numbered(tmp_path / "whole", splits={"train": ids}, mode="overwrite"))
+        options = {"shuffle": True, "seed": 1, "start": 2}
+        assert flat_ids(dataset.batches(8, **options)) == flat_ids(whole.batches(8, **options))
+
+
+def test_a_list_of_splits_gives_a_list_of_datasets(path):
+    first, rest, test = rl.load(path, split=["train[:10%]", "train[10%:]", "test"])
+    assert [(len(d), d[0]["id"]) for d in (first, rest, test)] == [(10, 0), (90, 10), (10, 100)]
+    with pytest.raises(rl.UsageError, match="a split is a string"):
+        rl.load(path, split=["train", 0])
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda ds: ds[: 0.8 * len(ds)], "whole numbers"),
+        (lambda ds: ds[::0], "no step"),
+        (lambda ds: ds.select(3), "a list of paths"),
+        (lambda ds: ds.batches(2, shuffle="no"), "shuffle must be True or False"),
+        (lambda ds: ds.batches(2, as_supervised=([{"x": "id"}], "id")), "there is no feature"),
+    ],
+)
+def test_wrong_arguments_are_usage_errors(path, misuse, message):
+    with pytest.raises(rl.Error, match=message):
+        misuse(rl.load(path, "train"))

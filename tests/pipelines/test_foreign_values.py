@@ -11,6 +11,7 @@ import pytest
 
 import recordloom as rl
 from recordloom import features as F
+from recordloom.pipelines.dataset import internals
 from support import DATA, needs_data
 from support.examples import field, framed, header, protos, varint
 from support.foreign import (
@@ -47,7 +48,7 @@ def by_protobuf(payload):
 
 def by_us(dataset):
     """The same, from the NumPy examples."""
-    sources = dataset._view.parser.basis.sources
+    sources = internals(dataset).view.parser.basis.sources
 
     def as_list(value):
         return value if isinstance(value, list) else [] if value is None else [value]
@@ -84,7 +85,7 @@ def test_public_files(name):
             list(dataset)
         return
     lists = expected.get("feature_lists", {})
-    sources = dataset._view.parser.basis.sources
+    sources = internals(dataset).view.parser.basis.sources
     assert sources.keys() == expected["features"].keys() | lists.keys()
     for key, facts in (expected["features"] | lists).items():
         feature = dataset.features[key]
@@ -260,8 +261,7 @@ def test_mutated_shards_give_intact_records_or_an_error(tmp_path):
             # Only a cut at the very end of a record leaves no trace.
             assert found == expected[: len(found)], seed
         kept = text(by_us(rl.load(path, on_damage="skip")))
-        # A damaged deflate stream can repeat an earlier record, checksums and all.
-        remaining = iter(expected) if pack is bytes else expected
+        remaining = iter(expected)
         assert all(example in remaining for example in kept), seed
 
 

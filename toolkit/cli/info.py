@@ -14,6 +14,7 @@ from ..features import FeatureConnector, FeaturesDict, Sequence
 from ..features.dtypes import dtype_name, is_text
 from ..features.layout import join_key
 from ..features.printing import source_of
+from ..pipelines.dataset import internals
 from ..pipelines.finding import Found
 from ..pipelines.foreign import ForeignParser, RawParser
 from ..pipelines.loading import dataset_of
@@ -115,7 +116,7 @@ def _facts(found: Found, parser: Parser, reading: dict[str, Any], count: bool) -
 def _split_facts(
     found: Found, parser: Parser, split: str, on_damage: Any, progress: Progress | None
 ) -> dict[str, Any]:
-    rows = dataset_of(found, parser, split, on_damage)._rows
+    rows = internals(dataset_of(found, parser, split, on_damage)).rows
     files = list({span.file.location: span.file for span in rows.spans}.values())
     if progress is not None:
         for file in files:

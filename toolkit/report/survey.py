@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from .. import features as F
 from ..features.backends import NUMPY
 from ..features.columns import Column, slice_rows
-from ..pipelines import Dataset
+from ..pipelines.dataset import Dataset, internals
 from ..pipelines.foreign import RawParser
 from ..pipelines.loading import undecoded
 from ..pipelines.parsers import Parser
-from ..pipelines.rows import Rows, Span
 from ..pipelines.transforms.chain import Chain
 from ..pipelines.view import View
 from ..records.errors import RecordError
@@ -91,14 +90,13 @@ class Survey:
 
 def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list[str]) -> Survey:
     """Reads up to `sample` examples of each split, and keeps `examples` of them to show."""
-    if dataset.split is None:
-        chosen = {name: Rows(map(Span, files)) for name, files in dataset._splits.items()}
-    else:
-        chosen = {dataset.split: dataset._rows}
+    parts = [dataset[name] for name in dataset.splits] if dataset.split is None else [dataset]
+    chosen = {str(part.split): internals(part).rows for part in parts}
+    view = internals(parts[0]).view
     if examples is None:
         examples = _EXAMPLES_OF_A_LONE_SPLIT if len(chosen) == 1 else _EXAMPLES
-    is_raw = isinstance(dataset._view.parser, RawParser)
-    reader = _Reader(View(_WholeRecords()) if is_raw else dataset._view, examples)
+    is_raw = isinstance(view.parser, RawParser)
+    reader = _Reader(View(_WholeRecords()) if is_raw else view, examples)
     budget = reader.budget(sample, min(len(chosen), MOST_SPLITS))
     splits = []
     for position, (name, rows) in enumerate(chosen.items()):
