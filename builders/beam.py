@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import pickle
+import queue
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..records.errors import BuildError
@@ -36,28 +41,83 @@ class BeamExecutor(Executor):
         if not tasks:
             return
         beam = import_extra("apache_beam", "beam")
-        import_path = list(map(os.path.abspath, sys.path))
         # The user's objects go as bytes, so that Beam's choice of pickler does not matter.
-        pipeline = beam.Pipeline(runner=self._runner, options=self._options)
+        pipeline = _Pipeline(
+            self._options,
+            pickled(function),
+            [pickled(task) for task in tasks],
+            list(map(os.path.abspath, sys.path)),
+        )
+        direct = self._options.view_as(beam.options.pipeline_options.DirectOptions)
+        if direct.direct_running_mode == "multi_processing":
+            # A runner object cannot be pickled, and in this mode the options set it up.
+            runner = self._runner if isinstance(self._runner, str | None) else type(self._runner)
+            # Closing the pool also ends Beam's processes, which nothing else can stop.
+            with contextlib.closing(ProcessPool(1)) as pool:
+                pool.result(pool.submit(_watch_workers, functools.partial(pipeline.run, runner)))
+        else:
+            pipeline.run(self._runner)
+        yield from tasks
+
+
+@dataclass(frozen=True)
+class _Pipeline:
+    """Calls one pickled function on each pickled task."""
+
+    options: Any
+    function: bytes
+    tasks: list[bytes]
+    import_path: list[str]
+
+    def run(self, runner: Any) -> None:
+        beam = import_extra("apache_beam", "beam")
+        pipeline = beam.Pipeline(runner() if isinstance(runner, type) else runner, self.options)
         _ = (
             pipeline
-            | "Tasks" >> beam.Create([pickled(task) for task in tasks], reshuffle=False)
+            | "Tasks" >> beam.Create(self.tasks, reshuffle=False)
             | "Spread" >> beam.Reshuffle()
-            | "Run" >> beam.ParDo(_task_runner(beam), pickled(function), import_path)
+            | "Run" >> beam.ParDo(_task_runner(beam), self.function, self.import_path)
         )
         try:
             state = pipeline.run().wait_until_finish()
         except Exception as error:
-            last_line = str(error).strip().rpartition("\n")[2]
-            raise BuildError(f"the Beam pipeline failed: {last_line or repr(error)}") from error
+            raise _failure(error) from error
         if state not in (None, "DONE"):
             raise BuildError(f"the Beam pipeline ended in the state {state}")
-        yield from tasks
+
+
+def _failure(error: BaseException | None) -> BuildError:
+    last_line = str(error).strip().rpartition("\n")[2]
+    return BuildError(f"the Beam pipeline failed: {last_line or repr(error)}")
+
+
+def _watch_workers(pipeline: Callable[[], None]) -> None:
+    """Runs a local pipeline, in a process of its own, and fails if one of Beam's workers dies.
+
+    FnApiRunner would wait for ever. Only the thread that started the worker learns of its end.
+    """
+    failures: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+
+    def report(uncaught: threading.ExceptHookArgs) -> None:
+        if uncaught.thread is runner:
+            failures.put(uncaught.exc_value)
+        elif uncaught.thread and uncaught.thread.name == "run_worker":
+            failures.put(_failure(uncaught.exc_value))
+
+    def run() -> None:
+        pipeline()
+        failures.put(None)
+
+    threading.excepthook = report
+    runner = threading.Thread(target=run, daemon=True)
+    runner.start()
+    if failure := failures.get():
+        raise failure
 
 
 def _task_runner(beam: Any) -> Any:
     class RunTask(beam.DoFn):  # type: ignore[misc]
-        """Runs tasks in a child process: FnApiRunner waits for ever if its own worker dies."""
+        """Runs tasks in a child process, so that a crash is an error under every runner."""
 
         def setup(self) -> None:
             self._child = ProcessPool(1)

@@ -49,3 +49,24 @@ def test_a_bad_example_or_a_dead_worker_is_an_error(tmp_path, fault, message):
     assert message in finished.stdout, finished.stderr[-2000:]
     assert 4 in items_begun(tmp_path)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_death_of_one_of_beam_s_own_workers_is_an_error(tmp_path):
+    script = """
+        import os, signal
+        from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+        from recordloom.builders import BeamExecutor, build
+        from support.building import Numbers
+
+        class Fatal(Numbers):
+            def examples(self, item):
+                if item == 2:
+                    os.kill(os.getppid(), signal.SIGKILL)
+                return super().examples(item)
+
+        flags = ["--direct_running_mode=multi_processing", "--direct_num_workers=2"]
+        build(Fatal(), sys.argv[1], executor=BeamExecutor(flags, runner=FnApiRunner()))
+    """
+    finished = run_python(script, tmp_path / "out")
+    assert "BuildError: the Beam pipeline failed: Worker subprocess exited" in finished.stderr
+    assert not (tmp_path / "out").exists()
