@@ -6,8 +6,9 @@ example's own range, so padding copies nothing and no read can reach another exa
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -85,6 +86,15 @@ class Plan:
         dtype = dtype_of(term, [nodes[read.node].dtype for read in reads])
         clocks = tuple(needed or moving or nodes)
         return cls(term, dims, dtype, edges, int(step), clocks, bool(needed), padding)
+
+    @functools.cached_property
+    def window(self) -> tuple[str, Any] | None:
+        """The node and its shifts, if the whole plan is one padded gather."""
+        parts = parts_of(self.term)
+        node, *others = {_shifted_node(part) for part in parts}
+        if others or node is None or node.scale != 1 or self.edges != "pad":
+            return None
+        return node.name, np.array(_shifts(parts), np.int64)
 
     def run(self, frames: Mapping[str, Frames], ops: Ops) -> tuple[Frames, Any]:
         """Returns the output and, where edges are masked, whether each row is computable."""
@@ -195,8 +205,7 @@ class _Run:
             if node is None:
                 results += [self.term(term, t, x, needed) for term in run]
             else:
-                shifts = [term.dt if isinstance(term, Offset) else 0 for term in run]
-                results.append(self.read(node, t, shifts, x, needed))
+                results.append(self.read(node, t, _shifts(run), x, needed))
         if len(results) == 1:
             return results[0]
         return self.ops.concat([rows for rows, _ in results], 1), _all(results)
@@ -234,6 +243,10 @@ def _shifted_node(term: Term) -> Node | None:
     if isinstance(term, Offset) and not term.dx:
         term = term.arguments[0]
     return term if isinstance(term, Node) else None
+
+
+def _shifts(terms: Iterable[Term]) -> list[int]:
+    return [term.dt if isinstance(term, Offset) else 0 for term in terms]
 
 
 def _all(results: list[_Result]) -> Any:

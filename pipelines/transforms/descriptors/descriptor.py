@@ -135,25 +135,35 @@ class Descriptor:
                 outputs. `"mask"` returns a `numpy.ma.MaskedArray` in which they are masked.
             step: Keeps only the outputs at t = 0, `step`, 2 * `step` and so on.
         """
+        if not isinstance(frames, Mapping):
+            raise DescriptorError(
+                f"expected a dict from node name to frames, found {type(frames).__name__}"
+            )
         self._check_nodes(frames)
         check_options(edges, step)
         names = self.nodes if self._follows_time else frames
         arrays = {name: _numbers(name, frames[name]) for name in names}
         if not arrays:
             raise DescriptorError(f"{self!s:.200} reads no node: give frames to set its length")
-        specs, batch = {}, {}
+        specs = {}
         for name, array in arrays.items():
             if array.ndim not in (1, 2):
                 raise DescriptorError(
                     f"node {name!r}: expected an array of shape [time, dim], found {array.shape}"
                 )
             specs[name] = NodeSpec(array.shape[-1], array.dtype, is_vector=array.ndim == 1)
-            matrix = array[None] if array.ndim == 1 else array
-            batch[name] = Frames(matrix, np.array([0, len(matrix)], np.int64))
         # Planning takes longer than splicing a few hundred frames.
         if (key := (*specs.items(), edges, step)) not in self._plans:
             self._plans[key] = Plan.of(self._term, specs, edges, step)
-        (values, _), ok = self._plans[key].run(batch, OneExampleOps())
+        plan = self._plans[key]
+        if plan.window is not None:  # One example needs none of a batch's bookkeeping.
+            name, shifts = plan.window
+            positions = np.arange(0, len(arrays[name]), step)[:, None] + shifts
+            rows = arrays[name].astype(plan.dtype, copy=False).take(positions, 0, mode="clip")
+            return np.reshape(rows, (len(positions), len(shifts) * plan.dims[name]))
+        matrices = {name: np.atleast_2d(array) for name, array in arrays.items()}
+        batch = {name: Frames(m, np.array([0, len(m)], np.int64)) for name, m in matrices.items()}
+        (values, _), ok = plan.run(batch, OneExampleOps())
         if ok is None:
             return np.asarray(values)
         return np.ma.MaskedArray(values, np.repeat(~ok[:, None], values.shape[1], axis=1))
@@ -194,7 +204,10 @@ class OneExampleOps(NumpyOps):
 
 
 def _index(t: int, x: int) -> tuple[int, int]:
-    return operator.index(t), operator.index(x)
+    try:
+        return operator.index(t), operator.index(x)
+    except TypeError:
+        raise DescriptorError(f"t and x must be whole numbers, found {t!r} and {x!r}") from None
 
 
 def _numbers(name: str, value: ArrayLike) -> NDArray[Any]:

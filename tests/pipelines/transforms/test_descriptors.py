@@ -235,3 +235,23 @@ def test_whole_runs_agree_with_single_rows(text, length):
             d.evaluate(frames)
     else:
         assert d.evaluate(frames).tolist() == padded
+
+
+@pytest.mark.parametrize("count", [0, 1, 7])
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_window_of_one_node_repeats_the_edges(count, step):
+    frames = np.arange(2 * count, dtype=np.int16).reshape(count, 2)
+    window = Descriptor.parse("Append(Offset(u, -2), u, Offset(u, 9))")
+    expected = [
+        [n for at in (max(t - 2, 0), t, count - 1) for n in frames[at]]
+        for t in range(0, count, step)
+    ]
+    found = window.evaluate({"u": frames}, step=step)
+    assert (found.tolist(), found.shape[1], found.dtype) == (expected, 6, np.int16)
+
+
+def test_arguments_of_the_wrong_kind_are_named():
+    with pytest.raises(DescriptorError, match="dict from node name to frames, found ndarray"):
+        Descriptor.parse("u").evaluate(np.ones((2, 2)))
+    with pytest.raises(DescriptorError, match="whole numbers"):
+        Descriptor.parse("u").dependencies(1.5)
