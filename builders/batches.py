@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +47,21 @@ def is_table(data: Any) -> bool:
     """Whether `data` is one Arrow table, record batch or struct array, or one pandas frame."""
     arrow = pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray
     return isinstance(data, arrow) or _is_frame(data)
+
+
+def is_iterable(source: Any) -> bool:
+    """Whether `iterate` can go through `source`."""
+    return isinstance(source, Iterable) or hasattr(source, "__getitem__")
+
+
+def iterate(source: Any) -> Iterator[Any]:
+    """Like `iter`, but what has only a length and an index, as in PyTorch, ends at its length.
+
+    Python would end at the first `IndexError`, which may come early, by a bug, or never.
+    """
+    if isinstance(source, Iterable) or not isinstance(source, Sized):
+        return iter(source)
+    return (source[index] for index in range(len(source)))  # type: ignore[index]
 
 
 def tables_of(source: Any) -> Iterator[Any] | None:
@@ -94,6 +109,8 @@ def compact(values: Values) -> Values:
 
 def checked_keys(keys: Any, count: int) -> Any:
     """A batch's keys as a sequence that can be sliced."""
+    if isinstance(keys, str | bytes) or not is_iterable(keys):
+        raise UsageError(f"a batch needs one key for each example, found {keys!r:.60}")
     if not isinstance(keys, range | LazyKeys):
         keys = keys.to_pylist() if hasattr(keys, "to_pylist") else keys
         keys = keys.tolist() if hasattr(keys, "tolist") else list(keys)

@@ -12,8 +12,9 @@ from types import MappingProxyType
 from typing import Any
 
 from ..records.errors import UsageError
-from .batches import Batch
+from .batches import Batch, is_iterable
 from .keys import Key
+from .settings import DEFAULT_VERSION
 
 
 class Builder(abc.ABC):
@@ -52,7 +53,7 @@ class Builder(abc.ABC):
 
     features: Any = None
     name: str = ""
-    version: str = "1.0.0"
+    version: str = DEFAULT_VERSION
     description: str = ""
     citation: str = ""
     license: str = ""
@@ -65,6 +66,8 @@ class Builder(abc.ABC):
     download_dir: str | os.PathLike[str] | None = None
     # If set, `examples` runs in the process that builds, and workers only encode what it yields.
     _is_bound_to_process = False
+    # Cleared once an item has changed what later items depend on, so that it cannot be skipped.
+    _is_resumable = True
 
     def __init__(self, config: str | None = None) -> None:
         if config is not None:
@@ -96,11 +99,11 @@ class Builder(abc.ABC):
         A key is an int, a str or bytes that no other example of the split has.
         """
 
-    def download(self, url: str, *, sha256: str) -> Path:
+    def download(self, url: str | os.PathLike[str], *, sha256: str) -> Path:
         """Fetches a file once, checks it against its SHA-256, and returns its local path."""
         from . import downloads
 
-        return downloads.download(url, sha256, self._downloads())
+        return downloads.download(os.fspath(url), sha256, self._downloads())
 
     def extract(self, archive: str | os.PathLike[str]) -> Path:
         """Unpacks a zip or tar archive once and returns its folder.
@@ -116,6 +119,17 @@ class Builder(abc.ABC):
         from .downloads import default_download_dir
 
         return Path(self.download_dir or default_download_dir()).expanduser().absolute()
+
+
+def entries_of(builder: Builder, item: Any) -> Iterable[Any]:
+    """What a builder yields for one work item."""
+    entries = builder.examples(item)
+    if not is_iterable(entries):
+        raise UsageError(
+            f"{type(builder).__name__}.examples() must yield (key, example) or a Batch, but it "
+            f"returned {type(entries).__name__}"
+        )
+    return entries
 
 
 def name_of(builder: Builder) -> str:

@@ -19,9 +19,9 @@ def digest(value: Any) -> str:
 
 
 def digest_with_files(item: Any) -> str:
-    """A digest of a work item that also changes with the local files that it names.
+    """A digest of a work item that also changes with the local files and folders it names.
 
-    A file is named by an item that is a string, or by a path object anywhere in an item.
+    One is named by an item that is a string, or by a path object anywhere in an item.
     """
     return _digest([item, isinstance(item, str) and _stamp(item)], with_files=True)
 
@@ -59,4 +59,6 @@ def _stamp(path: Any) -> tuple[int, int] | None:
         result = os.stat(path)
     except (OSError, ValueError):
         return None
-    return (result.st_size, result.st_mtime_ns) if stat.S_ISREG(result.st_mode) else None
+    # A folder's time changes when it gains or loses a file.
+    is_stored = stat.S_ISREG(result.st_mode) or stat.S_ISDIR(result.st_mode)
+    return (result.st_size, result.st_mtime_ns) if is_stored else None

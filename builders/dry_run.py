@@ -9,6 +9,7 @@ from typing import Any
 from ..features.tfds import describe_for_tfds
 from ..records.storage import Location
 from .batches import Batch, checked_keys, rows_of, sliceable
+from .builder import entries_of
 from .encoding import Encoder
 from .feed import Feed
 from .keys import Order, duplicate_error, ranks_of
@@ -35,7 +36,8 @@ def try_examples(recipe: Recipe, location: Location, settings: Settings, count: 
         feed = Feed(spill, encoder, tally)
         for number, item in enumerate(items):
             if feed.position < count:
-                feed.add_keyed(_first(recipe.builder.examples(item), count - feed.position), number)
+                entries = entries_of(recipe.builder, item)
+                feed.add_keyed(_first(entries, count - feed.position), number)
         feed.spill_all()
         passed[split] = spill.count
     return WriteResult(

@@ -156,6 +156,9 @@ def _call(function: bytes, task: bytes) -> tuple[Any, list[Said]]:
     try:
         with recording_warnings() as said:
             return unpickled(function)(pickle.loads(task)), said
+    except SystemExit as error:
+        # Passed on, it would end the whole program, perhaps with the status of a success.
+        raise BuildError(f"a worker process was ended by sys.exit({error.code!r})") from error
     except Exception as error:
         try:
             pickle.loads(pickled(error))

@@ -17,7 +17,9 @@ from .batches import (
     checked_keys,
     compact,
     has_python_values,
+    is_iterable,
     is_table,
+    iterate,
     rows_of,
     sliceable,
     tables_of,
@@ -84,12 +86,12 @@ class Feed:
         if isinstance(source, Dataset):
             source = as_stored(source, self._encoder)
         if (tables := tables_of(source)) is None:
-            if isinstance(source, str | bytes) or not _is_iterable(source):
+            if isinstance(source, str | bytes) or not is_iterable(source):
                 raise UsageError(
                     f"split {self._spill.split!r}: expected examples, a dict of columns or an "
                     f"Arrow table, found {type(source).__name__} {source!r:.60}"
                 )
-            examples = iter(source)
+            examples = iterate(source)
             first = list(itertools.islice(examples, 1))
             examples = itertools.chain(first, examples)
             if first and (is_table(first[0]) or isinstance(first[0], Batch)):
@@ -239,7 +241,3 @@ class Feed:
     def _refuse(self, error: ExampleError, key: Any) -> None:
         error.split, error.key = self._spill.split, plain_key(key)
         self._tally.skip(error)
-
-
-def _is_iterable(source: Any) -> bool:
-    return isinstance(source, Iterable) or hasattr(source, "__getitem__")

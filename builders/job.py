@@ -34,7 +34,7 @@ from .progress import Progress
 from .publishing import Declaration, Publication, settle
 from .result import WriteResult, counted
 from .runs import Run, Spill
-from .settings import Settings, checked_info
+from .settings import DEFAULT_VERSION, Settings, checked_info, checked_metadata
 from .tally import Tally, warn
 from .workspace import Workspace
 
@@ -98,6 +98,11 @@ class Job:
         if self.old is not None and self.appends:
             _require_appendable(self.old, features, compression)
             self.info = self.old.info
+            if ignored := _other_description(self.info, info):
+                self._notes.append(
+                    f"an append keeps the dataset's own {' and '.join(ignored)}; what was given "
+                    "differs and is not stored"
+                )
             self._declaration = Declaration(self.old.schema, self.old.tfds_features, {})
             return
         info = replace(info, compression=compression, ordered=order is not Order.HASH)
@@ -204,6 +209,20 @@ def schema_changes(old: Directory, features: FeatureConnector) -> str:
     changes = differences(features_of(old), features)
     more = f"; and {len(changes) - 8} more" if len(changes) > 8 else ""
     return "; ".join(changes[:8]) + more
+
+
+def _other_description(old: DatasetInfo, new: DatasetInfo) -> list[str]:
+    """The fields to which `new` gives a value, and not that of `old`."""
+    keys = new.supervised_keys
+    new = replace(
+        new,
+        version="" if new.version == DEFAULT_VERSION else new.version,
+        supervised_keys=tuple(keys) if isinstance(keys, list) else keys,
+        metadata=checked_metadata(new.metadata),
+    )
+    texts = ("version", "description", "citation", "license", "homepage")
+    fields = (*texts, "supervised_keys", "metadata")
+    return [f for f in fields if getattr(new, f) and getattr(new, f) != getattr(old, f)]
 
 
 def _require_appendable(

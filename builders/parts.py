@@ -18,7 +18,7 @@ from ..records.errors import DatasetError, ExampleError
 from ..records.storage import Location
 from . import files
 from .assembly import unshared
-from .builder import Builder
+from .builder import Builder, entries_of
 from .digests import digest, digest_with_files
 from .encoding import Encoder
 from .executors import ProcessPool
@@ -113,7 +113,8 @@ class PartMaker:
                     done += 1
                 runs = feed.take_runs()
                 errors = list(map(error_to_json, tally.errors[errors_before:]))
-                stop, items = task.start + done, _joined(digests)
+                stop = task.start + done
+                items = _joined(digests) if self.builder._is_resumable else ""
                 part = Part(self.plan, task.split, start, stop, items, runs, errors, list(said))
                 receipt = _receipt(self.folder, task, start)
                 files.put(receipt, files.json_bytes(dataclasses.asdict(part)))
@@ -121,7 +122,7 @@ class PartMaker:
     def _add_item(self, feed: Feed, task: Task, position: int) -> None:
         item = task.items[position]
         try:
-            feed.add_keyed(self.builder.examples(item), task.start + position)
+            feed.add_keyed(entries_of(self.builder, item), task.start + position)
         except Exception as error:
             # The error about an example may be that of an earlier item in the same chunk.
             if not isinstance(error, ExampleError) or error.split is None:

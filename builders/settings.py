@@ -22,6 +22,8 @@ Mode = Literal["create", "overwrite", "append"]
 Compression = Literal["gzip"]
 PathLike = str | os.PathLike[str] | Location
 
+DEFAULT_VERSION = "1.0.0"
+
 _VERSION = re.compile(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}", re.ASCII)
 _NAME = re.compile(r"[a-zA-Z]\w*", re.ASCII)
 
@@ -76,7 +78,7 @@ def checked_split_name(name: Any) -> str:
 def identity_from(location: Location) -> tuple[str, str]:
     """The name and version that a directory suggests: `.../pets` or `.../pets/2.0.0`."""
     *parents, last = re.split(r"[/\\]", location.absolute.rstrip("/"))
-    name, version = (parents[-1], last) if _VERSION.fullmatch(last) else (last, "1.0.0")
+    name, version = (parents[-1], last) if _VERSION.fullmatch(last) else (last, DEFAULT_VERSION)
     name = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
     return name if _NAME.fullmatch(name) else f"dataset_{name}".rstrip("_"), version
 

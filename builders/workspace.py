@@ -40,7 +40,7 @@ class Workspace:
         self.staging = self._folder / "staging"
         self.scratch = self._folder / _SCRATCH
         if work_dir is not None:
-            digest = hashlib.sha256(os.fsencode(str(location))).hexdigest()[:16]
+            digest = hashlib.sha256(os.fsencode(location.absolute)).hexdigest()[:16]
             self.scratch = work_dir / f"recordloom-work-{digest}"
         elif not location.is_local and not resumable:
             self.scratch = Location(tempfile.mkdtemp(prefix="recordloom-work-"))
@@ -100,6 +100,8 @@ class Workspace:
             if self.is_locked():
                 if not keep_scratch:
                     files.remove_tree(self.scratch)
+                    # A build that was stopped may have saved its work in another place.
+                    files.remove_tree(self._folder / _SCRATCH)
                 files.remove_if_empty(self.scratch)
                 self._clear()
         finally:

@@ -113,8 +113,14 @@ class Writer:
         try:
             features = self._features
             if features is None:
-                if job.old is None or self._settings.mode != "append":
-                    raise UsageError("say what an example holds with features={name: connector}")
+                advice = "say what an example holds with features={name: connector}"
+                if self._settings.mode != "append":
+                    raise UsageError(advice)
+                if job.old is None:
+                    raise UsageError(
+                        f"there is no dataset at {job.location} to append to; "
+                        f"to start one, {advice}"
+                    )
                 features = features_of(job.old)
             job.declare(features, self._info, self._order)
             job.keeps_scratch = False

@@ -455,3 +455,49 @@ if __name__ == "__main__":
             find_builder(file.with_name("neighbour_of_recipe.py"))
         with pytest.raises(NotFoundError):
             find_builder(file.with_name("absent.py"))
+
+
+def variant(**attributes):
+    return type("Variant", (Numbers,), attributes)(items=2)
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_examples_that_returns_nothing_is_told_to_yield(out, dry_run):
+    with pytest.raises(UsageError, match=r"Variant\.examples\(\) must yield.*returned NoneType"):
+        build(variant(examples=lambda self, item: None), out, dry_run=dry_run)
+
+
+def test_a_table_is_not_taken_for_a_list_of_its_columns(out):
+    table = pa.table({"file": ["a", "b"]})
+    for items in (table, table.to_pandas()):
+        with pytest.raises(UsageError, match="a table, whose items are its columns"):
+            build(variant(splits=lambda self, items=items: {"train": items}), out)
+
+
+def test_a_worker_that_exits_does_not_end_the_program(out):
+    with pytest.raises(BuildError, match=r"ended by sys\.exit\(0\)"):
+        build(variant(examples=lambda self, item: sys.exit(0)), out, workers=2)
+
+
+def test_an_attribute_under_its_tfds_name_is_pointed_out(out):
+    with pytest.warns(DataWarning, match="Variant.VERSION has no effect; set `version`"):
+        build(variant(VERSION="2.0.0"), out, dry_run=True)
+    with warnings.catch_warnings(action="error"):
+        build(variant(VERSION="2.0.0", version="2.0.0"), out, dry_run=True)
+
+
+def test_a_folder_that_has_gained_a_file_is_read_again_on_resume(out, tmp_path):
+    def examples(self, folder):
+        return ((row["id"], row) for row in rows(map(int, os.listdir(folder))))
+
+    first, second = tmp_path / "first", tmp_path / "second"
+    builder = variant(splits=lambda self: {"train": [first, second]}, examples=examples)
+    first.mkdir()
+    (first / "1").touch()
+    os.utime(first, (0, 0))
+    with pytest.raises(FileNotFoundError):
+        build(builder, out)
+    second.mkdir()
+    (first / "2").touch()
+    build(builder, out)
+    assert sorted(stored_ids(out)) == [1, 2]

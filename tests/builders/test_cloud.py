@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from recordloom.builders import Writer, build, files, write
+from recordloom.builders import Writer, build, files, locks, write
 from recordloom.records.errors import BuildError, ExampleError, ExistsError, NotFoundError
 from recordloom.records.storage import Location
 from support.building import (
@@ -147,3 +147,39 @@ def test_a_write_that_has_lost_its_lock_publishes_nothing(url, options):
         writer.write_batch(rows(range(5)))
         lease(url, options, age=0)
     assert objects(url, options) == ["/recordloom-meta/work/lock-0"]
+
+
+@pytest.mark.parametrize("mode", ["create", "overwrite", "append"])
+def test_the_next_write_recovers_from_a_kill_at_any_step(tmp_path, monkeypatch, mode):
+    """A kill leaves a store as it was after some request, so each such state is restored."""
+    url = f"memory://{tmp_path.name}/numbers"
+    store, root = Location(url).fs, Location(url).path
+    if mode != "create":
+        write(url, {"train": rows([1])}, features=FEATURES)
+    states = []
+
+    def watching(change):
+        def watched(*arguments, **keywords):
+            change(*arguments, **keywords)
+            states.append({name: store.cat_file(name) for name in store.find(root)})
+
+        return watched
+
+    with monkeypatch.context() as patch:
+        for name in ("put", "remove", "remove_tree"):
+            patch.setattr(files, name, watching(getattr(files, name)))
+        build(Numbers(items=1, first=1), url, mode=mode, num_shards=2)
+    old, new = [] if mode == "create" else [1], stored_ids(url)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 0)
+    found = []
+    for state in states:
+        store.rm(root, recursive=True)
+        store.pipe(state)
+        found.append(stored_ids(url) if f"{root}/dataset_info.json" in state else [])
+        write(url, {"train": rows([7])}, features=FEATURES, mode="append")
+        assert stored_ids(url) == [*found[-1], 7]
+        shards = [shard for split in directory(url).info.splits.values() for shard in split.shards]
+        # Each shard with its index, the two files of TFDS, and one manifest.
+        assert len(store.find(root)) == 2 * len(shards) + 3
+    store.rm(root, recursive=True)
+    assert [ids for ids, _ in itertools.groupby(found)] == [old, new]

@@ -382,3 +382,59 @@ def test_iterators_in_a_dict_of_columns_survive_a_bad_neighbour(tmp_path):
     with pytest.warns(DataWarning):
         write(tmp_path / "d", {"train": columns}, features=features, skip_bad=1)
     assert [e["items"].tolist() for e in load(tmp_path / "d")] == [[1, 2], [4, 5]]
+
+
+class ByIndex:
+    """Has a length and an index and no more, as a PyTorch dataset does."""
+
+    def __init__(self, get):
+        self.get = get
+
+    def __len__(self):
+        return 3
+
+    def __getitem__(self, index):
+        return self.get(index)
+
+
+def test_a_source_with_only_a_length_and_an_index_ends_at_its_length(tmp_path):
+    write(tmp_path / "d", {"train": ByIndex(ROWS.__getitem__)}, features=FEATURES)
+    assert stored_ids(tmp_path / "d") == [0, 1, 2]
+    with pytest.raises(IndexError):
+        write(tmp_path / "e", {"train": ByIndex(ROWS[:2].__getitem__)}, features=FEATURES)
+    assert not (tmp_path / "e").exists()
+
+
+def test_an_append_says_which_part_of_a_description_it_does_not_store(tmp_path):
+    described = {"version": "2.0.0", "supervised_keys": ["text", "id"], "metadata": {"a": (1,)}}
+    write(tmp_path, {"train": ROWS[:1]}, features=FEATURES, **described)
+    with warnings.catch_warnings(action="error"):
+        write(tmp_path, {"train": ROWS[:1]}, mode="append")
+        write(tmp_path, {"train": ROWS[:1]}, mode="append", **described)
+    with pytest.warns(DataWarning, match="keeps the dataset's own version and metadata;"):
+        write(tmp_path, {"train": ROWS[:1]}, mode="append", version="3.0.0", metadata={"a": 2})
+
+
+def test_an_append_to_nothing_says_so(tmp_path):
+    with pytest.raises(UsageError, match=r"no dataset at .*typo to append to"):
+        write(tmp_path / "typo", {"train": ROWS}, mode="append")
+
+
+@pytest.mark.parametrize("keys", [5, "abc"])
+def test_one_key_for_a_whole_batch_is_refused(tmp_path, keys):
+    with (
+        pytest.raises(UsageError, match="one key for each"),
+        Writer(tmp_path, features=FEATURES) as writer,
+    ):
+        writer.write_batch(ROWS[:3], keys=keys)
+
+
+def test_writes_that_share_a_work_dir_and_a_relative_path_stay_apart(tmp_path, monkeypatch):
+    options = {"features": FEATURES, "work_dir": tmp_path / "work"}
+    (tmp_path / "other").mkdir()
+    monkeypatch.chdir(tmp_path)
+    with Writer("d", **options) as writer:
+        writer.write_batch(ROWS)
+        monkeypatch.chdir(tmp_path / "other")
+        write("d", {"train": ROWS[:1]}, **options)
+    assert stored_ids(tmp_path / "d") == list(range(700))
