@@ -168,8 +168,8 @@ def _plan(job: Job, recipe: Recipe) -> str:
         [
             [FORMAT_VERSION, info.name, info.config_name, info.version, recipe.order.value],
             [job.encoder.features.to_config(), job.encoder.check],
-            recipe.state(),
             recipe.splits,
+            recipe.state(),
         ]
     )
 

@@ -12,11 +12,21 @@ from typing import Any
 from ..features import FeatureConnector, as_connector
 from ..records.dataset_info import DatasetInfo
 from ..records.errors import SchemaError, UsageError
+from .batches import is_table
 from .builder import Builder, name_of
 from .finding import make_builder
 from .keys import Order
 from .settings import checked_split_name
+from .tally import warn
 from .tfds_builders import TfdsBuilder, is_tfds_builder
+
+# Attributes that a port from TFDS, or a British spelling, leaves under a name that is not read.
+_OTHER_NAMES = {
+    "VERSION": "version",
+    "BUILDER_CONFIGS": "configs",
+    "disable_shuffling": "shuffle",
+    "licence": "license",
+}
 
 
 class Recipe:
@@ -40,6 +50,9 @@ class Recipe:
         self.is_bound_to_process = self._tfds is not None or self.builder._is_bound_to_process
         if download_dir is not None:
             self.builder.download_dir = download_dir
+        for other, name in _OTHER_NAMES.items():
+            if hasattr(self.builder, other) and getattr(builder, name) is getattr(Builder, name):
+                warn(f"{type(builder).__name__}.{other} has no effect; set `{name}` instead")
 
     @property
     def order(self) -> Order:
@@ -82,6 +95,11 @@ class Recipe:
         for name, items in splits.items():
             if isinstance(items, set | frozenset):
                 raise UsageError(f"{where} gave {name!r} a set, whose order varies; sort it")
+            if is_table(items) and hasattr(items, "columns"):
+                raise UsageError(
+                    f"{where} gave {name!r} a table, whose items are its columns; give a list of "
+                    "its rows or slices"
+                )
             if isinstance(items, str | bytes) or not isinstance(items, Iterable):
                 raise UsageError(
                     f"{where} must give {name!r} a list of work items, found {items!r:.60}; "
@@ -92,7 +110,7 @@ class Recipe:
     def state(self) -> Any:
         """What the builder holds that its examples may depend on."""
         if self._tfds is not None:
-            return self._tfds.state() or secrets.token_hex()
+            return self._tfds.state or secrets.token_hex()
         config = self.builder.config
         left_out = ("features", "config", "download_dir")
         return [config, {k: v for k, v in vars(self.builder).items() if k not in left_out}]

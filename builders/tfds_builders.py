@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import itertools
+import random
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from ..features.tfds import from_tfds
-from ..records.errors import UsageError
+from ..records.errors import SchemaError, UsageError
 from .builder import Builder
+from .digests import digest
+from .tfds_values import class_names, number_readers, with_numbers
 
 
 def is_tfds_builder(kind: Any) -> bool:
@@ -39,6 +45,9 @@ class TfdsBuilder(Builder):
 
     A generator cannot be sent to a worker, so this process draws the examples, and workers
     only encode them.
+
+    Attributes:
+        state: Once `splits` has run, a digest of what the examples depend on, if that can be seen.
     """
 
     def __init__(self, original: Any) -> None:
@@ -56,6 +65,7 @@ class TfdsBuilder(Builder):
         self.config_name = config.name if config else ""
         self.config_description = (config and config.description) or ""
         self._generators: dict[str, Any] = {}
+        self.state: str | None = None
 
     @property
     def features(self) -> Any:
@@ -83,21 +93,54 @@ class TfdsBuilder(Builder):
         if not all(isinstance(generator, Iterable) for generator in splits.values()):
             raise _needs_porting(original)
         self._generators = {str(name): generator for name, generator in splits.items()}
+        self.state = self._digest_state()
+        if self._generators and None in class_names(original.info.features):
+            # Some builders, such as COCO's, name their classes as their first generator starts.
+            name, generator = next(iter(self._generators.items()))
+            rest = iter(generator)
+            self._generators[name] = itertools.chain(list(itertools.islice(rest, 1)), rest)
         return {name: [name] for name in self._generators}
 
     def examples(self, item: Any) -> Iterable[Any]:
-        generator: Iterable[Any] = self._generators[item]
-        return generator
+        features = self._original.info.features
+        names, before = list(class_names(features)), self._seen_by_others(item)
+        readers = number_readers(features)
+        for entry in self._generators[item]:
+            is_pair = isinstance(entry, tuple | list) and len(entry) == 2
+            yield (entry[0], with_numbers(entry[1], readers)) if readers and is_pair else entry
+        if list(class_names(features)) != names:
+            raise SchemaError(
+                f"{type(self._original).__name__} names its classes while split {item!r} is being "
+                "written, which is too late; name them in _split_generators"
+            )
+        if self._seen_by_others(item) != before:
+            self._is_resumable = False
 
-    def state(self) -> Any:
-        """What the examples depend on, as far as it can be seen; None if it cannot."""
+    def _seen_by_others(self, split: str) -> str:
+        """A digest of what one split's generator could hand on to the others."""
+        others = [generator for name, generator in self._generators.items() if name != split]
+        variables = map(inspect.getgeneratorlocals, filter(inspect.isgenerator, others))
+        return digest([self._attributes(), *variables, random.getstate(), np.random.get_state()])
+
+    def _attributes(self) -> dict[str, Any]:
+        """What the builder's own code has set on it, which TFDS leaves out of a pickle."""
+        from tensorflow_datasets.core import GeneratorBasedBuilder
+
+        return {
+            name: value
+            for name, value in vars(self._original).items()
+            if not name.startswith("__") and not hasattr(GeneratorBasedBuilder, name)
+        }
+
+    def _digest_state(self) -> str | None:
         generators = self._generators.values()
         # Generators fill in the metadata as they go, so then none may be left out.
         if self._original.info.metadata is not None or not all(
             map(inspect.isgenerator, generators)
         ):
             return None
-        return [self._original, *map(inspect.getgeneratorlocals, generators)]
+        variables = map(inspect.getgeneratorlocals, generators)
+        return digest([self._original, self._attributes(), *variables])
 
 
 def _needs_porting(original: Any) -> UsageError:

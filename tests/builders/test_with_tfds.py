@@ -12,8 +12,14 @@ from nbclient import NotebookClient
 
 from recordloom import features as F
 from recordloom.builders import build, find_builder, write
-from recordloom.records.errors import DatasetError, DataWarning, SchemaError, UsageError
-from support.building import FEATURES, directory, hash_order, rows, stored_ids, tree
+from recordloom.records.errors import (
+    DatasetError,
+    DataWarning,
+    ExampleError,
+    SchemaError,
+    UsageError,
+)
+from support.building import FEATURES, directory, hash_order, rows, stored, stored_ids, tree
 
 
 class LoomPets(tfds.core.GeneratorBasedBuilder, skip_registration=True):
@@ -207,3 +213,98 @@ def test_a_builder_in_a_notebook_has_workers(tmp_path):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(AFTER_TENSORFLOW)])
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert sorted(stored_ids(tmp_path / "out")) == [0, 3, 6, 9, 12, 15]
+
+
+def adapted(tmp_path, features, generate):
+    """A TFDS builder whose splits both come from `generate(builder, split)`."""
+
+    class Adapted(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+        name = "adapted"
+        VERSION = tfds.core.Version("1.0.0")
+        _generate_examples = generate
+
+        def _info(self):
+            return tfds.core.DatasetInfo(
+                builder=self, features=tfds.features.FeaturesDict(features())
+            )
+
+        def _split_generators(self, dl_manager):
+            return {split: self._generate_examples(split) for split in ("train", "test")}
+
+    return Adapted(data_dir=tmp_path / "tfds")
+
+
+def test_numerals_and_labels_from_a_csv_file_are_read_as_tfds_reads_them(tmp_path):
+    def features():
+        return {
+            "n": np.int32,
+            "pair": tfds.features.Tensor(shape=(2,), dtype=np.float32),
+            "rows": tfds.features.Sequence({"n": np.int64, "code": tfds.features.Text()}),
+            "digit": tfds.features.ClassLabel(num_classes=4),
+        }
+
+    def generate(self, split):
+        yield 0, {"n": "6", "pair": ["NaN", 1], "rows": [{"n": "-1", "code": "07"}], "digit": "3"}
+        by_column = {"n": ["2"], "code": ["1"]}
+        yield 1, {"n": b" 7", "pair": ("1e3", ".5"), "rows": by_column, "digit": b"1"}
+
+    original = adapted(tmp_path, features, generate)
+    build(adapted(tmp_path, features, generate), tmp_path / "ours")
+    original.download_and_prepare()
+    np.testing.assert_equal(stored(tmp_path / "ours"), stored(original.data_dir))
+
+
+@pytest.mark.parametrize("value", ["3.9", 3.9, "300", ""])
+def test_a_numeral_that_does_not_fit_is_still_refused(tmp_path, value):
+    builder = adapted(tmp_path, lambda: {"n": np.uint8}, lambda *_: [("a", {"n": value})])
+    with pytest.raises(ExampleError, match="split 'train', example 'a', feature 'n'"):
+        build(builder, tmp_path / "out")
+
+
+@pytest.mark.parametrize("naming_split", ["train", "test"])
+def test_class_names_set_by_a_generator_are_never_lost(tmp_path, naming_split):
+    def generate(self, split):
+        if split == naming_split:
+            self.info.features["pets"].feature.names = ["cat", "dog"]
+        yield from ((n, {"pets": [n if naming_split == "test" else "dog"]}) for n in range(2))
+
+    def features():
+        return {"pets": tfds.features.Sequence(tfds.features.ClassLabel(num_classes=2))}
+
+    builder, out = adapted(tmp_path, features, generate), tmp_path / "out"
+    if naming_split == "test":
+        with pytest.raises(SchemaError, match="name them in _split_generators"):
+            build(builder, out)
+        return
+    build(builder, out)
+    assert [example["pets"].tolist() for example in stored(out)] == [[1], [1]]
+    assert tfds.builder_from_directory(out).info.features["pets"].feature.names == ["cat", "dog"]
+
+
+def test_a_split_that_hands_something_to_the_next_is_not_skipped_on_resume(tmp_path):
+    def generate(self, split):
+        if split == "test" and (tmp_path / "down").exists():
+            raise LookupError
+        for n in range(3):
+            self.last_id = getattr(self, "last_id", 0) + 1
+            yield n, {"id": self.last_id}
+
+    (tmp_path / "down").touch()
+    with pytest.raises(LookupError):
+        build(adapted(tmp_path, lambda: {"id": np.int64}, generate), tmp_path / "out")
+    (tmp_path / "down").unlink()
+    build(adapted(tmp_path, lambda: {"id": np.int64}, generate), tmp_path / "out")
+    assert sorted(stored_ids(tmp_path / "out", "test")) == [4, 5, 6]
+
+
+def test_tfds_shuffles_the_files_of_a_shuffled_write_and_guards_an_ordered_one(tmp_path):
+    def read(shuffle, **options):
+        path, splits = tmp_path / "d", {"train": rows(range(9))}
+        write(path, splits, features=FEATURES, shuffle=shuffle, num_shards=3, mode="overwrite")
+        builder, config = tfds.builder_from_directory(path), tfds.ReadConfig(**options)
+        examples = builder.as_dataset(split="train", shuffle_files=True, read_config=config)
+        return sorted(int(example["id"]) for example in examples)
+
+    assert read(True) == read(False, enable_ordering_guard=False) == list(range(9))
+    with pytest.raises(ValueError, match="ordered dataset"):
+        read(False)
