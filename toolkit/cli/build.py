@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import traceback
+import warnings
 from typing import Any
 
 import click
@@ -53,6 +54,7 @@ def build(
     """
     if out is None and not options["dry_run"]:
         raise click.UsageError("Say where to write with --out DIR, or try it with --dry-run.")
+    warnings.filterwarnings("ignore", ".* is already built and was reused")  # The result says so.
     try:
         builder = builders.find_builder(file, name=name, config=config)
         result = builders.build(builder, out or ".", resume=not no_resume, **writing, **options)
