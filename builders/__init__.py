@@ -2,11 +2,11 @@
 
 from .batches import Batch
 from .beam import BeamExecutor
-from .builder import Builder
 from .building import build
 from .executors import Executor
-from .finding import find_builder
 from .importing import ImportResult, import_dataset
+from .recipes.builder import Builder
+from .recipes.finding import find_builder
 from .repairing import RepairResult, repair
 from .result import WriteResult
 from .settings import Compression, Mode

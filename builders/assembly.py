@@ -13,14 +13,15 @@ from ..records.directory import read_json
 from ..records.errors import BuildError
 from ..records.manifest import index_name
 from ..records.storage import Location
-from . import files, merging
+from . import files
 from .executors import Executor, InProcess
-from .keys import Order
-from .merging import RepeatedRankError, Span
+from .ordering import merging
+from .ordering.keys import Order
+from .ordering.merging import RepeatedRankError, Span
+from .ordering.runs import Run
+from .ordering.shards import ShardTask, shard_ends
 from .progress import Progress
-from .publishing import Publication
-from .runs import Run
-from .shards import ShardTask, shard_ends
+from .publishing.publication import Publication
 
 
 class Assembly:

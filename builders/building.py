@@ -20,13 +20,13 @@ from .digests import digest
 from .dry_run import try_examples
 from .executors import Executor, InProcess, send_code_if_unimportable
 from .job import Job, schema_changes, storage_errors
-from .keys import DuplicateKeyError
+from .ordering.keys import DuplicateKeyError
 from .parts import Part, PartMaker, Task
-from .recipe import Recipe
+from .publishing.workspace import is_at_rest
+from .recipes.recipe import Recipe
 from .result import WriteResult
 from .settings import Compression, Mode, PathLike, Settings, checked_metadata, require_count
 from .tally import Tally, error_from_json, warn
-from .workspace import is_at_rest
 
 DRY_RUN_EXAMPLES = 10
 

@@ -9,13 +9,13 @@ from typing import Any
 from ..features.tfds import describe_for_tfds
 from ..records.storage import Location
 from .batches import Batch, checked_keys, rows_of, sliceable
-from .builder import entries_of
 from .encoding import Encoder
 from .feed import Feed
-from .keys import Order, duplicate_error, ranks_of
-from .recipe import Recipe
+from .ordering.keys import Order, duplicate_error, ranks_of
+from .ordering.runs import Sizes, Spill
+from .recipes.builder import entries_of
+from .recipes.recipe import Recipe
 from .result import WriteResult
-from .runs import Sizes, Spill
 from .settings import Settings, checked_info
 from .tally import Tally, warn
 

@@ -16,7 +16,7 @@ from ..records.framing import FRAME_OVERHEAD, frame
 from ..records.limits import DEFAULT_LIMITS
 from ..records.payloads import Records
 from .batches import rows_of
-from .runs import Sizes
+from .ordering.runs import Sizes
 
 
 @dataclass(frozen=True)

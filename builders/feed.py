@@ -27,8 +27,8 @@ from .batches import (
 from .copying import as_stored
 from .encoding import Encoded, Encoder
 from .executors import ProcessPool
-from .keys import Order, plain_key
-from .runs import Run, Spill
+from .ordering.keys import Order, plain_key
+from .ordering.runs import Run, Spill
 from .tally import Tally
 
 CHUNK_BYTES = 2 << 20

@@ -29,14 +29,14 @@ from .assembly import Assembly
 from .encoding import Encoder
 from .executors import Executor, InProcess, ProcessPool
 from .feed import Feed
-from .keys import Order
+from .ordering.keys import Order
+from .ordering.runs import Run, Spill
 from .progress import Progress
-from .publishing import Declaration, Publication, settle
+from .publishing.publication import Declaration, Publication, settle
+from .publishing.workspace import Workspace
 from .result import WriteResult, counted
-from .runs import Run, Spill
 from .settings import DEFAULT_VERSION, Settings, checked_info, checked_metadata
 from .tally import Tally, warn
-from .workspace import Workspace
 
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 

@@ -18,14 +18,14 @@ from ..records.errors import DatasetError, ExampleError
 from ..records.storage import Location
 from . import files
 from .assembly import unshared
-from .builder import Builder, entries_of
 from .digests import digest, digest_with_files
 from .encoding import Encoder
 from .executors import ProcessPool
 from .feed import Feed
-from .keys import Order
+from .ordering.keys import Order
+from .ordering.runs import Run, Spill
 from .progress import Reporter
-from .runs import Run, Spill
+from .recipes.builder import Builder, entries_of
 from .tally import Said, Tally, error_to_json, recording_warnings
 
 # A long task saves its finished items this often.

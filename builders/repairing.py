@@ -25,11 +25,11 @@ from ..records.record_file import RecordFile
 from ..records.recovery import Damage
 from ..records.storage import Location
 from . import files
-from .publishing import Declaration, Publication, fixed_names, settle
+from .ordering.shards import compressed
+from .publishing.publication import Declaration, Publication, fixed_names, settle
+from .publishing.workspace import Workspace
 from .result import counted
 from .settings import PathLike
-from .shards import compressed
-from .workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -15,7 +15,7 @@ from typing import Any
 
 from ..features.checks import checking, warn_once
 from ..records.errors import DataWarning, ExampleError
-from .keys import keys_from_json, keys_to_json
+from .ordering.keys import keys_from_json, keys_to_json
 
 # A warning as the name of its class and its text, which any process can send to any other.
 Said = tuple[str, str]

@@ -16,7 +16,7 @@ from ..records.storage import Location
 from . import files
 from .feed import Feed
 from .job import Job, storage_errors
-from .keys import Key, Order
+from .ordering.keys import Key, Order
 from .result import WriteResult
 from .settings import Compression, Mode, PathLike, Settings, checked_split_name, identity_from
 

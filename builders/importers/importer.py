@@ -15,7 +15,7 @@ from ...features import FeatureConnector, as_connector
 from ...features.features_dict import did_you_mean
 from ...records.errors import SourceError, UsageError
 from ..batches import Batch, LazyKeys
-from ..builder import Builder
+from ..recipes.builder import Builder
 from .column import Context
 from .nesting import TYPE_NAMES, Structs
 from .options import ImportOptions

@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from recordloom.builders import Writer, build, files, locks, write
+from recordloom.builders import Writer, build, files, write
+from recordloom.builders.publishing import locks
 from recordloom.records.errors import BuildError, ExampleError, ExistsError, NotFoundError
 from recordloom.records.storage import Location
 from support.building import (

@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recordloom.builders import Writer, feed, merging, runs, write
-from recordloom.builders.keys import Order
-from recordloom.builders.shards import shard_ends
+from recordloom.builders import Writer, feed, write
+from recordloom.builders.ordering import merging, runs
+from recordloom.builders.ordering.keys import Order
+from recordloom.builders.ordering.shards import shard_ends
 from recordloom.records.errors import ExampleError
 from recordloom.records.storage import Location
 from support.building import FEATURES, hash_order, rows, shard_bytes, stored_ids, tree

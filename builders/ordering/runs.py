@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..records.storage import Location
-from ..records.value_lists import Offsets, offsets_of
-from . import files
+from ...records.storage import Location
+from ...records.value_lists import Offsets, offsets_of
+from .. import files
 from .keys import Order, Ranks, keys_to_json, ranks_of
 
 # How many bytes of records are sorted in memory at once.

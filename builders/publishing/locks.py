@@ -11,10 +11,10 @@ import threading
 import time
 from typing import Any, Protocol
 
-from ..records.directory import read_json
-from ..records.errors import BuildError
-from ..records.storage import Location
-from . import files
+from ...records.directory import read_json
+from ...records.errors import BuildError
+from ...records.storage import Location
+from .. import files
 
 RENEWAL_SECONDS = 30
 LEASE_SECONDS = 300

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..features.tfds import from_tfds
-from ..records.errors import SchemaError, UsageError
+from ...features.tfds import from_tfds
+from ...records.errors import SchemaError, UsageError
+from ..digests import digest
 from .builder import Builder
-from .digests import digest
 from .tfds_values import class_names, number_readers, with_numbers
 
 

@@ -16,7 +16,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..records.dataset_info import (
+from ...records.dataset_info import (
     DEFAULT_TEMPLATE,
     DatasetInfo,
     Shard,
@@ -27,9 +27,9 @@ from ..records.dataset_info import (
     shard_names,
     split_to_json,
 )
-from ..records.directory import FEATURES_FILE, INFO_FILE, METADATA_FILE, Directory, read_json
-from ..records.errors import DatasetError, ExistsError
-from ..records.manifest import (
+from ...records.directory import FEATURES_FILE, INFO_FILE, METADATA_FILE, Directory, read_json
+from ...records.errors import DatasetError, ExistsError
+from ...records.manifest import (
     JOURNAL_FILE,
     OWN_FOLDER,
     SKIPPED_FILE,
@@ -38,8 +38,8 @@ from ..records.manifest import (
     manifest_name,
     manifest_to_json,
 )
-from ..records.storage import Location
-from . import files
+from ...records.storage import Location
+from .. import files
 from .workspace import WORK_FOLDER, Workspace
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..records.storage import Location
-from ..records.value_lists import offsets_of
-from . import files
+from ...records.storage import Location
+from ...records.value_lists import offsets_of
+from .. import files
 from .keys import DuplicateKeyError, Order, duplicate_error, keys_from_json, ranks_of
 from .runs import BLOCK_BYTES, ENTRY, Run, RunWriter, Table, blocks_of, gather, sorting_order
 

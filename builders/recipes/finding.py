@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..records.errors import NotFoundError, UsageError
+from ...records.errors import NotFoundError, UsageError
 from .builder import Builder
 from .tfds_builders import is_tfds_builder, make_tfds_builder
 

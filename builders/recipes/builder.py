@@ -11,10 +11,10 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from ..records.errors import UsageError
-from .batches import Batch, is_iterable
-from .keys import Key
-from .settings import DEFAULT_VERSION
+from ...records.errors import UsageError
+from ..batches import Batch, is_iterable
+from ..ordering.keys import Key
+from ..settings import DEFAULT_VERSION
 
 
 class Builder(abc.ABC):

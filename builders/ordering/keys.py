@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..records.errors import ExampleError
+from ...records.errors import ExampleError
 
 try:
     # On texts this short, OpenSSL's MD5 spends most of its time getting ready.

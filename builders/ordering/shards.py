@@ -10,10 +10,10 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from ..records.framing import FRAME_OVERHEAD
-from ..records.index import encode_index
-from ..records.storage import Location
-from . import files
+from ...records.framing import FRAME_OVERHEAD
+from ...records.index import encode_index
+from ...records.storage import Location
+from .. import files
 from .keys import Order
 from .merging import Span, read_spans, whole
 from .runs import Sizes

@@ -9,15 +9,15 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..features import FeatureConnector, as_connector
-from ..records.dataset_info import DatasetInfo
-from ..records.errors import SchemaError, UsageError
-from .batches import is_table
+from ...features import FeatureConnector, as_connector
+from ...records.dataset_info import DatasetInfo
+from ...records.errors import SchemaError, UsageError
+from ..batches import is_table
+from ..ordering.keys import Order
+from ..settings import checked_split_name
+from ..tally import warn
 from .builder import Builder, name_of
 from .finding import make_builder
-from .keys import Order
-from .settings import checked_split_name
-from .tally import warn
 from .tfds_builders import TfdsBuilder, is_tfds_builder
 
 # Attributes that a port from TFDS, or a British spelling, leaves under a name that is not read.

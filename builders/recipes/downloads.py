@@ -17,9 +17,9 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from ..records.errors import BuildError, NotFoundError, UsageError
-from ..records.storage import Location
-from . import files
+from ...records.errors import BuildError, NotFoundError, UsageError
+from ...records.storage import Location
+from .. import files
 
 _TIMEOUT_SECONDS = 60
 _SINGLE_FILE_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

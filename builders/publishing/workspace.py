@@ -6,11 +6,11 @@ import hashlib
 import os
 import tempfile
 
-from ..records.directory import INFO_FILE, Directory, read_directory
-from ..records.errors import BuildError, ExistsError
-from ..records.manifest import JOURNAL_FILE, OWN_FOLDER
-from ..records.storage import Location
-from . import files
+from ...records.directory import INFO_FILE, Directory, read_directory
+from ...records.errors import BuildError, ExistsError
+from ...records.manifest import JOURNAL_FILE, OWN_FOLDER
+from ...records.storage import Location
+from .. import files
 from .locks import is_lock, take_lock
 
 WORK_FOLDER = "work"

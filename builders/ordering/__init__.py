@@ -1,0 +1,1 @@
+"""Putting the records of a split in order on disk, and dividing them into shards."""

@@ -1,0 +1,1 @@
+"""Builders, ours and TFDS's: what users define, and how the engine sees it."""
