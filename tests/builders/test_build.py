@@ -501,3 +501,23 @@ def test_a_folder_that_has_gained_a_file_is_read_again_on_resume(out, tmp_path):
     (first / "2").touch()
     build(builder, out)
     assert sorted(stored_ids(out)) == [1, 2]
+
+
+def test_the_command_builds_into_the_usual_path_and_reports_reuse_once(tmp_path):
+    source = """
+from recordloom import Builder
+
+class Pets(Builder):
+    features = {"id": "int64"}
+    configs = {"small": 1}
+    def splits(self):
+        return {"train": [7]}
+    def examples(self, item):
+        yield item, {"id": item}
+"""
+    (tmp_path / "pets.py").write_text(source)
+    command = [sys.executable, "-m", "recordloom", "build", "pets.py"]
+    for start in ("Wrote pets", "Reused pets"):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+        assert done.stdout.startswith(start) and "already built" not in done.stderr
+    assert stored_ids(tmp_path / "pets" / "small" / "1.0.0") == [7]

@@ -113,7 +113,7 @@ def test_help_and_version(run):
         (["cat", "file", "--select", "idd"], "did you mean 'id'"),
         (["verify", "file", "--storage-options", "[1]"], "JSON object"),
         (["repair", "file", "--out", "."], "is not empty"),
-        (["build", "x.py"], "--out DIR"),
+        (["build", "x.py"], "no file x.py"),
     ],
 )
 def test_a_wrong_command_is_one_line(run, tmp_path, arguments, message):

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from .. import builders
+from ..builders.recipes.recipe import Recipe
 from ..records.errors import BuildError, Error
 from .options import writing_options
 from .terminal import examples, say
@@ -23,7 +24,9 @@ from .terminal import examples, say
     )
 )
 @click.argument("file", metavar="FILE.py")
-@click.option("--out", metavar="DIR", help="The dataset's own directory, or its URL.")
+@click.option(
+    "--out", metavar="DIR", help="The dataset's directory or URL. [default: NAME/VERSION]"
+)
 @click.option("--builder", "name", metavar="CLASS", help="Which builder, if there are several.")
 @click.option("--config", metavar="NAME", help="One of the builder's configs.")
 @click.option("--dry-run", is_flag=True, help="Try the first examples, and write nothing.")
@@ -52,12 +55,11 @@ def build(
     The file defines a subclass of recordloom.Builder, or a TFDS builder. If a build is stopped,
     the same command goes on from its finished work.
     """
-    if out is None and not options["dry_run"]:
-        raise click.UsageError("Say where to write with --out DIR, or try it with --dry-run.")
     warnings.filterwarnings("ignore", ".* is already built and was reused")  # The result says so.
     try:
         builder = builders.find_builder(file, name=name, config=config)
-        result = builders.build(builder, out or ".", resume=not no_resume, **writing, **options)
+        out = out or _usual_path(builder)
+        result = builders.build(builder, out, resume=not no_resume, **writing, **options)
     except Error:
         raise
     except Exception as error:
@@ -68,6 +70,14 @@ def build(
             failure.add_note(note)
         raise failure from error
     say(result)
+    if result.reused and writing["mode"] == "create":
+        say("--overwrite builds it again", err=True)
+
+
+def _usual_path(builder: Any) -> str:
+    """Where TFDS would put the dataset, below the current folder."""
+    info = Recipe(builder, None).info()
+    return os.path.join(*map(str, [info.name, info.config_name, info.version]))
 
 
 def _line_in(file: str, error: Exception) -> int | None:
