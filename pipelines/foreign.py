@@ -1,7 +1,7 @@
 """Parsers for records that recordloom did not write.
 
 Their values are checked in Python for both backends, so that an error names the file and the
-record. TensorFlow is then handed the same values as plain Examples in the features' own layout.
+record. TensorFlow is then handed the values, and parses nothing.
 """
 
 from __future__ import annotations
@@ -15,10 +15,8 @@ from typing import Any, NoReturn
 from ..features.columns import Column, concatenate
 from ..features.inference import Source
 from ..features.inference.contents import check_media
-from ..features.inference.survey import CELLS_AT_ONCE
 from ..features.restoring import restore
 from ..records.errors import DatasetError, MismatchError, RecordError
-from ..records.example_encoding import encode_examples
 from ..records.payloads import Records
 from ..records.sequence_examples import PayloadType
 from ..records.value_lists import ValueLists, row_of
@@ -90,25 +88,15 @@ class ForeignParser(Parser):
                 raise group.locate(error) from error.__cause__
         return concatenate(columns)
 
-    def for_tf(self, records: Records) -> Records:
-        return Records.concat(list(map(self._plain, self._groups(records))))
-
-    def columns_tf(self, records: Any) -> Column:
-        return self.features.decode_batch_tf(records, trusted=True)
+    def checked_lists(self, records: Records) -> Mapping[str, ValueLists]:
+        with self._explaining(records):
+            self._restored(lists := self.wiring.lists(records))
+        return lists
 
     def _groups(self, records: Records) -> list[Records]:
-        size = max(CELLS_AT_ONCE // (len(self.features.stored_kinds) + 1), 1)
-        if len(records) <= size:
+        if len(records) <= (size := self.most_at_once):
             return [records]
         return [records[start : start + size] for start in range(0, len(records), size)]
-
-    def _plain(self, records: Records) -> Records:
-        with self._explaining(records):
-            if (lists := self.wiring.lists_if_plain(records)) is not None:
-                self._restored(lists)
-                return records
-            self._restored(lists := self.wiring.lists(records))
-        return Records.from_arrow(encode_examples(lists, len(records)))
 
     def _restored(self, lists: Mapping[str, ValueLists]) -> Column:
         is_inferred = self.basis.inferred is not None

@@ -1,14 +1,19 @@
-"""From serialized records to columns, in either backend."""
+"""From serialized records to columns."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from ..features import FeatureConnector
 from ..features.columns import Column
+from ..features.inference.survey import CELLS_AT_ONCE
+from ..features.restoring import restore
+from ..records.errors import RecordError
+from ..records.example_decoding import decode_examples
 from ..records.limits import DEFAULT_LIMITS, Limits
 from ..records.payloads import Records
+from ..records.value_lists import ValueLists
 
 
 @dataclass(frozen=True)
@@ -24,14 +29,20 @@ class Parser:
     limits: Limits = DEFAULT_LIMITS
     trusted: bool = False
 
+    @property
+    def most_at_once(self) -> int:
+        """How many records to decode together. Each takes memory for every key, there or not."""
+        return max(CELLS_AT_ONCE // (len(self.features.stored_kinds) + 1), 1)
+
     def columns(self, records: Records) -> Column:
         """The NumPy column of `records`."""
         return self.features.decode_batch(records, limits=self.limits)
 
-    def for_tf(self, records: Records) -> Records:
-        """The records to hand to TensorFlow, after any check that its graph cannot make."""
-        return records
-
-    def columns_tf(self, records: Any) -> Column:
-        """The TensorFlow column of a vector of records."""
-        return self.features.decode_batch_tf(records, trusted=self.trusted)
+    def checked_lists(self, records: Records) -> Mapping[str, ValueLists]:
+        """The lists under each key of the features' layout, once they are known to fit it."""
+        try:
+            lists = decode_examples(records, self.features.stored_kinds, limits=self.limits)
+            restore(self.features.root_layout, lists)
+        except RecordError as error:
+            raise records.locate(error) from error.__cause__
+        return lists

@@ -64,6 +64,10 @@ class Plan:
 
     Args:
         lengths_of: Gives the length of each record, if batches are bucketed.
+
+    Attributes:
+        most_records: Bounds a window, unless it is one batch or bucketed. The order is the same
+            for any bound.
     """
 
     def __init__(
@@ -76,6 +80,7 @@ class Plan:
         for name in options.keys() - OrderOptions.__annotations__.keys():
             raise UsageError(f"unknown option {name!r}; see recordloom.Dataset.batches")
         self.rows = rows
+        self.most_records = _WINDOW_RECORDS
         self.batch_size = whole_number(batch_size, "batch_size", 1)
         self.shuffle = _as_flag(options.get("shuffle"), "shuffle")
         self.drop_remainder = _as_flag(options.get("drop_remainder"), "drop_remainder")
@@ -97,6 +102,11 @@ class Plan:
                 DataWarning,
                 stacklevel=4,
             )
+
+    @property
+    def is_in_stored_order(self) -> bool:
+        """Whether every epoch reads the rows from the first on, in their order."""
+        return not (self.shuffle or self.start or self.shard[1] > 1 or self._lengths_of)
 
     @property
     def is_indexed(self) -> bool:
@@ -136,7 +146,7 @@ class Plan:
         """The number of batches in a window of `window`."""
         if self._lengths_of is not None:
             return self.bucket_window
-        records = min(_WINDOW_BYTES // self.rows.typical_bytes, _WINDOW_RECORDS)
+        records = min(_WINDOW_BYTES // self.rows.typical_bytes, self.most_records)
         return max(records // self.batch_size, 1)
 
     def window(self, epoch: int, number: int, batches: int) -> Records:
@@ -184,7 +194,7 @@ class Plan:
             rows = rows.between(*self._part)
         blocks = self._buffered(rows, epoch) if self.shuffle else rows.blocks()
         if self._lengths_of is None:
-            most = max(_WINDOW_RECORDS // self.batch_size, 1) * self.batch_size
+            most = max(self.most_records // self.batch_size, 1) * self.batch_size
             windows = regrouped(blocks, self.batch_size, most)
         else:
             size = self.bucket_window * self.batch_size

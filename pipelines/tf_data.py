@@ -1,8 +1,7 @@
 """tf.data pipelines.
 
-Records are read by recordloom, a window at a time, and parsed by TensorFlow, a batch at a time.
-TensorFlow's own reader cannot seek, ends silently on some cut files, crashes on some damaged ones,
-and never names the file.
+Records are read by recordloom, a window at a time, and become tensors a batch at a time.
+The exception is a plain pass over recordloom's own shards, which `tf_files` leaves to TensorFlow.
 """
 
 from __future__ import annotations
@@ -14,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..features.backends import TENSORFLOW, import_tensorflow
-from ..records.payloads import Records
+from ..features.columns import Column
+from . import tf_files
 from .finishing import Finish
-from .parsers import Parser
 from .plan import Plan
 from .tf_exit import end_iterators_at_exit
+from .tf_handover import Handover, handover_for
 
 # Single examples that are all dense are parsed together, and then taken apart.
 _PARSED_AT_ONCE = 256
@@ -38,28 +38,30 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
     view = finish.view
     next_epoch = _epoch_counter(plan, advance_epochs)
 
-    def parse_batch(records: Any) -> Any:
-        if batched and plan.drop_remainder:
-            records = tf.ensure_shape(records, [plan.batch_size])
-        batch = finish.batch(view.columns_tf(records), TENSORFLOW)
-        if batched and plan.drop_remainder:
-            return tf.nest.map_structure(lambda v: _with_rows(v, plan.batch_size), batch)
-        return batch
+    plan.most_records = min(plan.most_records, view.narrow_parser.most_at_once)
+    full_rows = plan.batch_size if batched and plan.drop_remainder else None
 
-    def parse_single(records: Any) -> Any:
-        return finish.single_tf(view.columns_tf(tf.ensure_shape(records, [1])), TENSORFLOW)
+    def as_batch(column: Column) -> Any:
+        batch = finish.batch(column, TENSORFLOW)
+        if full_rows is None:
+            return batch
+        return tf.nest.map_structure(lambda value: _with_rows(value, full_rows), batch)
 
-    def parsed(size: int, parse: Callable[[Any], Any]) -> Any:
-        rows = _windows(plan, view.narrow_parser, size, next_epoch).unbatch()
-        parse_row = graph(lambda records, count: parse(records[:count]))
-        return rows.map(parse_row, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+    def parsed(size: int, rows: int | None, arrange: Callable[[Column], Any]) -> Any:
+        handover = handover_for(view.narrow_parser, size)
+        parse = graph(lambda *batch: arrange(view.after_steps_tf(handover.column(batch, rows))))
+        if tf_files.suits(plan, view.narrow_parser):
+            batches = tf_files.record_batches(plan, size)
+        else:
+            batches = handover.batches(_windows(plan, handover, next_epoch))
+        return batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
 
     if batched:
-        dataset = parsed(plan.batch_size, parse_batch)
+        dataset = parsed(plan.batch_size, full_rows, as_batch)
     else:
-        dataset = parsed(1, parse_single)
+        dataset = parsed(1, 1, lambda column: finish.single_tf(column, TENSORFLOW))
         if not view.expands and all(map(_is_static, tf.nest.flatten(dataset.element_spec))):
-            dataset = parsed(_PARSED_AT_ONCE, parse_batch).unbatch()
+            dataset = parsed(_PARSED_AT_ONCE, None, as_batch).unbatch()
     if plan.rows.is_counted:
         count = tf.data.INFINITE_CARDINALITY if plan.batch_count is None else plan.batch_count
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
@@ -83,16 +85,11 @@ def _epoch_counter(plan: Plan, advance: bool) -> Callable[[], int]:
     return itertools.count(plan.epoch, step).__next__
 
 
-def _windows(plan: Plan, parser: Parser, size: int, next_epoch: Callable[[], int]) -> Any:
-    """A dataset of windows: a matrix with `size` records a row, and how many of each row count."""
+def _windows(plan: Plan, handover: Handover, next_epoch: Callable[[], int]) -> Any:
+    """A dataset of windows, each as the arrays of `handover`."""
     tf = import_tensorflow()
     graph = tf.autograph.experimental.do_not_convert
-    specs = tf.TensorSpec([None, None], tf.string), tf.TensorSpec([None], tf.int64)
-
-    def as_tensors(window: Records) -> tuple[Any, ...]:
-        counts = np.minimum(np.arange(len(window), 0, -size), size)
-        cells = itertools.chain(parser.for_tf(window), itertools.repeat(b""))
-        return np.fromiter(cells, object, len(counts) * counts[0]).reshape(len(counts), -1), counts
+    specs, as_tensors = handover.specs, handover.arrays
 
     if not plan.is_indexed:
 

@@ -78,9 +78,8 @@ class View:
             raise records.locate(error) from error.__cause__
         return column
 
-    def columns_tf(self, records: Any) -> Column:
-        """The TensorFlow column of a vector of records."""
-        column = self.narrow_parser.columns_tf(records)
+    def after_steps_tf(self, column: Column) -> Column:
+        """What the steps make of a TensorFlow column of `narrow_parser`'s features."""
         for step in self.steps:
             column = step.apply(column, TENSORFLOW)
         return column

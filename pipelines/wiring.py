@@ -16,7 +16,7 @@ from ..features.inference import Source
 from ..features.inference.mixed_kinds import marked, separate_kinds, unmarked
 from ..features.layout import Leaf, Level, Maybe, Node, Repeated, slots
 from ..records.errors import MismatchError, SchemaError
-from ..records.example_decoding import decode_examples, decode_if_plain
+from ..records.example_decoding import decode_examples
 from ..records.limits import Limits
 from ..records.payloads import Records
 from ..records.sequence_examples import FeatureLists, decode_sequence_examples
@@ -94,15 +94,6 @@ class Wiring:
 
     def _key(self, source: Source) -> str:
         return marked(source.key, source.kind) if source.key in self._separated else source.key
-
-    def lists_if_plain(self, records: Records) -> dict[str, ValueLists] | None:
-        """As `lists`, or None unless TensorFlow reads the same from `records` as they are."""
-        if not self._is_direct:
-            return None
-        lists = decode_if_plain(records, self._context, limits=self._limits, strict=self._strict)
-        if lists is not None:
-            self._check_absence(lists, {})
-        return lists
 
     def lists(self, records: Records) -> dict[str, ValueLists]:
         """The lists under every key of the layout."""

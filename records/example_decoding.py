@@ -59,16 +59,6 @@ def decode_examples(
     return decode_plainly(records, "Example", strict, decode)
 
 
-def decode_if_plain(
-    records: Records, kinds: Mapping[str, Kind], *, limits: Limits, strict: bool
-) -> dict[str, ValueLists] | None:
-    """As `decode_examples`, or None if a record is wrong or in a form that TensorFlow misreads."""
-    try:
-        return _decode_plain(records, kinds, limits, strict)
-    except Unusual:
-        return None
-
-
 def _decode_plain(
     records: Records, kinds: Mapping[str, Kind] | None, limits: Limits, strict: bool
 ) -> dict[str, ValueLists]:

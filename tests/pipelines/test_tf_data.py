@@ -1,4 +1,7 @@
 import os
+import shutil
+from pathlib import Path
+import shutil
 import subprocess
 import sys
 
@@ -8,7 +11,8 @@ import tensorflow as tf
 
 import recordloom as rl
 from recordloom.pipelines import plan
-from support.numbered import flat_ids, ids_of, write_numbered
+from recordloom.records.manifest import OWN_FOLDER
+from support.numbered import FEATURES, flat_ids, ids_of, write_numbered
 
 pytestmark = pytest.mark.filterwarnings("ignore:these files can only be read in order")
 
@@ -18,10 +22,15 @@ def small_windows(monkeypatch):
     monkeypatch.setattr(plan, "_WINDOW_RECORDS", 24)
 
 
-@pytest.fixture(scope="module", params=[None, "gzip"])
+@pytest.fixture(
+    scope="module",
+    params=[(None, None), ("gzip", None), (None, FEATURES)],
+    ids=["plain", "gzip", "decoded-in-python"],
+)
 def dataset(request, tmp_path_factory):
-    path = tmp_path_factory.mktemp("data") / "d"
-    return rl.load(write_numbered(path, 103, num_shards=4, compression=request.param))
+    path, (compression, features) = tmp_path_factory.mktemp("data") / "d", request.param
+    write_numbered(path, 103, num_shards=4, compression=compression)
+    return rl.load(path, features=features)
 
 
 def plain(value):
@@ -89,11 +98,12 @@ def test_padding_never_cuts(dataset):
         list(dataset.as_tf(3, pad=5))
 
 
-def test_an_iterator_can_be_checkpointed(tmp_path):
-    dataset = rl.load(write_numbered(tmp_path / "d", 103))
+@pytest.mark.parametrize("features", [None, FEATURES])
+def test_an_iterator_can_be_checkpointed(tmp_path, features):
+    dataset = rl.load(write_numbered(tmp_path / "d", 103), features=features)
 
     def iterator():
-        return iter(dataset.as_tf(10, select="id", shuffle=True, seed=0, repeat=2))
+        return iter(dataset.as_tf(10, shuffle=True, seed=0, repeat=2))
 
     first, second = iterator(), iterator()
     for _ in range(4):
@@ -112,6 +122,47 @@ def test_a_cut_file_is_an_error_that_names_it(tmp_path, compression, kept):
     os.truncate(file, kept % os.path.getsize(file))
     with pytest.raises((tf.errors.OpError, rl.Error), match=os.path.basename(file)):
         list(rl.load(path).as_tf(4))
+
+
+def test_a_misfit_in_a_directory_of_tfds_is_named(tmp_path):
+    rl.write(tmp_path / "d", {"train": {"n": [1, 2, 300]}}, features={"n": "int64"})
+    shutil.rmtree(tmp_path / "d" / OWN_FOLDER)
+    for file in (tmp_path / "d").glob("*.json"):
+        file.write_text(file.read_text().replace('"int64"', '"uint8"'))
+    with pytest.raises(
+        tf.errors.OpError, match=r"00000-of-00001, record 2, offset \d+, feature 'n'"
+    ):
+        list(rl.load(tmp_path / "d").as_tf(2))
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize(("shard", "place"), [(0, 3), (1, 200), (2, -1)])
+def test_a_flipped_bit_is_an_error_that_names_the_record(tmp_path, shuffle, shard, place):
+    path = write_numbered(tmp_path / "d", 30, num_shards=3)
+    file = Path(rl.load(path).files[shard])
+    content = bytearray(file.read_bytes())
+    content[place] ^= 1
+    file.write_bytes(content)
+    seen = []
+    with pytest.raises(tf.errors.OpError, match=rf"{file.name}, record \d+, offset \d+"):
+        for batch in rl.load(path).as_tf(4, select="id", shuffle=shuffle, repeat=2):
+            seen += batch["id"].numpy().tolist()
+    assert shuffle or seen == list(range(len(seen)))
+
+
+def test_shards_that_were_written_anew_are_not_read_as_the_old_ones(tmp_path):
+    pipeline = rl.load(write_numbered(tmp_path / "d", 9)).as_tf(4, select="id")
+    assert flat_ids(pipeline) == list(range(9))
+    shutil.rmtree(tmp_path / "d")
+    write_numbered(tmp_path / "d", splits={"train": range(8, -1, -1)})
+    with pytest.raises(tf.errors.OpError, match="has changed since it was opened"):
+        list(pipeline)
+
+
+@pytest.mark.parametrize("rows", [slice(60), slice(26), slice(30, 70)])
+def test_a_slice_ends_where_it_should(dataset, rows):
+    pipeline = dataset[rows].as_tf(8, select="id", repeat=2)
+    assert flat_ids(pipeline) == list(range(103))[rows] * 2
 
 
 def test_damage_can_be_skipped(tmp_path):
