@@ -17,7 +17,7 @@ from .dtypes import as_size
 from .elements import ElementType, LabelsType
 from .inputs import Values, as_list, describe, map_values
 from .registry import register
-from .scalars import to_numbers
+from .scalars import to_numbers, unwrap
 from .tensor import Scalar
 
 UNLABELLED = -1
@@ -162,5 +162,6 @@ class ClassLabel(FeatureConnector):
             return map_values(self._index_or_same, items)
 
     def _index_or_same(self, item: Any) -> Any:
+        item = unwrap(item)
         name = item.decode() if isinstance(item, bytes) else item
         return self.str2int(name) if isinstance(name, str) else name

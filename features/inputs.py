@@ -76,8 +76,11 @@ def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
         return list(value.tolist())
     if hasattr(value, "as_numpy_iterator"):
         return list(value.as_numpy_iterator())
-    if hasattr(value, "__array__") and not isinstance(value, Ragged) and not _is_tf_ragged(value):
-        array = np.asarray(value)
+    if hasattr(value, "to_numpy") and getattr(value, "hasnans", False) and _has_nulls(value):
+        # NumPy would make floats of a pandas column, with NaN for what is missing.
+        return list(value.to_numpy(object, na_value=None))
+    if _is_array(value):
+        array = as_array(value)
         if array.ndim:
             return array
     elif isinstance(value, Iterable) and not isinstance(value, _NOT_SEQUENCES):
@@ -88,8 +91,29 @@ def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
 _NOT_SEQUENCES = (str, bytes, bytearray, Mapping, set, frozenset)
 
 
-def _is_tf_ragged(value: Any) -> bool:
-    return hasattr(value, "ragged_rank")
+def _is_array(value: Any) -> bool:
+    is_ragged = isinstance(value, Ragged) or hasattr(value, "ragged_rank")
+    return isinstance(value, memoryview) or (hasattr(value, "__array__") and not is_ragged)
+
+
+def _has_nulls(column: Any) -> bool:
+    """In a pandas column of NumPy floats, NaN is a value. In any other it stands for none."""
+    return not (isinstance(column.dtype, np.dtype) and column.dtype.kind in "fc")
+
+
+def as_array(value: Any) -> NDArray[Any]:
+    """Any library's tensor as a NumPy array of the same values."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        # PyTorch cannot hand over the floats that NumPy lacks, and float32 holds them all.
+        value = value.float() if value.is_floating_point() and value.itemsize < 4 else value
+    # TensorFlow hands over one string as a NumPy string, which drops trailing zero bytes.
+    is_string = getattr(getattr(value, "dtype", None), "name", None) == "string"
+    return (
+        np.asarray(value.numpy(), object)
+        if is_string and hasattr(value, "numpy")
+        else np.asarray(value)
+    )
 
 
 def _table_of(data: Mapping[str, Any]) -> Table:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..records.errors import ExampleError, ValueAtError
 from ..records.value_lists import offsets_of
 from .dtypes import dtype_name, is_float
-from .inputs import Values, as_list, describe, map_values
+from .inputs import Values, as_array, as_list, describe, map_values
 
 _FLOAT_TYPES = frozenset({float, np.float16, np.float32, np.float64})
 
@@ -57,7 +57,7 @@ def _pack(items: list[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:
             return None
         code = "d" if wide is np.float64 else "Q" if wide is np.uint64 else "q"
         return np.frombuffer(struct.Struct(f"{len(items)}{code}").pack(*items), wide)
-    except (struct.error, TypeError, OverflowError):
+    except (struct.error, AttributeError, TypeError, OverflowError):
         types = set(map(type, items))
         return np.array(items) if types <= _FLOAT_TYPES or types == {np.bool_} else None
 
@@ -76,8 +76,8 @@ def _all_real(items: list[Any]) -> bool:
 
 
 def _one_number(item: Any, dtype: np.dtype[Any]) -> int | float | complex:
-    value = _unwrap(item)
-    if not isinstance(value, numbers.Complex | decimal.Decimal):
+    value = unwrap(item)
+    if not isinstance(value, numbers.Complex | decimal.Decimal) or isinstance(value, np.generic):
         raise ExampleError(f"expected {dtype_name(dtype)}, found {describe(item)}")
     try:
         if dtype.kind == "c":
@@ -96,12 +96,12 @@ def _one_number(item: Any, dtype: np.dtype[Any]) -> int | float | complex:
     raise ExampleError(_does_not_fit(value, dtype))
 
 
-def _unwrap(item: Any) -> Any:
+def unwrap(item: Any) -> Any:
     """The Python value inside a NumPy scalar, or inside an array or tensor of rank 0."""
     if item is np.ma.masked:
         return None
     if hasattr(item, "__array__") and getattr(item, "ndim", None) == 0:
-        array = np.asarray(item)
+        array = as_array(item)
         # A datetime64 in nanoseconds would come out as a bare integer.
         return item if array.dtype.kind in "mM" else array.item()
     return item
@@ -186,7 +186,7 @@ def binary_array(data: Any, lengths: NDArray[np.int64]) -> Any:
 
 
 def _one_string(item: Any) -> bytes:
-    value = item if isinstance(item, str | bytes) else _unwrap(item)
+    value = item if isinstance(item, str | bytes) else unwrap(item)
     if isinstance(value, str):
         return str.encode(value)
     if isinstance(value, bytes | bytearray | memoryview):

@@ -16,7 +16,7 @@ from .backends import NUMPY, TENSORFLOW, after_check
 from .checks import warn_once
 from .columns import Column, Lists, with_one_unknown
 from .connector import CommonOptions, FeatureConnector
-from .dtypes import BYTES, Shape, as_dtype, as_shape, dtype_name, known_sizes
+from .dtypes import BYTES, Shape, as_dtype, as_shape, dtype_name, is_text, known_sizes
 from .inputs import Values
 from .registry import register
 from .scalars import cast_exactly
@@ -123,7 +123,8 @@ class Tensor(FeatureConnector):
 
     @property
     def is_scalar(self) -> bool:
-        return not self.shape and not self._overrides("encode_example")
+        may_be_a_buffer = self.dtype == BYTES and not is_text(self.dtype)
+        return not (self.shape or may_be_a_buffer or self._overrides("encode_example"))
 
     @property
     def _omits_missing_key(self) -> bool:

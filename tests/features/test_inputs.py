@@ -1,0 +1,243 @@
+"""The containers that users hold their values in."""
+
+import io
+import itertools
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import recordloom as rl
+from recordloom import features as F
+from support.connectors import record_of, refusal, through
+from support.tfds_reading import plain
+
+FEATURES = F.FeaturesDict(
+    {
+        "id": "uint8",
+        "score": F.Scalar("float64", optional=True),
+        "word": F.Text(optional=True),
+        "label": F.ClassLabel(names=["a", "b"]),
+        "point": F.Tensor(shape=(2,), dtype="float32", optional=True),
+        "grid": F.Tensor(shape=(None, None), dtype="int16"),
+        "tags": F.Sequence(F.Text(optional=True), optional=True),
+        "size": F.FeaturesDict({"h": int, "w": F.Scalar(int, optional=True)}, optional=True),
+        "objects": F.Sequence({"box": F.BBoxFeature(), "parts": F.Sequence(bool)}),
+    }
+)
+ROWS = [
+    {
+        "id": n,
+        "score": n / 10 if n % 2 else None,
+        "word": "é" * n if n % 3 else None,
+        "label": "ab"[n % 2],
+        "point": [n, 0.5] if n % 4 else None,
+        "grid": [[n] * (n % 3 + 1)] * (n % 2 + 1),
+        "tags": [None, [], ["x", None]][n % 3],
+        "size": [{"h": n, "w": None}, None, {"h": 1, "w": 2}][n % 3],
+        "objects": [{"box": [0, 0, 0.5, 1.0], "parts": [True] * k} for k in range(n % 4)],
+    }
+    for n in range(12)
+]
+
+
+def records(examples, features=FEATURES):
+    return features.encode_batch(examples).to_pylist()
+
+
+def column_records(connector, column):
+    return records({"x": column}, F.FeaturesDict({"x": connector}))
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 12), (1, 12), (5, 9), (7, 8), (3, 3)])
+def test_an_arrow_table_sliced_and_chunked(start, stop):
+    table = pa.Table.from_pylist(ROWS)
+    chunked = pa.concat_tables([table[:2], table[2:2], table[2:7], table[7:]])
+    forms = [table, chunked, table.to_batches()[0], table.to_struct_array()]
+    for form in forms:
+        assert records(form[start:stop]) == records(ROWS[start:stop])
+
+
+def test_a_dict_of_columns_and_a_data_frame():
+    columns = {name: [row[name] for row in ROWS] for name in FEATURES}
+    assert records(columns) == records(ROWS)
+    assert records(pd.DataFrame(columns, index=range(50, 62))[1:]) == records(ROWS[1:])
+    assert records(pd.DataFrame(columns).iloc[::-2]) == records(ROWS[::-2])
+
+
+@pytest.mark.parametrize(
+    ("connector", "values", "kind"),
+    [
+        (F.Text(optional=True), ["a", None, "é"], pa.dictionary(pa.int8(), pa.string())),
+        (F.Text(), ["a", "", "é"], pa.string_view()),
+        (F.Text(), ["a", "", "é"], pa.large_string()),
+        (F.Text(), [b"a", b"", b"c"], pa.binary()),
+        (bytes, [b"a\0", b"\0\0", b"cd"], pa.binary(2)),
+        (F.ClassLabel(names=["b", "a"]), ["a", "b", "a"], pa.dictionary(pa.int8(), pa.string())),
+        ("uint64", [0, 2**64 - 1, 1], pa.uint64()),
+        (F.Scalar("int64", optional=True), [1, None, 2**63 - 1], pa.int64()),
+        ("int8", [1, 2, 3], pa.decimal128(5, 2)),
+        (F.Text(optional=True), [None] * 3, pa.null()),
+        (F.Sequence(int), [[], [], []], pa.list_(pa.null())),
+        (F.Sequence(int), [[1], [], [2, 3]], pa.large_list(pa.int8())),
+        (F.Sequence(int), [[1], [], [2, 3]], pa.list_view(pa.int8())),
+        (F.Sequence(int, optional=True), [[1, 2], None, [3, 4]], pa.list_(pa.int8(), 2)),
+        (F.Sequence(F.Text()), [["a"], ["b"], []], pa.list_(pa.dictionary(pa.int8(), pa.utf8()))),
+        (int, [1, 1, 2], pa.run_end_encoded(pa.int32(), pa.int64())),
+    ],
+)
+def test_every_arrow_type(connector, values, kind):
+    expected = [record_of(connector, value) for value in values]
+    array = pa.array(values, kind)
+    assert column_records(connector, array) == expected
+    assert column_records(connector, array[1:]) == expected[1:]
+    assert column_records(connector, pa.chunked_array([array[:1], array[1:]])) == expected
+
+
+def test_arrow_tensors_and_maps():
+    stack = np.arange(18).reshape(3, 2, 3)
+    tensor = F.Tensor(shape=(2, 3), dtype=int)
+    array = pa.FixedShapeTensorArray.from_numpy_ndarray(stack)
+    assert column_records(tensor, array[1:]) == column_records(tensor, stack[1:])
+    pairs = F.Sequence({"key": F.Text(), "value": int})
+    maps = pa.array([[], [("a", 1)]], pa.map_(pa.string(), pa.int8()))
+    assert column_records(pairs, maps[1:]) == [record_of(pairs, {"key": ["a"], "value": [1]})]
+
+
+@pytest.mark.parametrize(
+    ("connector", "values", "path"),
+    [
+        (int, [0, 1, None], "x"),
+        ("float32", [0.0, 1.0, None], "x"),
+        (F.Text(), ["", "a", None], "x"),
+        (F.Sequence(int), [[], [1], None], "x"),
+        (F.Sequence("float32"), [[], [1.0], [1.0, None]], "x[1]"),
+        ({"a": int}, [{"a": 1}, {"a": 1}, None], "x"),
+        ("uint8", [0, 1, 256], "x"),
+    ],
+)
+def test_a_null_or_a_bad_value_in_arrow_is_placed(connector, values, path):
+    with pytest.raises(rl.ExampleError) as caught:
+        column_records(connector, pa.array(values)[1:])
+    assert (caught.value.index, caught.value.feature) == (1, path)
+
+
+def test_masked_values_are_missing():
+    masked, optional = np.ma.array([1, 2], mask=[False, True]), F.Scalar(int, optional=True)
+    assert through(F.Sequence(optional), masked) == [1, None]
+    assert column_records(optional, masked) == column_records(optional, [1, None])
+    for dtype in (int, "float32"):
+        assert "x[1]" in refusal(F.Sequence(dtype), masked)
+        assert "x[1]" in refusal(F.Sequence(dtype), list(masked))
+        refusal(F.Tensor(shape=(None, None), dtype=dtype), masked[None])
+        refusal(F.Tensor(shape=(None, 2), dtype=dtype), [masked])
+
+
+def test_pandas_values():
+    optional = F.Sequence(F.Scalar(int, optional=True))
+    nullable = pd.Series([2**63 - 1, None], dtype="Int64", index=[5, 3])
+    assert through(optional, nullable) == [2**63 - 1, None]
+    assert "x[1]" in refusal(F.Sequence("float64"), nullable)
+    assert through(F.Sequence(F.Text()), pd.Categorical(["b", "a"])).tolist() == ["b", "a"]
+    assert np.isnan(through(F.Sequence("float32"), pd.Series([1.0, np.nan]))[1])
+    frame = pd.DataFrame({"id": [2**63 - 1, 1], "area": [0.5, 1.5]})
+    found = through(F.Sequence({"id": int, "area": "float32"}), frame)
+    assert plain(found) == {"id": [2**63 - 1, 1], "area": [0.5, 1.5]}
+    matrix = F.Tensor(shape=(None, 2), dtype="float32")
+    assert through(matrix, pd.DataFrame([[1, 2]])).tolist() == [[1, 2]]
+
+
+def test_torch_tensors():
+    import torch
+
+    grid = F.Tensor(shape=(None, 2), dtype="float32")
+    expected = record_of(grid, [[0, 2], [1, 3]])
+    tensor = torch.arange(4.0).reshape(2, 2).T
+    for form in (tensor, list(tensor), tensor.bfloat16(), tensor.clone().requires_grad_()):
+        assert record_of(grid, form) == expected
+    assert through(F.ClassLabel(num_classes=3), torch.tensor(2)) == 2
+    assert through("float32", torch.tensor(0.5, requires_grad=True)) == 0.5
+    refusal(int, torch.tensor(0.5))
+
+
+def test_tensorflow_tensors():
+    import tensorflow as tf
+
+    assert through(F.Sequence(F.Text()), tf.constant(["a\0", "é"])).tolist() == ["a\0", "é"]
+    assert through(F.Text(), tf.constant("a\0")) == "a\0"
+    assert through(bytes, tf.constant(b"a\0")) == b"a\0"
+    assert through(F.ClassLabel(names=["a", "b"]), tf.constant("b")) == 1
+    assert through("uint8", tf.constant(3.0)) == 3
+    nested = F.Sequence(F.Sequence(int))
+    assert through(nested, tf.ragged.constant([[1], []])).tolist() == [[1], []]
+    assert through(F.Dataset(int), tf.data.Dataset.range(2)).tolist() == [0, 1]
+    refusal(int, tf.constant(0.5))
+    refusal(int, tf.constant([1]))
+
+
+def test_examples_that_were_read_can_be_written_again():
+    written = records(ROWS)
+    assert records([FEATURES.deserialize_example_np(record) for record in written]) == written
+
+
+def _refilled(make, fill, count=5):
+    buffer = make()
+    for n in range(count):
+        fill(buffer, n)
+        yield buffer
+
+
+def _set(*keys):
+    def fill(buffer, n):
+        for key in keys[:-1]:
+            buffer = buffer[key]
+        buffer[keys[-1]] = n
+
+    return fill
+
+
+@pytest.mark.parametrize(
+    ("connector", "make", "fill"),
+    [
+        (int, lambda: 0, _set("x")),
+        (int, lambda: np.array(0), _set("x", ())),
+        (bytes, lambda: bytearray(1), _set("x", 0)),
+        (F.Sequence(int), lambda: [0, 0], _set("x", 1)),
+        (F.Sequence(int), lambda: np.zeros(4)[::2], _set("x", 1)),
+        (F.Sequence(bytes), lambda: [bytearray(1)], _set("x", 0, 0)),
+        (F.Tensor(shape=(1, 2), dtype=int), lambda: ([0, 0],), _set("x", 0, 1)),
+        (F.Tensor(shape=(2,), dtype=int), lambda: memoryview(bytearray(2)), _set("x", 1)),
+        (F.Sequence({"a": int}), lambda: [{"a": 0}], _set("x", 0, "a")),
+        (F.Sequence({"a": int}), lambda: {"a": np.zeros(1)}, _set("x", "a", 0)),
+        (F.Sequence(F.BBoxFeature(bbox_format=None)), lambda: [np.zeros(4)], _set("x", 0, 3)),
+        (F.Image(), lambda: np.zeros((1, 1, 3), np.uint8), _set("x", 0)),
+    ],
+)
+def test_a_generator_may_refill_what_it_yielded(tmp_path, connector, make, fill):
+    features = F.FeaturesDict({"x": connector})
+    examples = [_refilled(lambda: {"x": make()}, fill) for _ in range(2)]
+    expected = [features.serialize_example(example) for example in examples[0]]
+    rl.write(tmp_path / "d", {"train": examples[1]}, features=features)
+    assert list(rl.load(tmp_path / "d").records()) == expected
+    assert len(set(expected)) == 5
+
+
+def test_a_buffer_that_first_appears_in_a_later_example_is_copied(tmp_path):
+    later = _refilled(lambda: {"x": bytearray(1)}, _set("x", 0), count=3)
+    features = {"x": F.Scalar(bytes, optional=True)}
+    rl.write(tmp_path / "d", {"train": itertools.chain([{}], later)}, features=features)
+    assert [row["x"] for row in rl.load(tmp_path / "d")] == [None, b"\0", b"\1", b"\2"]
+
+
+def test_a_generator_may_close_a_file_and_leave_a_group_behind(tmp_path):
+    png = F.Image().encode_example(np.ones((1, 1, 3), np.uint8))
+
+    def examples():
+        for _, group in itertools.groupby(range(4), lambda n: n // 2):
+            with io.BytesIO(png) as file:
+                yield {"image": file, "group": group}
+
+    features = {"image": F.Image(), "group": F.Sequence(int)}
+    rl.write(tmp_path / "d", {"train": examples()}, features=features)
+    assert [row["group"].tolist() for row in rl.load(tmp_path / "d")] == [[0, 1], [2, 3]]

@@ -1,0 +1,88 @@
+"""Schemas and directories, to and from TFDS itself."""
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+
+import recordloom as rl
+from recordloom import features as F
+from recordloom.features.tfds import describe_for_tfds
+from recordloom.features.tfds.converting import convert
+from support import DATA, needs_data
+from support.connectors import through
+from support.tfds_reading import plain
+
+T = tfds.features
+
+
+@needs_data
+def test_bridge_reads_as_in_tfds():
+    path = DATA / "tfds/bridge_dataset/1.0.0"
+    for split in ("train", "val"):
+        theirs = tfds.builder_from_directory(path).as_dataset(split=split)
+        for ours, episode in zip(rl.load(path, split), theirs, strict=True):
+            steps = episode.pop("steps")
+            columns = next(iter(steps.batch(len(steps))))
+            for key, found in ours["steps"].pop("observation").items():
+                np.testing.assert_array_equal(found, columns["observation"][key])
+            del columns["observation"]
+            assert plain(ours) == plain(episode | {"steps": columns})
+
+
+def test_awkward_class_names_keep_their_indices(tmp_path):
+    features = {"x": F.ClassLabel(names=["", "cat", " cat", "a\nb"])}
+    with pytest.warns(rl.DataWarning, match="in quotes"):
+        rl.write(tmp_path / "d", {"train": [{"x": "cat"}]}, features=features)
+    assert rl.load(tmp_path / "d").features["x"] == features["x"]
+    theirs = tfds.builder_from_directory(tmp_path / "d").info.features["x"]
+    assert theirs.names == ['""', "cat", '" cat"', '"a\\nb"']
+
+
+def test_label_files_stay_inside_and_apart():
+    a, b = F.ClassLabel(names=["a"]), F.ClassLabel(names=["b"])
+    described = describe_for_tfds(F.FeaturesDict({"../x": a, "..\\x": a, "p-q": a, "p": {"q": b}}))
+    assert list(described.label_files) == ["...x.labels.txt"]
+    assert len(described.notes) == 3
+
+
+def test_the_older_layout():
+    label = {"type": "tensorflow_datasets.core.features.class_label_feature.ClassLabel"}
+    root = {"type": "tensorflow_datasets.core.features.features_dict.FeaturesDict"}
+    root["content"] = {"x": label | {"content": {"num_classes": 2}}}
+    assert convert(root, {"x.labels.txt": "\ncat\n"}.get)["x"].names == ["", "cat"]
+    saved = T.FeaturesDict({"x": T.Sequence(T.Image())}).to_json()
+    assert convert(saved, {}.get)["x"] == F.Sequence(F.Image())
+
+
+def test_custom_connectors():
+    class Plain(T.Text):
+        pass
+
+    class Upper(T.Text):
+        def encode_example(self, value):
+            return value.upper()
+
+    assert F.from_tfds(Plain()) == F.Text()
+    with pytest.raises(rl.SchemaError, match="Upper overrides encode_example"):
+        F.from_tfds(Upper())
+    with pytest.warns(rl.DataWarning, match="Upper"):
+        assert convert(Upper().to_json(), {}.get) == F.Text()
+
+
+@pytest.mark.parametrize(
+    ("theirs", "value"),
+    [
+        (T.Text(), b"\xff"),
+        (T.Tensor(shape=(), dtype=np.int64, maximum=1), 2),
+        (T.BBoxFeature(bbox_format="XYWH"), [-1, 0, 2, 2]),
+    ],
+)
+def test_what_tfds_does_not_check_is_stored_with_a_warning(theirs, value):
+    with pytest.warns(rl.DataWarning, match="as TFDS would"):
+        assert plain(through(F.from_tfds(theirs), value)) == value
+
+
+def test_tfds_flat_layout_for_a_fixed_number_of_arrays():
+    theirs = T.FeaturesDict({"x": T.Sequence(T.Tensor(shape=(None,), dtype=np.int64), 2)})
+    record = theirs.serialize_example({"x": [[1, 2], [3, 4]]})
+    assert F.from_tfds(theirs).deserialize_example_np(record)["x"].tolist() == [[1, 2], [3, 4]]
