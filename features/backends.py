@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..records.errors import UsageError
 from ..records.extras import import_extra
 from ..records.value_lists import offsets_of
 from .ragged import Ragged, blank
@@ -72,7 +73,9 @@ class Backend(Protocol):
     def ragged(self, values: Any, axes: Sequence[Axis]) -> Any:
         """`values` under ragged `axes`, outermost first."""
 
-    def padded(self, values: Any, axes: Sequence[Axis], sizes: Sequence[int | None]) -> Any:
+    def padded(
+        self, values: Any, axes: Sequence[Axis], sizes: Sequence[int | None], path: str
+    ) -> Any:
         """The same, dense: each axis has its entry of `sizes`, or else its longest length."""
 
 
@@ -115,8 +118,13 @@ class _NumPy:
             values = Ragged._unchecked(values, axis.offsets, axis.length, axis.shapes)
         return values
 
-    def padded(self, values: Any, axes: Sequence[Axis], sizes: Sequence[int | None]) -> Any:
-        return self.ragged(values, axes).to_padded(sizes)
+    def padded(
+        self, values: Any, axes: Sequence[Axis], sizes: Sequence[int | None], path: str
+    ) -> Any:
+        try:
+            return self.ragged(values, axes).to_padded(sizes)
+        except UsageError as error:
+            raise UsageError(f"feature {path!r}: {error}") from None
 
 
 class _TensorFlow:
@@ -171,13 +179,15 @@ class _TensorFlow:
                 )
         return values
 
-    def padded(self, values: Any, axes: Sequence[Axis], sizes: Sequence[int | None]) -> Any:
+    def padded(
+        self, values: Any, axes: Sequence[Axis], sizes: Sequence[int | None], path: str
+    ) -> Any:
         tf = self.tf
         fixed = [axis.length or size for axis, size in zip(axes, sizes, strict=True)]
         for axis, size in zip(axes, sizes, strict=True):
             if size is not None:
                 longest = tf.reduce_max(self.lengths(axis.offsets))
-                message = [f"cannot pad to {size}: a row has length", longest]
+                message = [f"feature {path!r}: cannot pad to {size}: a row has length", longest]
                 values = after_check(values, longest <= size, message)
         ragged = self.ragged(values, [Axis(axis.offsets) for axis in axes])
         return ragged.to_tensor(shape=[None, *fixed, *values.shape[1:]])

@@ -146,10 +146,7 @@ def _padded(nested: _Nested, path: str, pad: Pad, backend: Backend) -> Any:
         return nested.values
     wanted = iter(pad_sizes(pad, path))
     sizes = [next(wanted, None) if axis.length is None else None for axis in nested.axes]
-    try:
-        return backend.padded(nested.values, nested.axes, sizes)
-    except UsageError as error:
-        raise UsageError(f"feature {path!r}: {error}") from None
+    return backend.padded(nested.values, nested.axes, sizes, path)
 
 
 def pad_sizes(pad: Pad, path: str) -> Sequence[int | None]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..features.backends import TENSORFLOW, import_tensorflow
 from ..features.columns import Column
+from ..records.errors import UsageError
 from . import tf_files
 from .finishing import Finish
 from .plan import Plan
@@ -36,6 +37,8 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
     graph = tf.autograph.experimental.do_not_convert
     end_iterators_at_exit()
     view = finish.view
+    if not view.narrow_parser.features.stored_kinds:
+        raise UsageError("tf.data needs at least one feature, and these records have none")
     next_epoch = _epoch_counter(plan, advance_epochs)
 
     plan.most_records = min(plan.most_records, view.narrow_parser.most_at_once)

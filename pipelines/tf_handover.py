@@ -85,14 +85,12 @@ class _Decoded:
         tf = import_tensorflow()
         self._parser, self._size = parser, size
         self._shapes: dict[str, list[int] | None] = {}
-        groups: dict[Kind | None, list[str]] = {}
+        self._groups: dict[Kind | None, list[str]] = {}
         for key, spec in flat_spec(parser.features.root_layout).items():
-            groups.setdefault(parser.features.stored_kinds[key], []).append(key)
+            self._groups.setdefault(parser.features.stored_kinds[key], []).append(key)
             self._shapes[key] = None if isinstance(spec, tf.io.RaggedFeature) else list(spec.shape)
             if self._shapes[key] is None:
-                groups.setdefault(_SPLITS, []).append(key)
-        # A batch must be there to be counted, even if it has no features.
-        self._groups = groups or {_SPLITS: []}
+                self._groups.setdefault(_SPLITS, []).append(key)
         self.specs: tuple[Any, ...] = tuple(
             spec
             for kind, keys in self._groups.items()
@@ -109,7 +107,7 @@ class _Decoded:
         arrays: list[Any] = []
         for kind, keys in self._groups.items():
             pieces_of = _row_splits if kind is _SPLITS else _values
-            arrays += _by_batch([pieces_of(lists[key], bounds) for key in keys], len(bounds) - 1)
+            arrays += _by_batch([pieces_of(lists[key], bounds) for key in keys])
         return tuple(arrays)
 
     def batches(self, windows: Any) -> Any:
@@ -129,7 +127,7 @@ class _Decoded:
         found: dict[Kind | None, dict[str, Any]] = {}
         for (kind, keys), (values, sizes) in zip(self._groups.items(), batch, strict=True):
             pieces = tf.split(values, sizes, num=len(keys)) if keys[1:] else [values]
-            found[kind] = dict(zip(keys, pieces, strict=False))
+            found[kind] = dict(zip(keys, pieces, strict=True))
         parsed = {}
         for key, shape in self._shapes.items():
             values = found[self._parser.features.stored_kinds[key]][key]
@@ -159,9 +157,9 @@ def _row_splits(lists: ValueLists, bounds: Offsets) -> _Pieces:
     return splits, bounds + np.arange(len(bounds))
 
 
-def _by_batch(columns: list[_Pieces], count: int) -> list[NDArray[Any]]:
-    """The pieces of `count` batches end to end, where each batch begins, and each piece's size."""
-    cuts = np.array([cuts for _, cuts in columns], np.int64).reshape(len(columns), count + 1).T
+def _by_batch(columns: list[_Pieces]) -> list[NDArray[Any]]:
+    """The pieces of all batches end to end, where each batch begins, and each piece's size."""
+    cuts = np.array([cuts for _, cuts in columns], np.int64).T
     if len(columns) > 1:
         values = np.concatenate(
             [
@@ -171,6 +169,6 @@ def _by_batch(columns: list[_Pieces], count: int) -> list[NDArray[Any]]:
             ]
         )
     else:
-        values = columns[0][0] if columns else np.empty(0, np.int64)
+        values = columns[0][0]
     sizes = np.ascontiguousarray(np.diff(cuts, axis=0))
     return [values, offsets_of(sizes.sum(axis=1)), sizes]

@@ -1,9 +1,8 @@
 import os
 import shutil
-from pathlib import Path
-import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -94,7 +93,9 @@ def test_endless_and_empty_pipelines(dataset):
 
 
 def test_padding_never_cuts(dataset):
-    with pytest.raises(tf.errors.InvalidArgumentError, match="cannot pad to 5"):
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match=r"feature .{1,2}tokens.{1,2}: cannot pad to 5"
+    ):
         list(dataset.as_tf(3, pad=5))
 
 
@@ -163,6 +164,13 @@ def test_shards_that_were_written_anew_are_not_read_as_the_old_ones(tmp_path):
 def test_a_slice_ends_where_it_should(dataset, rows):
     pipeline = dataset[rows].as_tf(8, select="id", repeat=2)
     assert flat_ids(pipeline) == list(range(103))[rows] * 2
+
+
+def test_records_without_features_are_refused(tmp_path):
+    with tf.io.TFRecordWriter(str(tmp_path / "file")) as writer:
+        writer.write(b"")
+    with pytest.raises(rl.UsageError, match="at least one feature"):
+        rl.load(tmp_path / "file").as_tf(2)
 
 
 def test_damage_can_be_skipped(tmp_path):
