@@ -74,6 +74,8 @@ def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
         return list(value.to_pylist())
     if isinstance(value, np.ma.MaskedArray) and value.ndim and value.mask.any():
         return list(value.tolist())
+    if hasattr(value, "ragged_rank"):
+        return list(value.to_list())
     if hasattr(value, "as_numpy_iterator"):
         return list(value.as_numpy_iterator())
     if hasattr(value, "to_numpy") and getattr(value, "hasnans", False) and _has_nulls(value):
@@ -92,7 +94,7 @@ _NOT_SEQUENCES = (str, bytes, bytearray, Mapping, set, frozenset)
 
 
 def _is_array(value: Any) -> bool:
-    is_ragged = isinstance(value, Ragged) or hasattr(value, "ragged_rank")
+    is_ragged = isinstance(value, Ragged)
     return isinstance(value, memoryview) or (hasattr(value, "__array__") and not is_ragged)
 
 

@@ -24,9 +24,15 @@ def test_bridge_reads_as_in_tfds():
             steps = episode.pop("steps")
             columns = next(iter(steps.batch(len(steps))))
             for key, found in ours["steps"].pop("observation").items():
-                np.testing.assert_array_equal(found, columns["observation"][key])
+                # TFDS decodes JPEG with a fast approximation; the stored files are compared below.
+                tolerance = 32 if found.ndim == 4 else 0
+                np.testing.assert_allclose(found * 1.0, columns["observation"][key], 0, tolerance)
             del columns["observation"]
             assert plain(ours) == plain(episode | {"steps": columns})
+        builder = tfds.builder_from_directory(path)
+        skip = {"steps": tfds.decode.SkipDecoding()}
+        stored = builder.as_dataset(split=split, decoders=skip)
+        assert list(map(plain, rl.load(path, split, decode=False))) == list(map(plain, stored))
 
 
 def test_awkward_class_names_keep_their_indices(tmp_path):

@@ -34,8 +34,15 @@ def test_float64_stored_as_float32_warns_once_for_a_write(tmp_path):
 
 @pytest.mark.parametrize(
     ("dtype", "value"),
-    [("float32", 1e39), ("float16", 7e4), ("bfloat16", -1e39), ("complex64", 1e39j)]
-    + [("float64", 10**400), ("float64", decimal.Decimal("1e400")), ("float32", 1j)],
+    [
+        ("float32", 1e39),
+        ("float16", 7e4),
+        ("bfloat16", -1e39),
+        ("complex64", 1e39j),
+        ("float64", 10**400),
+        ("float64", decimal.Decimal("1e400")),
+        ("float32", 1j),
+    ],
 )
 def test_a_float_that_overflows_is_refused(dtype, value):
     assert "does not fit" in refusal(dtype, value)
@@ -204,8 +211,13 @@ def test_a_names_file_as_an_editor_saves_it(tmp_path):
 
 @pytest.mark.parametrize(
     "box",
-    [[0, 0, 1, 1], (0.0, 0, 1, 1), np.array([0, 0, 1, 1]), F.BBox(0, 0, 1, 1)]
-    + [{"xmax": 1, "ymax": 1, "xmin": 0, "ymin": 0}],
+    [
+        [0, 0, 1, 1],
+        (0.0, 0, 1, 1),
+        np.array([0, 0, 1, 1]),
+        F.BBox(0, 0, 1, 1),
+        {"xmax": 1, "ymax": 1, "xmin": 0, "ymin": 0},
+    ],
 )
 def test_a_box_in_any_form(box):
     assert through(F.BBoxFeature(), box).tolist() == [0, 0, 1, 1]
