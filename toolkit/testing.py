@@ -11,7 +11,7 @@ import pickle
 import re
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -138,12 +138,18 @@ def _nested_examples(values: tuple[Any, ...]) -> list[dict[str, Any]]:
         }
         for at, value in enumerate(values)
     ]
-    empty = {"value": values[0], "optional": None, "sequence": [], "pairs": [], "items": []}
+    empty: dict[str, Any] = {
+        "value": values[0],
+        "optional": None,
+        "sequence": [],
+        "pairs": [],
+        "items": [],
+    }
     return [examples[0], empty, *examples[1:]]
 
 
 def _check_copies(schema: F.FeaturesDict, examples: list[Any], records: list[bytes]) -> None:
-    copiers = {
+    copiers: dict[str, Callable[[], Any]] = {
         "config": lambda: F.from_config(json.loads(json.dumps(schema.to_config()))),
         "pickle": lambda: pickle.loads(pickle.dumps(schema)),
     }
