@@ -17,6 +17,14 @@ def cpu_seconds(job, repeats=5, patience=4.0):
     return min(times)
 
 
+def side_by_side(*jobs, repeats=7, patience=4.0):
+    """The same for several jobs, which take turns so that all meet the same conditions."""
+    rounds = []
+    while len(rounds) < repeats and (len(rounds) < 2 or sum(map(max, rounds)) < patience):
+        rounds.append([cpu_seconds(job, repeats=1) for job in jobs])
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
 class Results:
     """Ratios by job and workload. Each is the peer's time over ours, so higher is better."""
 

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_datasets as tfds
 from comparing import check_equal
-from measuring import cpu_seconds, exhaust
+from measuring import cpu_seconds, exhaust, side_by_side
 from writing import build_with_tfds, copy_with_crc, shards_in
 
 import recordloom as rl
@@ -47,12 +47,18 @@ def run(workload, rows, folder, results, *, with_tfds):
     by_hand = tuned_by_hand(workload, files)
     check_equal(dataset.as_tf(size), by_hand)
     check_equal(dataset.batches(size), by_hand)
-    hand_time = cpu_seconds(drained(by_hand))
-    tf_time = cpu_seconds(drained(dataset.as_tf(size)))
-    numpy_time = cpu_seconds(lambda: exhaust(dataset.batches(size)))
+    loose = rl.load(files, features=workload.features).as_tf(size)
+    check_equal(loose, by_hand)
+    hand_time, tf_time, shuffled_time, loose_time, numpy_time = side_by_side(
+        drained(by_hand),
+        drained(dataset.as_tf(size)),
+        drained(dataset.as_tf(size, shuffle=True, seed=0)),
+        drained(loose),
+        lambda: exhaust(dataset.batches(size)),
+    )
     add("`as_tf`, hand-tuned tf.data", tf_time, hand_time)
-    shuffled = dataset.as_tf(size, shuffle=True, seed=0)
-    add("Globally shuffled `as_tf`, sequential `as_tf`", cpu_seconds(drained(shuffled)), tf_time)
+    add("The same on loose files", loose_time, hand_time)
+    add("Globally shuffled `as_tf`, sequential `as_tf`", shuffled_time, tf_time)
     add("NumPy `batches`, hand-tuned tf.data", numpy_time, hand_time)
     add(
         "NumPy `batches`, read and CRC alone", numpy_time, cpu_seconds(lambda: copy_with_crc(files))

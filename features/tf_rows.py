@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from .backends import TENSORFLOW, import_tensorflow
 from .columns import Arrays, Column, Lists, Masked, column_of
 from .dtypes import Shape
 from .tf_parsing import tf_dtype
+
+RowMaker = Callable[[Any], Any]
 
 _ROWS_AT_ONCE = 16
 
@@ -26,25 +28,49 @@ def count_rows(column: Column) -> Any:
     return TENSORFLOW.count(column.shapes if isinstance(column, Arrays) else column)
 
 
-def stack_rows(row: Callable[[Any], Any], count: Any, shape: Shape, dtype: np.dtype[Any]) -> Column:
+def stack_rows(row: RowMaker, count: Any, shape: Shape, dtype: np.dtype[Any]) -> Column:
     """The column of `row(0)` to `row(count - 1)`, each a tensor of the declared shape."""
     tf = import_tensorflow()
-    count = tf.cast(count, tf.int32)
+    return stack_cases([(tf.ones([count], tf.bool), row)], shape, dtype)
 
-    def step(index: Any, values: Any, shapes: Any) -> tuple[Any, Any, Any]:
+
+def stack_cases(
+    cases: Sequence[tuple[Any, RowMaker]], shape: Shape, dtype: np.dtype[Any]
+) -> Column:
+    """The same where rows are made in several ways. Each row is in the mask of just one case.
+
+    A loop for each case is much faster than a conditional inside one loop, or around several.
+    """
+    tf = import_tensorflow()
+    count, kind = tf.size(cases[0][0]), tf_dtype(dtype)
+    if None in shape:
+        # One extra, empty entry lets TensorFlow join the values of no rows at all.
+        values = tf.TensorArray(kind, count + 1, infer_shape=False, element_shape=[None])
+        shapes = tf.TensorArray(tf.int64, count, element_shape=[len(shape)])
+        made = [values.write(count, tf.zeros([0], kind)), shapes]
+    else:
+        made = [tf.TensorArray(kind, count, element_shape=shape)]
+    for mask, row in cases:
+        made = _written(made, tf.cast(tf.where(mask)[:, 0], tf.int32), row, shape)
+    if None not in shape:
+        return made[0].stack()
+    sizes = tf.reshape(made[1].stack(), [count, len(shape)])
+    return column_of(made[0].concat(), sizes, shape, TENSORFLOW)
+
+
+def _written(made: list[Any], indices: Any, row: RowMaker, shape: Shape) -> list[Any]:
+    tf = import_tensorflow()
+    count = tf.size(indices)
+
+    def step(at: Any, arrays: list[Any]) -> tuple[Any, list[Any]]:
+        index = tf.gather(indices, at)
         tensor = tf.ensure_shape(row(index), shape)
-        values = values.write(index, tf.reshape(tensor, [-1]))
-        return index + 1, values, shapes.write(index, tf.shape(tensor, tf.int64))
+        parts = (
+            [tf.reshape(tensor, [-1]), tf.shape(tensor, tf.int64)] if None in shape else [tensor]
+        )
+        return at + 1, [array.write(index, part) for array, part in zip(arrays, parts, strict=True)]
 
-    # One extra, empty entry lets TensorFlow join the values of no rows at all.
-    values = tf.TensorArray(tf_dtype(dtype), count + 1, infer_shape=False, element_shape=[None])
-    values = values.write(count, tf.zeros([0], tf_dtype(dtype)))
-    shapes = tf.TensorArray(tf.int64, count, element_shape=[len(shape)])
-    _, values, shapes = tf.while_loop(
-        lambda index, *_: index < count,
-        step,
-        (tf.constant(0), values, shapes),
-        parallel_iterations=_ROWS_AT_ONCE,
+    start = tf.constant(0), made
+    return list(
+        tf.while_loop(lambda at, _: at < count, step, start, parallel_iterations=_ROWS_AT_ONCE)[1]
     )
-    sizes = tf.reshape(shapes.stack(), [count, len(shape)])
-    return column_of(values.concat(), sizes, shape, TENSORFLOW)

@@ -26,7 +26,7 @@ from .random_access import hop_over_records, read_indexed
 from .recovery import Damage
 from .replays import without_replays
 from .scanning import Scanner, placed
-from .sources import Source, explaining, open_source, read_bytes
+from .sources import Source, changed, explaining, open_source, read_bytes
 from .storage import Location, Stat
 from .value_lists import Offsets, offsets_of
 
@@ -156,6 +156,13 @@ class RecordFile:
             raise UsageError(f"{self.location} has {len(self):,} records, and no record {outside}")
         records = self._take_ascending(distinct.astype(np.int64, copy=False))
         return records if order is None else records.take(order)
+
+    def confirm(self) -> None:
+        """Raises unless the file is the one first seen, and has the size that it must have."""
+        self._check_size()
+        with explaining(self.location):
+            if self.location.stat() != self._identify()[0]:
+                raise changed(self.location)
 
     def _identify(self) -> tuple[Stat, Compression | None]:
         if self._identity is None:

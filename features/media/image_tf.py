@@ -13,15 +13,19 @@ from typing import Any
 import numpy as np
 
 from ..backends import import_tensorflow
-from ..columns import Arrays, Column, Lists
+from ..columns import Column
 from ..dtypes import Shape
 from ..tf_parsing import tf_dtype
-from ..tf_rows import count_rows, stack_rows
+from ..tf_rows import RowMaker, stack_cases
 from . import jpeg, png
 from .pictures import Pixels
 
 _PNG_START = png.SIGNATURE + b"\0\0\0\x0dIHDR"
 _GREY, _GREY_ALPHA, _RGBA = 0, 4, 6
+
+
+def _is_jpeg(files: Any) -> Any:
+    return import_tensorflow().strings.substr(files, 0, len(jpeg.SIGNATURE)) == jpeg.SIGNATURE
 
 
 @dataclass(frozen=True)
@@ -38,20 +42,16 @@ class GraphDecoder:
         """The column for a vector of files."""
         tf = import_tensorflow()
 
-        def each(decode: Callable[[Any], Any]) -> Any:
-            column = stack_rows(
-                lambda row: decode(tf.gather(files, row)), count_rows(files), self.shape, self.dtype
-            )
-            if isinstance(column, Lists):
-                return [column.values, column.offsets]
-            return [column.values, column.shapes] if isinstance(column, Arrays) else column
+        def by_row(decode: Callable[[Any], Any]) -> RowMaker:
+            return lambda row: decode(tf.gather(files, row))
 
-        # Choosing once for the batch matters for small pictures, which are nearly always PNG.
-        all_png = tf.reduce_all(self._is_plain_png(files))
-        parts = tf.cond(all_png, lambda: each(self._png), lambda: each(self.one))
-        if None in self.shape[1:]:
-            return Arrays(parts[0], parts[1], self.shape)
-        return Lists(*parts) if self.shape[0] is None else parts
+        is_png = self._is_plain_png(files)
+        cases, others = [(is_png, by_row(self._png))], ~is_png
+        if self._takes_jpeg:
+            is_jpeg = _is_jpeg(files)
+            cases.append((is_jpeg, by_row(self._jpeg)))
+            others &= ~is_jpeg
+        return stack_cases([*cases, (others, by_row(self._in_python))], self.shape, self.dtype)
 
     def one(self, file: Any) -> Any:
         """The pixels of one file."""
@@ -61,15 +61,20 @@ class GraphDecoder:
             is_png = self._is_plain_png(tf.reshape(file, [1]))[0]
             return tf.cond(is_png, lambda: self._png(file), lambda: self._in_python(file))
 
-        if self.dtype != np.uint8 or self.shape[2] in (2, 4) or self.holds_labels:
-            pixels = png_or_other()
+        if self._takes_jpeg:
+            pixels = tf.cond(_is_jpeg(file), lambda: self._jpeg(file), png_or_other)
         else:
-            is_jpeg = tf.strings.substr(file, 0, len(jpeg.SIGNATURE)) == jpeg.SIGNATURE
-            pixels = tf.cond(is_jpeg, lambda: self._jpeg(file), png_or_other)
+            pixels = png_or_other()
         return tf.ensure_shape(pixels, self.shape)
+
+    @property
+    def _takes_jpeg(self) -> bool:
+        return self.dtype == np.uint8 and self.shape[2] not in (2, 4) and not self.holds_labels
 
     def _allows(self, height: Any, width: Any) -> Any:
         tf = import_tensorflow()
+        if self.shape[0] and self.shape[1] and self.shape[0] * self.shape[1] <= self.max_pixels:
+            return (height == self.shape[0]) & (width == self.shape[1])
         allowed = tf.cast(height, tf.float64) * tf.cast(width, tf.float64) <= self.max_pixels
         for found, declared in zip((height, width), self.shape, strict=False):
             if declared is not None:

@@ -99,19 +99,19 @@ def test_padding_never_cuts(dataset):
         list(dataset.as_tf(3, pad=5))
 
 
-@pytest.mark.parametrize("features", [None, FEATURES])
-def test_an_iterator_can_be_checkpointed(tmp_path, features):
+@pytest.mark.parametrize(("features", "shuffle"), [(None, False), (None, True), (FEATURES, True)])
+def test_an_iterator_can_be_checkpointed(tmp_path, features, shuffle):
     dataset = rl.load(write_numbered(tmp_path / "d", 103), features=features)
 
     def iterator():
-        return iter(dataset.as_tf(10, shuffle=True, seed=0, repeat=2))
+        return iter(dataset.as_tf(10, shuffle=shuffle, seed=0, repeat=2))
 
     first, second = iterator(), iterator()
     for _ in range(4):
         next(first)
     saved = tf.train.Checkpoint(at=first).write(str(tmp_path / "checkpoint"))
     tf.train.Checkpoint(at=second).read(saved)
-    expected = ids_of(dataset.batches(10, shuffle=True, seed=0, repeat=2))[4:]
+    expected = ids_of(dataset.batches(10, shuffle=shuffle, seed=0, repeat=2))[4:]
     assert ids_of(second) == expected
 
 
