@@ -21,6 +21,7 @@ from .dtypes import Shape, dtype_name, fits
 from .elements import AxisType, ElementType, as_axes
 from .examples import to_examples
 from .inputs import Values, among_present, as_list, map_values, without_missing
+from .layout import Node
 from .serializing import Serializing
 from .snapshots import deep_copy, holds_mutable_scalar
 from .tf_rows import count_rows, stack_rows
@@ -200,7 +201,7 @@ class FeatureConnector(Serializing, Displayable):
 
     # The walk through nested connectors. Only containers and `Tensor` override the inner steps.
 
-    def layout(self, key: str) -> layout.Node:
+    def layout(self, key: str) -> Node:
         """Where this feature's values stand in an Example, under `key`."""
         node = self._layout(key)
         return layout.optional(key, node, self._omits_missing_key) if self.optional else node
@@ -224,7 +225,7 @@ class FeatureConnector(Serializing, Displayable):
     def _omits_missing_key(self) -> bool:
         return False
 
-    def _layout(self, key: str) -> layout.Node:
+    def _layout(self, key: str) -> Node:
         return self.storage.layout(key)
 
     def _to_stored(self, values: Values) -> Column:

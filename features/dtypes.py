@@ -31,10 +31,10 @@ def as_dtype(dtype: Any) -> np.dtype[Any]:
     if isinstance(spelled, str) and spelled == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        spelled = np.dtype(ml_dtypes.bfloat16)
     if isinstance(spelled, str | np.dtype) or _is_scalar_type(spelled):
         try:
-            found = np.dtype(spelled)
+            found: np.dtype[Any] = np.dtype(spelled)
         except (TypeError, ValueError):
             pass
         else:

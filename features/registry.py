@@ -57,7 +57,7 @@ def _stand_in(connector: FeatureConnector) -> FeatureConnector:
     if parent is FeatureConnector:
         storage = connector.storage
         return storage.replace(optional=True) if connector.optional else storage
-    plain = object.__new__(parent)
+    plain: FeatureConnector = object.__new__(parent)
     vars(plain).update(connector.__getstate__())
     return plain
 

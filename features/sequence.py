@@ -82,7 +82,7 @@ class Sequence(FeatureConnector):
         return isinstance(self.feature, FeaturesDict | Sequence) and name in self.feature
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.keys())
+        return iter(list(self.keys()))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("feature", "storage"):

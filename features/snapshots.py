@@ -40,7 +40,7 @@ def deep_copy(value: Any) -> Any:
     if isinstance(value, bytearray):
         return bytes(value)
     if isinstance(value, memoryview):
-        return memoryview(np.array(value))
+        return np.array(value).data
     if hasattr(value, "as_numpy_iterator"):
         return list(value.as_numpy_iterator())
     if isinstance(value, Iterator) and not hasattr(value, "read"):

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ..records.errors import ExampleError
 from ..records.value_lists import Offsets, row_of
-from .dtypes import BYTES, Shape, fits, is_text
+from .dtypes import BYTES, Shape, fits, is_text, known_sizes
 from .flattening import flatten
 from .inputs import Values, as_list, as_sequence, describe, map_values
 from .scalars import to_numbers, to_strings
@@ -46,7 +46,7 @@ def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArray
             levels.append(offsets)
         flat = _scalars(items, dtype)
     shapes = np.empty((len(values), len(shape)), np.int64)
-    shapes[:, 0], shapes[:, 1:] = np.diff(levels[0]), shape[1:]
+    shapes[:, 0], shapes[:, 1:] = np.diff(levels[0]), known_sizes(shape[1:])
     return FlatArrays(flat, shapes)
 
 

@@ -81,6 +81,6 @@ class TranslationVariableLanguages(Sequence):
             if self.languages is not None and code not in self.languages:
                 raise ExampleError(f"the language {code!r} is not one of {self.languages}")
             if not isinstance(text, str | bytes):
-                raise ExampleError(f"expected text, found {describe(text)}", path=(code,))
+                raise ExampleError(f"expected text, found {describe(text)}", path=(str(code),))
         pairs.sort(key=lambda pair: [p.encode() if isinstance(p, str) else p for p in pair])
         return [{"language": code, "translation": text} for code, text in pairs]
