@@ -10,6 +10,7 @@ from .boxes import CORNERS
 from .fields import Field, Kind
 
 _MASK_WORDS = {"mask", "masks", "segmentation", "segmentations"}
+_RUN_WORDS = {"rle", *_MASK_WORDS}
 _NAME_WORDS = ("text", "name", "label", "labels", "category", "class")
 _LEAST_SIDE = 8
 
@@ -36,6 +37,7 @@ class Canvas:
     boxes: list[BoxSource] = field(default_factory=list)
     masks: list[Field] = field(default_factory=list)
     polygons: list[Field] = field(default_factory=list)
+    run_lengths: list[Field] = field(default_factory=list)
 
 
 def canvases_of(fields: list[Field]) -> list[Canvas]:
@@ -48,6 +50,9 @@ def canvases_of(fields: list[Field]) -> list[Canvas]:
     for polygons in filter(_is_polygons, fields):
         if canvas := _canvas_for(polygons, canvases):
             canvas.polygons.append(polygons)
+    for runs in filter(_is_run_lengths, fields):
+        if canvas := _canvas_for(runs, canvases):
+            canvas.run_lengths.append(runs)
     alone = []
     for mask in masks:
         if canvas := _canvas_for(mask, canvases):
@@ -78,6 +83,15 @@ def _is_polygons(field: Field) -> bool:
         and field.shape[-3:] == (None, None, None)
         and not is_mask(field)
     )
+
+
+def _is_run_lengths(field: Field) -> bool:
+    """COCO's masks: for each object, a list of runs or a text that packs them."""
+    if field.steps[-1] != "counts" or _RUN_WORDS.isdisjoint(field.words):
+        return False
+    if field.kind is Kind.NUMBER:
+        return field.feature.dtype.kind in "iu" and field.shape[-1:] == (None,)
+    return field.kind in (Kind.TEXT, Kind.BYTES) and not field.feature.shape
 
 
 def _is_picture(field: Field) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..records.errors import Error
-from . import boxes, pictures, wording
+from . import boxes, pictures, run_lengths, wording
 from .annotations import BoxSource, Canvas, is_mask
 from .fields import Field, Kind
 from .sampling import spread
@@ -134,6 +134,8 @@ class _Painter:
             self._draw_boxes(source, place, figure)
         for mask in self._canvas.masks:
             self._draw_masks(mask, place, size, figure)
+        for runs in self._canvas.run_lengths:
+            self._draw_run_lengths(runs, place, size, figure)
         for polygons in self._canvas.polygons:
             self._draw_polygons(polygons, place, size, figure)
         return figure
@@ -207,6 +209,24 @@ class _Painter:
         if placed:
             figure.overlays.append(pictures.overlay(colours))
         figure.notes += [f"{_MOST_MASKS} of {len(placed):,} masks"] * (len(placed) > _MOST_MASKS)
+
+    def _draw_run_lengths(
+        self, field: Field, place: tuple[int, ...], size: tuple[int, int], figure: Figure
+    ) -> None:
+        is_listed = field.kind is Kind.NUMBER and not field.feature.shape
+        masks: defaultdict[tuple[int, ...], list[Any]] = defaultdict(list)
+        for at, value in self._within(field, place):
+            masks[at[:-1] if is_listed else at] += run_lengths.runs_of(value)
+        colours = np.full(size[::-1], -1)
+        for at, runs in list(masks.items())[:_MOST_MASKS]:
+            mask = run_lengths.mask_of(runs, figure.height, figure.width, size)
+            if mask is None:
+                figure.notes.append("a run-length mask does not fit the picture")
+            else:
+                colours[mask] = self._colours.get(at, at[-1] if at else 0) % len(pictures.PALETTE)
+        if colours.max() >= 0:
+            figure.overlays.append(pictures.overlay(colours))
+        figure.notes += [f"{_MOST_MASKS} of {len(masks):,} masks"] * (len(masks) > _MOST_MASKS)
 
     def _draw_polygons(
         self, field: Field, place: tuple[int, ...], size: tuple[int, int], figure: Figure

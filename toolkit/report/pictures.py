@@ -85,10 +85,14 @@ def thumbnail(pixels: Pixels, side: int) -> str:
     return _saved(image, "webp" if image.has_transparency_data else "jpeg", quality=85)
 
 
+def centres(length: int, count: int) -> NDArray[np.int64]:
+    """The middle pixel of each of `count` equal parts of a side."""
+    return ((np.arange(count) + 0.5) * length / count).astype(np.int64)
+
+
 def shrunk(labels: Pixels, width: int, height: int) -> Pixels:
     """A mask at another size. Classes are never blended."""
-    rows = ((np.arange(height) + 0.5) * labels.shape[0] / height).astype(int)
-    columns = ((np.arange(width) + 0.5) * labels.shape[1] / width).astype(int)
+    rows, columns = centres(labels.shape[0], height), centres(labels.shape[1], width)
     picked: Pixels = labels[np.ix_(rows, columns)]
     return picked
 

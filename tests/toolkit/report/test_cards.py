@@ -233,3 +233,28 @@ def test_every_real_file_shows_all_its_records():
         report = rl.show(path)
         assert not {"damage", "unreadable", "bad media"} & {f.kind for f in report.findings}, path
         assert of_class(parse(report.html), "feature") and not report.is_sampled, path
+
+
+@pytest.mark.parametrize(
+    ("feature", "counts"),
+    [
+        (F.Sequence("int64"), [5020, 30, 70, 29, 14851]),
+        (F.Tensor(shape=(None,), dtype="int64"), [5020, 30, 70, 29, 14851]),
+        (F.Text(), "ll4n0V2Om]>"),
+    ],
+)
+def test_coco_run_length_masks_are_filled(tmp_path, feature, counts):
+    objects = F.Sequence({"rle": F.FeaturesDict({"counts": feature}, optional=True)})
+    example = {"image": IMAGE, "objects": [{"rle": None}, {"rle": {"counts": counts}}]}
+    page = page_of(tmp_path, {"image": F.Image(), "objects": objects}, train=[example])
+    expected = np.zeros((100, 200), bool)
+    expected[20:50, 50] = expected[20:49, 51] = True
+    assert np.array_equal(pixels(*of_class(page, "mask"))[..., 3] > 0, expected)
+
+
+@pytest.mark.parametrize("counts", ["ll4", "l", "", "~", "o" * 99 + "0"])
+def test_runs_that_do_not_cover_the_picture_are_not_drawn(tmp_path, counts):
+    features = {"image": F.Image(), "segmentation": {"counts": F.Text()}}
+    page = page_of(tmp_path, features, train=[{"image": IMAGE, "segmentation": {"counts": counts}}])
+    assert not of_class(page, "mask")
+    assert "a run-length mask does not fit the picture" in text(page)
