@@ -22,6 +22,8 @@ from .rows import Rows
 
 _IMAGES_PER_PART = 256
 _HEADER_BYTES = 1 << 17
+# Corners that are taken for a width and a height put a large share of the boxes over the edge.
+_MOST_CLIPPED = 0.25
 
 
 @dataclass(frozen=True)
@@ -94,21 +96,35 @@ class CocoImporter(Importer):
 
     @functools.cached_property
     def _columns(self) -> JsonColumn:
-        columns, clipped = JsonColumn(), 0
+        columns, fits = JsonColumn(), collections.Counter[str]()
         for part in (part for parts in self._split_parts.values() for part in parts):
             rows, place = self._rows(part), functools.partial(self._place, part)
             columns.observe(rows, place)
             for at, row in enumerate(rows):
                 if row.get("objects"):
                     _check_size(row, place(at))
-                    clipped += sum(_sticks_out(entry["bbox_xywh"], row) for entry in row["objects"])
+                    fits.update(_fit(entry["bbox_xywh"], row) for entry in row["objects"])
         columns.explain(self.notes)
+        self._explain_boxes(fits)
+        return columns
+
+    def _explain_boxes(self, fits: collections.Counter[str]) -> None:
+        clipped = fits["over the edge"] + fits["outside"]
+        expected = "check that the boxes are [x, y, width, height] in pixels"
         if clipped:
             self.notes.tell(
-                f"{counted(clipped, 'object')} reach past the image: 'bbox' ends at its edge, "
-                "and 'bbox_xywh' is as in the source"
+                f"'bbox' is cut at the image's edge for {counted(clipped, 'object')}; "
+                "'bbox_xywh' is as in the source"
             )
-        return columns
+        if fits.keys() == {"as fractions"}:
+            self.notes.warn(
+                f"no number of any box is above 1, as if all were fractions; {expected}"
+            )
+        elif fits["outside"] or clipped > max(fits.total() * _MOST_CLIPPED, 2):
+            self.notes.warn(
+                f"boxes past the image's edge: {clipped:,} of {fits.total():,}, and wholly outside "
+                f"it: {fits['outside']:,}; {expected}"
+            )
 
     def _rows(self, part: _Part) -> list[Entry]:
         known, rows = self._read.splits[part.split], []
@@ -193,9 +209,13 @@ def _joined(own: Entry, rest: Entry) -> Entry:
     return own | {f"source_{key}" if key in own else key: value for key, value in rest.items()}
 
 
-def _sticks_out(box: list[float], row: Entry) -> bool:
+def _fit(box: list[float], row: Entry) -> str:
+    """Where a box lies in its image."""
     x, y, width, height = box
-    return bool(min(x, y, row["width"] - x - width, row["height"] - y - height) < -1e-6)
+    right, below = row["width"] - x, row["height"] - y
+    if min(x, y, right - width, below - height) >= -1e-6:
+        return "as fractions" if max(box) <= 1 < min(row["width"], row["height"]) else "inside"
+    return "outside" if min(x + width, y + height, right, below) <= 0 else "over the edge"
 
 
 def _check_size(row: Entry, where: str) -> None:

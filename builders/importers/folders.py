@@ -11,8 +11,10 @@ from typing import Any
 import pyarrow as pa
 
 from ...records.errors import SourceError
+from ..result import counted
 from .importer import Importer
 from .listing import Listing, split_of_folder, train_first
+from .options import option
 from .rows import Rows, some
 from .splitting import TRAIN
 from .text_files import open_text
@@ -50,11 +52,25 @@ class FolderImporter(Importer):
             raise SourceError(
                 f"{listing.root} has no file that ends in {some(EXTENSIONS[kind], 9)}"
             )
+        self._wrappers = self._find_wrappers()
         self._split_folders = self._find_split_folders()
+        self._doubled = self._find_doubled()
         self.classes = {self.class_of(path) for path in self.files} - {None}
 
     def _steps(self, path: Path) -> tuple[str, ...]:
-        return path.parts[len(self.listing.root.parts) :]
+        return path.parts[len(self.listing.root.parts) + len(self._wrappers) :]
+
+    def _find_wrappers(self) -> tuple[str, ...]:
+        """Folders that only hold all the others, as an unpacked archive or `images/` does."""
+        start = len(self.listing.root.parts)
+        folders = {path.parts[start:-1] for path in self.files}
+        wrappers: list[str] = []
+        while len(tops := {folder[:1] for folder in folders}) == 1 < min(map(len, folders)):
+            if split_of_folder(top := tops.pop()[0]):
+                break
+            wrappers.append(top)
+            folders = {folder[1:] for folder in folders}
+        return tuple(wrappers)
 
     def _find_split_folders(self) -> dict[str, str]:
         tops = {steps[0] for steps in map(self._steps, self.files) if len(steps) > 1}
@@ -69,6 +85,11 @@ class FolderImporter(Importer):
             for top, split in named.items()
         }
 
+    def _find_doubled(self) -> set[str]:
+        """The folders of splits that hold only a folder of that name, as train.zip unpacks."""
+        starts = {steps[:2] for steps in map(self._steps, self.files) if len(steps) > 1}
+        return self._split_folders.keys() - {top for top, inner in starts if top != inner}
+
     def split_of(self, path: Path) -> str:
         """The split that a file is in."""
         if not self._split_folders:
@@ -82,11 +103,37 @@ class FolderImporter(Importer):
 
     def class_of(self, path: Path) -> str | None:
         """The name of the folder that gives a file its class, if any does."""
-        steps = self._steps(path)[bool(self._split_folders) :]
+        steps = self._steps(path)
+        steps = steps[bool(self._split_folders) + (steps[0] in self._doubled) :]
         return steps[0] if len(steps) > 1 else None
+
+    def _explain_layout(self) -> None:
+        name_of = self.listing.name_of
+        if self._wrappers:
+            self.notes.tell(f"took splits and classes from inside {'/'.join(self._wrappers)!r}")
+        if len(self.classes) == 1:
+            self.notes.tell(
+                f"{some(self.classes)} is the only class; {option('types', {LABEL: 'skip'})} "
+                "leaves it out"
+            )
+        for paths in self.files_by_split.values():
+            loose = [name_of(path) for path in paths if self.class_of(path) is None]
+            if 0 < len(loose) < len(paths):
+                self.notes.warn(
+                    f"the label is missing for {counted(len(loose), 'file')} outside the folders "
+                    f"of the classes: {some(loose)}"
+                )
+        folders = {self._steps(path)[1:-1] for path in self.files}
+        inner = {split_of_folder(name) for folder in folders for name in folder} - {None}
+        if len(inner) > 1 and not self._split_folders:
+            self.notes.warn(
+                f"folders such as {some(sorted(map(str, inner)))} are not at the top, so their "
+                f"files are all in {TRAIN!r}; for splits, arrange them as SPLIT/CLASS/FILE"
+            )
 
     def parts(self) -> Mapping[str, Sequence[Any]]:
         self.listing.note_skipped(self.files, self.notes)
+        self._explain_layout()
         return {
             split: [
                 paths[at : at + _FILES_PER_PART] for at in range(0, len(paths), _FILES_PER_PART)

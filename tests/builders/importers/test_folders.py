@@ -165,7 +165,7 @@ def test_coco_instances_and_captions_in_the_usual_layout(root, tmp_path):
     assert first["polygons"] == [[1, 2, 3.5, 4]]
     assert (second["bbox"], second["bbox_xywh"]) == ([0, 0, 1, 1], [-1, 0, 30, 10])
     assert (second["is_crowd"], second["rle"]) == (True, rle)
-    assert "past the image" in done.said
+    assert "edge for 1 object;" in done.said
 
 
 def test_a_coco_box_has_y_before_x(root, tmp_path):
@@ -192,3 +192,54 @@ def test_a_coco_file_that_contradicts_itself_is_refused(root, tmp_path, content,
     put(root, "a.json", text=json.dumps(content))
     with pytest.raises(rl.SourceError, match=message):
         imported(root / "a.json", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("images/train/cat/a.png", "images/val/dog/a.png"),
+        ("pets/pets/train/cat/a.png", "pets/pets/val/dog/a.png"),
+        ("train/train/cat/a.png", "val/val/dog/a.png"),
+    ],
+)
+def test_a_folder_that_only_holds_the_others_is_no_class(root, tmp_path, names):
+    put(root, *names)
+    done = imported(root, tmp_path)
+    assert (done.column("label"), done.column("label", "val")) == (["cat"], ["dog"])
+    assert (done.column("file_name"), done.warnings) == ([names[0]], [])
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "warning"),
+    [
+        (("cat/a.png", "cover.png"), ["cat", None], "missing for 1 file outside"),
+        (("cat/test/a.png", "dog/train/a.png"), ["cat", "dog"], "are not at the top"),
+    ],
+)
+def test_a_doubtful_layout_is_named(root, tmp_path, names, labels, warning):
+    put(root, *names)
+    done = imported(root, tmp_path)
+    assert done.column("label") == labels
+    assert [warning in each for each in done.warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("boxes", "warning"),
+    [
+        ([[0.1, 0.2, 0.3, 0.4]], "as if all were fractions"),
+        ([[1, 1, 2, 2], [20, 1, 2, 2]], "1 of 2, and wholly outside it: 1"),
+        ([[12, 6, 18, 9]] * 3, "3 of 3, and wholly outside it: 0"),
+        ([[0, 0, 1, 1], [12, 6, 9, 4]], None),
+    ],
+)
+def test_coco_boxes_in_another_convention_are_doubted(root, tmp_path, boxes, warning):
+    put(root, "a.png")
+    content = {
+        "images": [{"id": 1, "file_name": "a.png", "width": 20, "height": 10}],
+        "categories": [{"id": 3, "name": "cat"}],
+        "annotations": [{"image_id": 1, "category_id": 3, "bbox": box} for box in boxes],
+    }
+    put(root, "instances.json", text=json.dumps(content))
+    done = imported(root, tmp_path)
+    assert [each["bbox_xywh"] for each in done.column("objects")[0]] == boxes
+    assert [warning in each for each in done.warnings] == [True] * bool(warning)
