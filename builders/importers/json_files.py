@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -26,19 +28,19 @@ class JsonImporter(FileImporter):
     def _columns(self) -> JsonColumn:
         columns = JsonColumn()
         for path in self.all_files:
-            for objects, place in self._objects(path):
+            for objects, place in self._objects(path, is_plain=False):
                 columns.observe(objects, place)
         columns.explain(self.notes)
         return columns
 
     def read(self, part: Path) -> Iterator[Rows]:
         columns = self._columns
-        for objects, place in self._objects(part):
+        for objects, place in self._objects(part, is_plain=columns.plain_type is not None):
             yield Rows(columns.to_table(objects, place), place)
 
-    def _objects(self, path: Path) -> Iterator[tuple[list[Any], Place]]:
+    def _objects(self, path: Path, *, is_plain: bool) -> Iterator[tuple[list[Any], Place]]:
         is_empty = True
-        for values, place in self._values(path):
+        for values, place in self._values(path, is_plain):
             for at, value in enumerate(values):
                 if not isinstance(value, dict):
                     raise SourceError(
@@ -51,7 +53,7 @@ class JsonImporter(FileImporter):
         if is_empty:
             raise SourceError(f"{path} is empty")
 
-    def _values(self, path: Path) -> Iterator[tuple[list[Any], Place]]:
+    def _values(self, path: Path, is_plain: bool) -> Iterator[tuple[list[Any], Place]]:
         with open_text(path, self.options.encoding) as file:
             above = 0
             while lines := file.readlines(_BLOCK_CHARACTERS):
@@ -66,9 +68,20 @@ class JsonImporter(FileImporter):
                         f"{path}, line {numbers[0]}: an object spans several lines; expected one "
                         "object a line, or one array of objects"
                     )
-                values = [parse_json(lines[at - above - 1], path, at) for at in numbers]
-                yield values, functools.partial(_line, path, numbers)
+                texts = [lines[at - above - 1] for at in numbers]
+                yield (
+                    _parse_lines(texts, numbers, path, is_plain),
+                    functools.partial(_line, path, numbers),
+                )
                 above += len(lines)
+
+
+def _parse_lines(texts: list[str], numbers: list[int], path: Path, is_plain: bool) -> list[Any]:
+    """Lines that an earlier pass found plain need no checks, and parse much faster as one array."""
+    if is_plain:
+        with contextlib.suppress(ValueError):  # The file has changed. The line is named below.
+            return list(json.loads(f"[{','.join(texts)}]"))
+    return [parse_json(text, path, at) for text, at in zip(texts, numbers, strict=True)]
 
 
 def _line(path: Path, numbers: list[int], index: int) -> str:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ...records.errors import SourceError
 from ...records.value_lists import offsets_of, row_of
-from .numerals import fits_float
+from .numerals import SAFE_DIGITS, fits_float
 from .options import option
 from .rows import DOC, Notes, Place, brief
 
@@ -29,7 +29,8 @@ class LongNumber(str):
 
 
 def _parse_float(text: str) -> float | LongNumber:
-    return float(text) if fits_float(text) else LongNumber(text)
+    is_short = len(text) <= SAFE_DIGITS and "e" not in text and "E" not in text
+    return float(text) if is_short or fits_float(text) else LongNumber(text)
 
 
 def _parse_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -138,6 +139,18 @@ class JsonColumn:
         is_nested = self._first.keys() in ({list}, {dict}) and not self._is_map
         return not is_nested and self._scalar_type is None
 
+    @property
+    def plain_type(self) -> Any:
+        """The Arrow type that takes the values as they are, or None if any are JSON text."""
+        if self._is_json:
+            return None
+        if (kind := self._scalar_type) is not None:
+            return kind
+        if self._items is not None:
+            return None if (kind := self._items.plain_type) is None else pa.large_list(kind)
+        fields = [(key, column.plain_type) for key, column in self._fields.items()]
+        return None if any(kind is None for _, kind in fields) else pa.struct(fields)
+
     def explain(self, notes: Notes) -> None:
         """Says which columns hold JSON text, and why."""
         if self._only_numerals and self._first.keys() == {str}:
@@ -164,15 +177,13 @@ class JsonColumn:
         """Values that have been observed, as an Arrow array."""
         if self._is_json:
             return pa.array([None if v is None else _dumped(v) for v in values], pa.large_string())
-        if (kind := self._scalar_type) is not None:
+        if (kind := self.plain_type) is not None:
             return pa.array(values, kind)
         absent = pa.array([value is None for value in values], pa.bool_())
         if self._items is not None:
             items, offsets = _flattened(values)
             kind = pa.large_list(self._items._field("item", array := self._items.to_arrow(items)))
             return pa.LargeListArray.from_arrays(offsets, array, kind, mask=absent)
-        if not self._fields:
-            return pa.array(values, pa.struct([]))
         arrays = {key: column.to_arrow(_field(values, key)) for key, column in self._fields.items()}
         fields = [column._field(key, arrays[key]) for key, column in self._fields.items()]
         return pa.StructArray.from_arrays(list(arrays.values()), fields=fields, mask=absent)

@@ -22,7 +22,7 @@ GROUPED = {
     ",": r"-?[1-9]\d{0,2}(?:[. \x{a0}\x{202f}]\d{3})+",
 }
 # Any decimal of up to 15 digits comes back from a float64.
-_SAFE_DIGITS = 15
+SAFE_DIGITS = 15
 
 
 def matches(cells: Any, pattern: str) -> Any:
@@ -48,7 +48,7 @@ def fits_float(text: str) -> bool:
     (True, False, False)
     """
     value = float(text)
-    if (len(text) <= _SAFE_DIGITS and 1e-300 < abs(value) < math.inf) or repr(value) == text:
+    if (len(text) <= SAFE_DIGITS and 1e-300 < abs(value) < math.inf) or repr(value) == text:
         return True
     try:
         written = decimal.Decimal(text)
@@ -91,7 +91,7 @@ class Numerals:
         """The index of the first that its float64, in `floats`, does not give back."""
         sizes = np.abs(floats.to_numpy())
         # The shortest number that is too small for a float64 is 1e-324.
-        doubtful = (self._lengths > _SAFE_DIGITS) | np.isinf(sizes)
+        doubtful = (self._lengths > SAFE_DIGITS) | np.isinf(sizes)
         doubtful |= (sizes < 1e-300) & (self._lengths > 5)
         if not doubtful.any():
             return None
