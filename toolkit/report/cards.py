@@ -32,6 +32,7 @@ _MOST_REPEATS = 100_000
 _MOST_CHARACTERS = 400
 _BYTES_SHOWN = 16
 _LONGEST_IN_A_TABLE = 100
+_PROSE_WORDS = {"caption", "captions", "sentence", "text", "transcript", "transcription"}
 _READING_ORDER = (Kind.LABEL, Kind.TEXT, Kind.NUMBER, Kind.BYTES, Kind.BOX)
 
 
@@ -114,7 +115,7 @@ def gallery_of(survey: Survey, most_bytes: int) -> Gallery:
     is_flat = not (canvases or heard or any(field.shape for field in written))
     written = written[:_MOST_ENTRIES]
     if canvases or heard:
-        written.sort(key=lambda field: (_READING_ORDER.index(field.kind), bool(field.shape)))
+        written.sort(key=_prominence)
     turns = sorted(
         (turn, split, caption, row)
         for split, surveyed in enumerate(survey.splits)
@@ -132,6 +133,12 @@ def gallery_of(survey: Survey, most_bytes: int) -> Gallery:
     is_table = is_flat and all(len(part) <= _LONGEST_IN_A_TABLE for part in parts_shown)
     cards.sort(key=lambda card: card.split)
     return Gallery(cards, is_table, len(turns) - len(cards), left_out)
+
+
+def _prominence(field: Field) -> tuple[int, bool, bool]:
+    """Beside media, what it shows or says comes before file names, links and numbers."""
+    is_prose = not _PROSE_WORDS.isdisjoint(field.words)
+    return _READING_ORDER.index(field.kind), not is_prose, bool(field.shape)
 
 
 class _Example(dict[Field, Placed]):

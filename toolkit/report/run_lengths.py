@@ -54,4 +54,5 @@ def mask_of(
     if sum(runs) != height * width or min(runs) < 0:
         return None
     positions = centres(width, size[0]) * height + centres(height, size[1])[:, None]
-    return np.searchsorted(np.cumsum(runs), positions, side="right") % 2 == 1
+    inside: NDArray[Any] = np.searchsorted(np.cumsum(runs), positions, side="right") % 2 == 1
+    return inside

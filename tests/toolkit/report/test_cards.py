@@ -258,3 +258,10 @@ def test_runs_that_do_not_cover_the_picture_are_not_drawn(tmp_path, counts):
     page = page_of(tmp_path, features, train=[{"image": IMAGE, "segmentation": {"counts": counts}}])
     assert not of_class(page, "mask")
     assert "a run-length mask does not fit the picture" in text(page)
+
+
+def test_captions_come_before_other_text(tmp_path):
+    features = {"image": F.Image(), "url": F.Text(), "captions": F.Sequence(F.Text())}
+    example = {"image": IMAGE, "url": "a link", "captions": ["A grey wall."]}
+    words = text(page_of(tmp_path, features, train=[example]))
+    assert words.index("A grey wall.") < words.index("a link")
