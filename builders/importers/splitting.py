@@ -82,14 +82,14 @@ class Splitter:
 
     def _keys(self, rows: Rows) -> list[bytes]:
         table = rows.table
-        columns = [_column_of(rows, self._key)] if self._key else table.columns
-        if not self._key:
-            # In the order of their names, so that moving a column moves no row.
-            order = sorted(range(len(columns)), key=table.column_names.__getitem__)
-            columns = [columns[at] for at in order]
-        texts = [_as_text(column).cast(pa.large_binary()) for column in columns]
-        separator = pa.scalar(b"\x1f", pa.large_binary())
-        joined = pc.binary_join_element_wise(*texts, separator, null_handling="replace")
+        if self._key:
+            return list(_as_bytes(_column_of(rows, self._key)).fill_null(b"").to_pylist())
+        # In the order of their names and without nulls, so that a column that moves, or that only
+        # other rows have, moves no row.
+        order = sorted(range(table.num_columns), key=table.column_names.__getitem__)
+        nothing, end = (pa.scalar(text, pa.large_binary()) for text in (b"", b"\x1f"))
+        cells = [pc.binary_join_element_wise(_as_bytes(table[at]), end, nothing) for at in order]
+        joined = pc.binary_join_element_wise(*cells, nothing, null_handling="replace")
         return list(joined.to_pylist())
 
 
@@ -110,6 +110,10 @@ def _column_of(rows: Rows, name: str) -> Any:
     if name not in names:
         raise UsageError(f"there is no column {name!r} to split by{did_you_mean(name, names)}")
     return rows.table.column(names.index(name))
+
+
+def _as_bytes(column: Any) -> Any:
+    return _as_text(column).cast(pa.large_binary())
 
 
 def _as_text(column: Any) -> Any:

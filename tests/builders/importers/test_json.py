@@ -94,3 +94,14 @@ def test_types_reach_inside_lists(load):
 def test_a_malformed_file_is_refused_with_its_line(load, text, message):
     with pytest.raises(rl.SourceError, match=message):
         load(text)
+
+
+def test_a_key_that_only_a_new_row_has_moves_no_other_row(tmp_path):
+    rows, shares = [{"id": n} for n in range(40)], {"train": 0.5, "test": 0.5}
+    chosen = []
+    for extra in ([], [{"id": 40, "a": 1, "z": "x"}]):
+        (tmp_path / "rows.jsonl").write_text(lines(*rows, *extra))
+        done = imported(tmp_path / "rows.jsonl", tmp_path, splits=shares)
+        chosen.append(set(done.column("id", "test")) - {40})
+    assert chosen[0] == chosen[1]
+    assert 10 < len(chosen[0]) < 30
