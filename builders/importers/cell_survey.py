@@ -79,12 +79,15 @@ class CellSurvey:
         """Quickly takes cells that are all plain numbers, as those before them were."""
         if not self.counts or self.counts.keys() - {"integer", "float"} or self._options.decimal:
             return False
-        whole = "float" not in self.counts
+        whole, written = "float" not in self.counts, Numerals(cells)
+        if whole and written.are_short_digits and not written.has_codes(whole=True):
+            self.counts["integer"] += len(cells)
+            return True
         try:
             parsed = cells.cast(pa.int64() if whole else pa.float64())
         except pa.ArrowInvalid:
             return False
-        if Numerals(cells).has_codes(whole=whole):
+        if written.has_codes(whole=whole):
             return False
         self.counts["integer" if whole else "float"] += len(cells)
         if not whole:

@@ -55,13 +55,17 @@ class Cells(Column):
         is_plain = not self._markers and not self._spaced and self.context.options.missing is None
         if is_plain and self._survey.add_if_numbers(cells, place):
             return
-        trimmed = pc.utf8_trim_whitespace(cells)
+        are_trim = numerals.Numerals(cells).have_plain_ends
+        trimmed = cells if are_trim else pc.utf8_trim_whitespace(cells)
         lengths = pc.binary_length(trimmed).to_numpy()
         spaced = lengths != pc.binary_length(cells).to_numpy()
         if self._spaced is None and spaced.any():
             self._spaced = Sighting(place, at := int(spaced.argmax()), cells[at].as_py())
         self._has_blanks |= not lengths.all()
-        marked = as_mask(pc.is_in(trimmed, self._strings(self._candidates)))
+        marked = lengths <= max((len(word.encode()) for word in self._candidates), default=-1)
+        if marked.any():
+            short = trimmed.filter(marked)
+            marked[marked.copy()] = as_mask(pc.is_in(short, self._strings(self._candidates)))
         if marked.any():
             for marker in set(trimmed.filter(marked).unique().to_pylist()) - self._markers.keys():
                 self._markers[marker] = Sighting(place, trimmed.index(marker).as_py(), marker)
@@ -69,7 +73,9 @@ class Cells(Column):
         if not kept.all():
             trimmed, place = trimmed.filter(kept), among(place, kept)
         if self._only_capitals is not False and len(trimmed):
-            self._only_capitals = bool(numerals.matches(trimmed, "[A-Z]{2,4}").all())
+            self._only_capitals = all(
+                numerals.matches(some, "[A-Z]{2,4}").all() for some in (trimmed[:1], trimmed)
+            )
         if self._wanted not in (None, "text", "name"):
             self._parse_wanted(trimmed, place)
         elif self._wanted is None and len(trimmed) and not self._survey.is_text:

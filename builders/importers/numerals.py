@@ -60,7 +60,7 @@ def fits_float(text: str) -> bool:
 
 
 class Numerals:
-    """An Arrow array of strings that parse as numbers, none missing, looked at as bytes."""
+    """An Arrow array of strings, none missing, looked at as bytes. The methods expect numbers."""
 
     def __init__(self, cells: Any) -> None:
         self._cells = cells
@@ -69,6 +69,21 @@ class Numerals:
         self._bytes = np.frombuffer(data, np.uint8)
         self._starts, self._stops = bounds[:-1], bounds[1:]
         self._lengths = self._stops - self._starts
+
+    @property
+    def are_short_digits(self) -> bool:
+        """Whether all are digits alone, and so few that any number type of 64 bits holds them."""
+        text = self._bytes[self._starts[0] : self._stops[-1]]
+        are_short = 0 < self._lengths.min() <= self._lengths.max() <= SAFE_DIGITS
+        return bool(are_short and ord("0") <= text.min() <= text.max() <= ord("9"))
+
+    @property
+    def have_plain_ends(self) -> bool:
+        """Whether each starts and ends with a visible ASCII character, and so needs no trim."""
+        if not self._lengths.all():
+            return False
+        ends = self._bytes.take(np.concatenate([self._starts, self._stops - 1]))
+        return bool(ord(" ") < ends.min() <= ends.max() <= ord("~"))
 
     def has_codes(self, *, whole: bool) -> bool:
         """Whether any fails `INTEGER` or `FLOAT`, which are stricter than Arrow's parser."""
