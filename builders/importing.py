@@ -14,7 +14,7 @@ from typing import Any, Literal
 from ..features import FeatureConnector
 from ..features.printing import source_of
 from ..records.directory import read_directory
-from ..records.errors import DataWarning, ExistsError, NotFoundError, UsageError
+from ..records.errors import DataWarning, ExampleError, ExistsError, NotFoundError, UsageError
 from ..records.storage import Location
 from .building import build
 from .result import WriteResult
@@ -104,6 +104,7 @@ def import_dataset(
     """
     from .importers import Importer
     from .importers.choosing import importer_for
+    from .importers.options import option
 
     started, location = time.monotonic(), Location(path, storage_options)
     if mode == "create" and not dry_run:
@@ -136,19 +137,24 @@ def import_dataset(
     features = importer.features
     for doubt in importer.notes.doubts:
         warnings.warn(doubt, DataWarning, stacklevel=2)
-    result = build(
-        importer,
-        location,
-        check="decode",
-        dry_run=dry_run,
-        mode=mode,
-        workers=workers,
-        num_shards=num_shards,
-        shard_size=shard_size,
-        compression=compression,
-        skip_bad=skip_bad,
-        progress=progress,
-    )
+    try:
+        result = build(
+            importer,
+            location,
+            check="decode",
+            dry_run=dry_run,
+            mode=mode,
+            workers=workers,
+            num_shards=num_shards,
+            shard_size=shard_size,
+            compression=compression,
+            skip_bad=skip_bad,
+            progress=progress,
+        )
+    except ExampleError as error:
+        if not skip_bad:
+            error.add_note(f"correct it, or leave such examples out with {option('skip_bad', 10)}")
+        raise
     if result.reused and mode == "create":  # Another write got there meanwhile.
         raise _already_there(location)
     written = {each.name: getattr(result, each.name) for each in dataclasses.fields(result)}

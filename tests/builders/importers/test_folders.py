@@ -67,8 +67,9 @@ def test_a_file_that_does_not_decode_is_named_or_skipped(root, tmp_path):
     PIL.Image.fromarray(noise).save(root / "b.jpg")
     data = (root / "b.jpg").read_bytes()
     (root / "b.jpg").write_bytes(data[:900] + data[-2:])  # Its structure is sound.
-    with pytest.raises(rl.ExampleError, match=r"b\.jpg"):
+    with pytest.raises(rl.ExampleError, match=r"b\.jpg") as caught:
         imported(root, tmp_path)
+    assert "skip_bad=10" in caught.value.__notes__[-1]
     done = imported(root, tmp_path, skip_bad=1)
     assert (done.column("file_name"), len(done.result.skipped)) == (["a.png"], 1)
 
