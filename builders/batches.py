@@ -77,9 +77,6 @@ def sliceable(columns: Any) -> Values:
     """A batch in a form that has a length and that `rows_of` can cut."""
     if isinstance(columns, pa.Table | pa.RecordBatch | pa.ChunkedArray | Records):
         return columns
-    if _is_frame(columns):
-        # Through Arrow, the index would become a column and every NaN a missing value.
-        columns = {name: _frame_column(column) for name, column in columns.items()}
     return as_values(columns)
 
 
@@ -121,10 +118,3 @@ def checked_keys(keys: Any, count: int) -> Any:
 
 def _is_frame(data: Any) -> bool:
     return hasattr(data, "iloc") and hasattr(data, "columns")
-
-
-def _frame_column(column: Any) -> Any:
-    # Only NumPy's own number types have no way to mark a value as missing.
-    if type(column.dtype).__module__.startswith("numpy") and column.dtype.kind != "O":
-        return column.to_numpy()
-    return column.to_numpy(object, na_value=None)

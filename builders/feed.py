@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -57,7 +57,7 @@ class Feed:
         self.position = 0  # How many examples have been given, bad ones included.
         self._rows: list[Any] = []
         self._keys: list[Any] = []
-        self._snapshot: Callable[[Any], Any] = self._first_snapshot
+        self._snapshot = encoder.features.snapshotter()
         self._has_media = encoder.features.has_media
         self._rows_that_fit = 1 if self._has_media else _FIRST_ROWS
         self._chunk_rows = self._rows_that_fit
@@ -138,14 +138,8 @@ class Feed:
         """Lets go of open files."""
         self._spill.close()
 
-    def _first_snapshot(self, example: Any) -> Any:
-        self._snapshot = self._encoder.features.snapshotter(example)
-        return self._snapshot(example)
-
     def _add_examples(self, examples: Iterator[Any]) -> None:
         """Does what `add` would for each example, in fewer steps."""
-        for example in itertools.islice(examples, 1):
-            self.add(example)  # The first chooses the kind of snapshot.
         self._flush()
         while True:
             rows, wanted, problem = [], self._chunk_rows, None

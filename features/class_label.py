@@ -55,6 +55,7 @@ class ClassLabel(FeatureConnector):
     """
 
     storage = Scalar(np.int64)
+    _takes_its_shape = True
 
     def __init__(
         self,
@@ -81,7 +82,7 @@ class ClassLabel(FeatureConnector):
 
     @names.setter
     def names(self, names: Any) -> None:
-        if isinstance(names, str | set | frozenset):
+        if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
             raise SchemaError(f"names must be a list in class order, found {describe(names)}")
         given = list(names)
         for name in given:

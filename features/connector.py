@@ -23,7 +23,8 @@ from .examples import to_examples
 from .inputs import Values, among_present, as_list, map_values, without_missing
 from .layout import Node
 from .serializing import Serializing
-from .snapshots import deep_copy, holds_mutable_scalar
+from .snapshots import deep_copy, watching, with_scalars_copied
+from .tensor_values import check_empty_shape
 from .tf_rows import count_rows, stack_rows
 
 
@@ -75,6 +76,8 @@ class FeatureConnector(Serializing, Displayable):
     is_media: ClassVar[bool] = False
     # Set on connectors that came from TFDS: a check that TFDS does not make then only warns.
     _lenient = False
+    # Whether an array that is written must have the shape that is read.
+    _takes_its_shape: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -221,6 +224,11 @@ class FeatureConnector(Serializing, Displayable):
         with among_present(column.present):
             return Masked(self._from_stored(column.values, tf), column.present)
 
+    def _check_empty(self, given: Any, outer: Shape) -> None:
+        """Checks what stands for a list of no values, under lists of the sizes `outer`."""
+        if self._takes_its_shape and not self._overrides("encode_example"):
+            check_empty_shape(given, (*outer, *self.shape))
+
     @property
     def _omits_missing_key(self) -> bool:
         return False
@@ -268,13 +276,14 @@ class FeatureConnector(Serializing, Displayable):
 
     def snapshot_all(self, values: Iterable[Any]) -> list[Any]:
         """The snapshot of each value."""
-        return list(values if self.is_scalar else map(self.snapshot, values))
+        if isinstance(values, Iterator):
+            # It may change an item before it gives the next, and there is no second look.
+            return [with_scalars_copied(self.snapshot(value)) for value in values]
+        return list(map(self.snapshot, values))
 
-    def snapshotter(self, first: Any) -> Callable[[Any], Any]:
-        """`snapshot`, made more thorough if the `first` example shows the need."""
-        if holds_mutable_scalar(first):
-            return lambda value: deep_copy(self.snapshot(value))
-        return self.snapshot
+    def snapshotter(self) -> Callable[[Any], Any]:
+        """What takes the snapshots of one stream of examples."""
+        return watching(self.snapshot)
 
     # A connector is a plain value, made of its constructor's arguments.
 

@@ -13,9 +13,10 @@ from ..records.errors import ExampleError, SchemaError, ValueAtError
 from . import layout
 from .columns import Column
 from .connector import CommonOptions, FeatureConnector
-from .dtypes import as_dtype
-from .inputs import Table, Values, as_list, describe, map_values
+from .dtypes import Shape, as_dtype
+from .inputs import Table, Values, as_list, describe, map_values, under_key
 from .registry import register
+from .snapshots import all_immutable, deep_copy
 from .tensor import Scalar
 
 _FEW_KEYS = 4
@@ -186,7 +187,22 @@ class FeaturesDict(FeatureConnector):
         for name, snapshot, _ in self._copied:
             if name in copy:
                 copy[name] = snapshot(copy[name])
+        # The first examples may have shown nothing of these.
+        if self._optional_scalars and not all_immutable(map(copy.get, self._optional_scalars)):
+            copy.update({n: deep_copy(copy[n]) for n in self._optional_scalars if n in copy})
         return copy
+
+    @functools.cached_property
+    def _optional_scalars(self) -> list[str]:
+        return [name for name, feature in self.items() if feature.optional and feature.is_scalar]
+
+    def _check_empty(self, given: Any, outer: Shape) -> None:
+        if self._overrides("encode_example") or not isinstance(given, Mapping) or not given:
+            return
+        self._check_keys(given)
+        for name, column in given.items():
+            with under_key(name):
+                self[name]._check_empty(column, outer)
 
     def _layout(self, key: str) -> layout.Node:
         return layout.Group({n: f.layout(layout.join_key(key, n)) for n, f in self.items()})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,26 @@ def flatten(values: Values, length: int | None = None) -> tuple[Values, Offsets]
             found = offsets[row + 1] - offsets[row]
             raise ExampleError(f"expected length {length}, found length {found}", row)
     return items, offsets
+
+
+def check_empty_rows(values: Values, offsets: Offsets, check: Callable[[Any], None]) -> None:
+    """Checks the rows with no items, whose shape or keys `flatten` leaves no trace of."""
+    if isinstance(values, pa.Array):
+        return
+    for at in np.flatnonzero(offsets[1:] == offsets[:-1]).tolist():
+        row = _row_of(values, at)
+        try:
+            if type(row) is not list:
+                check(row)
+        except ExampleError as error:
+            error.index = at
+            raise
+
+
+def _row_of(values: Values, at: int) -> Any:
+    if isinstance(values, Table):
+        return {key: _row_of(column, at) for key, column in values.columns.items()}
+    return values[at]
 
 
 def _flatten(values: Values) -> tuple[Values, Offsets]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,9 @@ from numpy.typing import NDArray
 
 from ..records.errors import Error, ExampleError, ValueAtError
 from ..records.value_lists import Offsets, row_of
+from .missing import is_missing, missing_marks, with_gaps_marked
 from .ragged import Ragged
+from .snapshots import deep_copy
 
 T = TypeVar("T")
 
@@ -40,8 +43,8 @@ def describe(value: Any) -> str:
     """A value, short enough for an error message."""
     if isinstance(value, np.generic):
         value = value.item()
-    if value is None:
-        return "None (declare the feature with optional=True to allow it)"
+    if is_missing(value):
+        return f"{value!r} (declare the feature with optional=True to allow it)"
     if isinstance(value, np.ndarray):
         return f"an array of shape {value.shape} and dtype {value.dtype}"
     return f"{type(value).__name__} {_brief.repr(value)}"
@@ -52,18 +55,25 @@ def as_values(data: Any) -> Values:
     if isinstance(data, list | Table):
         return data
     if isinstance(data, pa.Table | pa.RecordBatch):
-        names = data.column_names
-        if len(set(names)) < len(names):
-            raise ExampleError(f"the table has repeated column names: {names}")
-        return Table(dict(zip(names, map(as_values, data.columns), strict=True)), data.num_rows)
+        return Table(_by_name(data.column_names, map(as_values, data.columns)), data.num_rows)
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return _plain_arrow(data)
     if isinstance(data, Mapping):
         return _table_of(data)
-    if hasattr(data, "__arrow_c_stream__"):
+    if hasattr(data, "iloc") and data.ndim == 2:
+        return _table_of(_by_name(list(data.columns), (column for _, column in data.items())))
+    # Through Arrow, a pandas column that Arrow does not hold would lose every NaN.
+    is_pandas = hasattr(data, "iloc") and not hasattr(data.dtype, "pyarrow_dtype")
+    if hasattr(data, "__arrow_c_stream__") and not is_pandas:
         return as_values(pa.table(data) if hasattr(data, "columns") else pa.chunked_array(data))
     items = as_sequence(data)
     return items if isinstance(items, np.ndarray) and items.dtype.kind != "O" else list(items)
+
+
+def _by_name(names: list[str], columns: Iterable[Any]) -> dict[str, Any]:
+    if len(set(names)) < len(names):
+        raise ExampleError(f"the table has repeated column names: {names}")
+    return dict(zip(names, columns, strict=True))
 
 
 def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
@@ -78,29 +88,25 @@ def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
         return list(value.to_list())
     if hasattr(value, "as_numpy_iterator"):
         return list(value.as_numpy_iterator())
-    if hasattr(value, "to_numpy") and getattr(value, "hasnans", False) and _has_nulls(value):
-        # NumPy would make floats of a pandas column, with NaN for what is missing.
-        return list(value.to_numpy(object, na_value=None))
-    if _is_array(value):
+    if hasattr(value, "to_numpy") and getattr(value, "hasnans", False):
+        return with_gaps_marked(value)
+    if is_array(value):
         array = as_array(value)
         if array.ndim:
             return array
     elif isinstance(value, Iterable) and not isinstance(value, _NOT_SEQUENCES):
-        return list(value)
+        # An iterator may refill one buffer for each item.
+        return list(deep_copy(value) if isinstance(value, Iterator) else value)
     raise ExampleError(f"expected a list or an array, found {describe(value)}")
 
 
 _NOT_SEQUENCES = (str, bytes, bytearray, Mapping, set, frozenset)
 
 
-def _is_array(value: Any) -> bool:
+def is_array(value: Any) -> bool:
+    """Whether `as_array` takes `value`."""
     is_ragged = isinstance(value, Ragged)
     return isinstance(value, memoryview) or (hasattr(value, "__array__") and not is_ragged)
-
-
-def _has_nulls(column: Any) -> bool:
-    """In a pandas column of NumPy floats, NaN is a value. In any other it stands for none."""
-    return not (isinstance(column.dtype, np.dtype) and column.dtype.kind in "fc")
 
 
 def as_array(value: Any) -> NDArray[Any]:
@@ -176,11 +182,12 @@ def as_list(values: Values) -> list[Any]:
 
 
 def without_missing(values: Values) -> tuple[Values, NDArray[np.bool_]]:
-    """The values that are not None or null, and where they were."""
+    """The values that are not missing, and where they were."""
     if isinstance(values, list):
-        kept = [value for value in values if value is not None]
-        if len(kept) < len(values):
-            return kept, np.frombuffer(bytes([value is not None for value in values]), np.bool_)
+        gap, masked, na = missing_marks()
+        flags = [v is not None and v is not gap and v is not masked and v is not na for v in values]
+        if not all(flags):
+            return list(itertools.compress(values, flags)), np.frombuffer(bytes(flags), np.bool_)
     elif isinstance(values, pa.Array) and values.null_count:
         return as_values(values.drop_null()), values.is_valid().to_numpy(zero_copy_only=False)
     return values, np.ones(len(values), np.bool_)

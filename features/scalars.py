@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import decimal
 import numbers
 import struct
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from .dtypes import dtype_name, is_float
 from .inputs import Values, as_array, as_list, describe, map_values
 
 _FLOAT_TYPES = frozenset({float, np.float16, np.float32, np.float64})
+_PLAIN_NUMBERS = (int, float, np.generic)
 
 
 def to_numbers(values: Values, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -55,6 +58,9 @@ def _pack(items: list[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:
     try:
         if wide is np.complex128 or (wide is np.float64 and not _all_real(items)):
             return None
+        # `struct` would take a PyTorch tensor of any rank for the one integer that it holds.
+        if wide is not np.float64 and "torch" in sys.modules and not _has_no_tensors(items):
+            return None
         code = "d" if wide is np.float64 else "Q" if wide is np.uint64 else "q"
         return np.frombuffer(struct.Struct(f"{len(items)}{code}").pack(*items), wide)
     except (struct.error, AttributeError, TypeError, OverflowError):
@@ -70,9 +76,17 @@ def _all_real(items: list[Any]) -> bool:
             try:
                 if type(sum(items, 0.0)) is float:
                     return True
-            except ValueError:
+            except (ValueError, RuntimeError):
                 return False
     return all(issubclass(kind, (*_FLOAT_TYPES, int)) for kind in set(map(type, items)))
+
+
+def _has_no_tensors(items: list[Any]) -> bool:
+    if items and type(items[0]) is int:
+        with np.errstate(all="ignore"), contextlib.suppress(ValueError, RuntimeError):
+            if type(sum(items)) is int:
+                return True
+    return all(issubclass(kind, _PLAIN_NUMBERS) for kind in set(map(type, items)))
 
 
 def _one_number(item: Any, dtype: np.dtype[Any]) -> int | float | complex:

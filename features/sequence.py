@@ -11,10 +11,10 @@ from . import layout
 from .backends import import_tensorflow
 from .columns import Column, Lists
 from .connector import CommonOptions, FeatureConnector
-from .dtypes import as_size
+from .dtypes import Shape, as_size
 from .elements import AxisType, ElementType, as_axes
 from .features_dict import FeaturesDict, UnknownFeatureError, as_connector
-from .flattening import flatten
+from .flattening import check_empty_rows, flatten
 from .inputs import Values, inside_lists
 from .registry import register
 from .snapshots import deep_copy
@@ -109,10 +109,14 @@ class Sequence(FeatureConnector):
     def _takes_other_values(self) -> bool:
         return self._overrides("encode_example")
 
+    @functools.cached_property
+    def _holds_scalars(self) -> bool:
+        return self.feature.is_scalar
+
     def snapshot(self, value: Any) -> Any:
         if self._takes_other_values:
             return deep_copy(value)
-        if isinstance(value, _ITEMS):
+        if isinstance(value, _ITEMS) and not self._holds_scalars:
             return self.feature.snapshot_all(value)
         if isinstance(value, Mapping) and self.has_media:
             return {name: self._snapshot_column(name, column) for name, column in value.items()}
@@ -122,7 +126,7 @@ class Sequence(FeatureConnector):
         if not isinstance(self.feature, FeaturesDict) or name not in self.feature:
             return deep_copy(column)
         feature = self.feature[name]
-        if isinstance(column, _ITEMS):
+        if isinstance(column, _ITEMS) and not feature.is_scalar:
             return feature.snapshot_all(column)
         if isinstance(column, Mapping) and isinstance(feature, FeaturesDict) and feature.has_media:
             return Sequence(feature).snapshot(column)
@@ -131,8 +135,14 @@ class Sequence(FeatureConnector):
     def _layout(self, key: str) -> layout.Node:
         return layout.Repeated(key, self.feature.layout(key), self.length)
 
+    def _check_empty(self, given: Any, outer: Shape) -> None:
+        if not self._takes_other_values:
+            self.feature._check_empty(given, (*outer, self.length))
+
     def _to_stored(self, values: Values) -> Column:
-        items, offsets = flatten(self.encode_column(values), self.length)
+        values = self.encode_column(values)
+        items, offsets = flatten(values, self.length)
+        check_empty_rows(values, offsets, lambda row: self.feature._check_empty(row, (None,)))
         with inside_lists(offsets):
             return Lists(self.feature.to_stored(items), offsets, self.length)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 import numpy as np
@@ -17,7 +18,7 @@ from .checks import warn_once
 from .columns import Column, Lists, with_one_unknown
 from .connector import CommonOptions, FeatureConnector
 from .dtypes import BYTES, Shape, as_dtype, as_shape, dtype_name, is_text, known_sizes
-from .inputs import Values
+from .inputs import Values, describe
 from .registry import register
 from .scalars import cast_exactly
 from .tensor_values import FlatArrays, flat_arrays
@@ -54,6 +55,8 @@ class Tensor(FeatureConnector):
         minimum: The least value allowed: a number, or an array that broadcasts to one value.
         maximum: The greatest value allowed.
     """
+
+    _takes_its_shape = True
 
     def __init__(
         self,
@@ -125,6 +128,11 @@ class Tensor(FeatureConnector):
     def is_scalar(self) -> bool:
         may_be_a_buffer = self.dtype == BYTES and not is_text(self.dtype)
         return not (self.shape or may_be_a_buffer or self._overrides("encode_example"))
+
+    def _check_empty(self, given: Any, outer: Shape) -> None:
+        if isinstance(given, Mapping) and not self._overrides("encode_example"):
+            raise ExampleError(f"expected a list or an array, found {describe(given)}")
+        super()._check_empty(given, outer)
 
     @property
     def _omits_missing_key(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,8 @@ import pyarrow as pa
 from ..records.errors import ExampleError
 from ..records.value_lists import Offsets, row_of
 from .dtypes import BYTES, Shape, fits, is_text, known_sizes
-from .flattening import flatten
-from .inputs import Values, as_list, as_sequence, describe, map_values
+from .flattening import check_empty_rows, flatten
+from .inputs import Values, as_list, as_sequence, describe, is_array, map_values
 from .scalars import to_numbers, to_strings
 
 
@@ -41,13 +42,22 @@ def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArray
     levels: list[Offsets] = []
     items = values
     with _naming_shapes(values, shape, levels):
-        for size in shape:
-            items, offsets = flatten(items, size)
+        for axis, size in enumerate(shape):
+            rows, (items, offsets) = items, flatten(items, size)
+            if not size:
+                check = functools.partial(check_empty_shape, shape=shape[axis:])
+                check_empty_rows(rows, offsets, check)
             levels.append(offsets)
         flat = _scalars(items, dtype)
     shapes = np.empty((len(values), len(shape)), np.int64)
     shapes[:, 0], shapes[:, 1:] = np.diff(levels[0]), known_sizes(shape[1:])
     return FlatArrays(flat, shapes)
+
+
+def check_empty_shape(given: Any, shape: Shape) -> None:
+    """Refuses an empty array of another shape. One of rank 1 is as good as an empty list."""
+    if is_array(given) and len(found := tuple(np.shape(given))) > 1 and not fits(found, shape):
+        raise ExampleError(_wrong_shape(given, found, shape))
 
 
 def _scalars(values: Values, dtype: np.dtype[Any]) -> Any:

@@ -15,8 +15,9 @@ from .text import Text, refuse_text_encoder
 
 
 def _as_languages(languages: Iterable[str]) -> list[str]:
-    codes = list(languages)
-    if isinstance(languages, str) or not all(isinstance(code, str) for code in codes):
+    is_list = isinstance(languages, Iterable) and not isinstance(languages, str)
+    codes = list(languages) if is_list else []
+    if not is_list or not all(isinstance(code, str) for code in codes):
         raise SchemaError(f"languages must be a list of codes, found {describe(languages)}")
     return sorted(set(codes))
 

@@ -1,7 +1,6 @@
 """The containers that users hold their values in."""
 
-import io
-import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pytest
 
 import recordloom as rl
 from recordloom import features as F
+from recordloom.features.inputs import as_values
 from support.connectors import record_of, refusal, through
 from support.tfds_reading import plain
 
@@ -159,6 +159,10 @@ def test_torch_tensors():
     assert through(F.ClassLabel(num_classes=3), torch.tensor(2)) == 2
     assert through("float32", torch.tensor(0.5, requires_grad=True)) == 0.5
     refusal(int, torch.tensor(0.5))
+    for connector in (int, bool, "float32", F.ClassLabel(num_classes=3)):
+        refusal(connector, torch.tensor([1]))
+        assert "x[1]" in refusal(F.Sequence(connector), [0, torch.tensor([[1]]), 0])
+    refusal(F.Sequence(int), torch.zeros(0, 3))
 
 
 def test_tensorflow_tensors():
@@ -181,63 +185,49 @@ def test_examples_that_were_read_can_be_written_again():
     assert records([FEATURES.deserialize_example_np(record) for record in written]) == written
 
 
-def _refilled(make, fill, count=5):
-    buffer = make()
-    for n in range(count):
-        fill(buffer, n)
-        yield buffer
-
-
-def _set(*keys):
-    def fill(buffer, n):
-        for key in keys[:-1]:
-            buffer = buffer[key]
-        buffer[keys[-1]] = n
-
-    return fill
+@pytest.mark.parametrize("mark", [pd.NA, np.ma.masked], ids=["NA", "masked"])
+@pytest.mark.parametrize(
+    ("connector", "value"),
+    [(F.Scalar(int), 1), (F.Scalar("float32"), 0.5), (F.Text(), "a"), (F.Sequence(int), [1])],
+)
+def test_marks_in_plain_lists_are_missing(connector, value, mark):
+    optional = F.Sequence(connector.replace(optional=True))
+    assert record_of(optional, [value, mark]) == record_of(optional, [value, None])
+    assert "x[1]" in refusal(F.Sequence(connector), [value, mark])
 
 
 @pytest.mark.parametrize(
-    ("connector", "make", "fill"),
+    ("connector", "expected"),
     [
-        (int, lambda: 0, _set("x")),
-        (int, lambda: np.array(0), _set("x", ())),
-        (bytes, lambda: bytearray(1), _set("x", 0)),
-        (F.Sequence(int), lambda: [0, 0], _set("x", 1)),
-        (F.Sequence(int), lambda: np.zeros(4)[::2], _set("x", 1)),
-        (F.Sequence(bytes), lambda: [bytearray(1)], _set("x", 0, 0)),
-        (F.Tensor(shape=(1, 2), dtype=int), lambda: ([0, 0],), _set("x", 0, 1)),
-        (F.Tensor(shape=(2,), dtype=int), lambda: memoryview(bytearray(2)), _set("x", 1)),
-        (F.Sequence({"a": int}), lambda: [{"a": 0}], _set("x", 0, "a")),
-        (F.Sequence({"a": int}), lambda: {"a": np.zeros(1)}, _set("x", "a", 0)),
-        (F.Sequence(F.BBoxFeature(bbox_format=None)), lambda: [np.zeros(4)], _set("x", 0, 3)),
-        (F.Image(), lambda: np.zeros((1, 1, 3), np.uint8), _set("x", 0)),
+        (F.Scalar("float32"), [1, "nan"]),
+        (F.Scalar("float64"), [1, "nan"]),
+        (F.Scalar("float32", optional=True), [1, None]),
+        (F.Scalar("int64", optional=True), [1, None]),
+        (F.ClassLabel(num_classes=2, optional=True), [1, None]),
     ],
 )
-def test_a_generator_may_refill_what_it_yielded(tmp_path, connector, make, fill):
-    features = F.FeaturesDict({"x": connector})
-    examples = [_refilled(lambda: {"x": make()}, fill) for _ in range(2)]
-    expected = [features.serialize_example(example) for example in examples[0]]
-    rl.write(tmp_path / "d", {"train": examples[1]}, features=features)
-    assert list(rl.load(tmp_path / "d").records()) == expected
-    assert len(set(expected)) == 5
+def test_nan_in_pandas_is_missing_only_where_it_may_be(tmp_path, connector, expected):
+    frame = pd.DataFrame({"x": [1.0, np.nan]}, index=["p", "q"])
+    for name, source in (("frame", frame), ("columns", {"x": frame["x"]})):
+        rl.write(tmp_path / name, {"train": source}, features={"x": connector})
+        dataset = rl.load(tmp_path / name)
+        assert [plain(row["x"]) for row in dataset] == expected
+        assert records(source, dataset.features) == list(dataset.records())
+    assert plain(through(F.Sequence(connector), frame["x"])) == expected
+    assert plain(through(F.Sequence({"x": connector}), frame)) == {"x": expected}
+    sent_to_a_worker = pickle.loads(pickle.dumps(as_values(frame)))
+    assert records(sent_to_a_worker, dataset.features) == list(dataset.records())
 
 
-def test_a_buffer_that_first_appears_in_a_later_example_is_copied(tmp_path):
-    later = _refilled(lambda: {"x": bytearray(1)}, _set("x", 0), count=3)
-    features = {"x": F.Scalar(bytes, optional=True)}
-    rl.write(tmp_path / "d", {"train": itertools.chain([{}], later)}, features=features)
-    assert [row["x"] for row in rl.load(tmp_path / "d")] == [None, b"\0", b"\1", b"\2"]
+def test_nan_is_no_required_integer_and_a_value_outside_pandas():
+    assert "x[1]" in refusal(F.Sequence(int), pd.Series([1.0, np.nan]))
+    for values in ([np.nan], np.array([np.nan]), pa.array([np.nan])):
+        assert plain(through(F.Sequence(F.Scalar("float32", optional=True)), values)) == ["nan"]
 
 
-def test_a_generator_may_close_a_file_and_leave_a_group_behind(tmp_path):
-    png = F.Image().encode_example(np.ones((1, 1, 3), np.uint8))
-
-    def examples():
-        for _, group in itertools.groupby(range(4), lambda n: n // 2):
-            with io.BytesIO(png) as file:
-                yield {"image": file, "group": group}
-
-    features = {"image": F.Image(), "group": F.Sequence(int)}
-    rl.write(tmp_path / "d", {"train": examples()}, features=features)
-    assert [row["group"].tolist() for row in rl.load(tmp_path / "d")] == [[0, 1], [2, 3]]
+def test_a_frame_that_arrow_holds_and_one_with_repeated_names():
+    lists = pd.Series([[2**63 - 1, None]], dtype=pd.ArrowDtype(pa.list_(pa.int64())))
+    optional = F.Sequence(F.Scalar(int, optional=True))
+    assert column_records(optional, lists) == [record_of(optional, [2**63 - 1, None])]
+    with pytest.raises(rl.ExampleError, match="repeated"):
+        records(pd.DataFrame([[1, 2]], columns=["x", "x"]), F.FeaturesDict({"x": int}))

@@ -176,3 +176,43 @@ def test_a_defaultdict_does_not_make_up_a_missing_value():
     assert "missing key 'b'" in refusal(
         {"a": int, "b": int}, collections.defaultdict(int, a=1, c=2)
     )
+
+
+VECTORS = F.Tensor(shape=(None, 4), dtype=int)
+BOXES = F.Sequence({"box": F.BBoxFeature(), "note": F.Text(optional=True)})
+
+
+@pytest.mark.parametrize(
+    ("connector", "value", "reason"),
+    [
+        (VECTORS, np.zeros((0, 3)), "found shape (0, 3)"),
+        (VECTORS, np.zeros((0, 4, 1)), "found shape (0, 4, 1)"),
+        (F.Tensor(shape=(2, 0, 3), dtype=int), np.zeros((2, 0, 5)), "found shape (2, 0, 5)"),
+        (F.Sequence(int), np.zeros((0, 3)), "found shape (0, 3)"),
+        (F.Sequence(F.Sequence(int, 2)), np.zeros((0, 3)), "found shape (0, 3)"),
+        (F.Sequence(VECTORS), [np.zeros((1, 4)), np.zeros((0, 3))], "x[1]"),
+        (F.Sequence(F.ClassLabel(num_classes=2)), np.zeros((0, 2)), "found shape (0, 2)"),
+        (F.Sequence(int), {"a": []}, "expected a list"),
+        (BOXES, {"box": np.zeros((0, 5))}, "x/box"),
+        (BOXES, {"boxes": []}, "missing key 'box'; unexpected key 'boxes'"),
+        (BOXES, {"note": []}, "missing key 'box'"),
+        (F.Sequence(BOXES), {"boxes": []}, "unexpected key 'boxes'"),
+    ],
+)
+def test_an_empty_value_of_the_wrong_form_is_refused(connector, value, reason):
+    assert reason in refusal(connector, value)
+
+
+@pytest.mark.parametrize(
+    ("connector", "value"),
+    [
+        (VECTORS, np.zeros((0, 4))),
+        (VECTORS, np.array([])),
+        (F.Sequence(VECTORS), np.zeros((0, 7, 4))),
+        (BOXES, {}),
+        (BOXES, {"box": np.zeros((0, 4)), "note": None}),
+        (F.Sequence(F.Image(shape=(2, 2, 1))), np.zeros((0, 2, 2), np.uint8)),
+    ],
+)
+def test_an_empty_value_of_the_right_form_is_an_empty_list(connector, value):
+    assert record_of(connector, value) == record_of(connector, [])

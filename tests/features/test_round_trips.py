@@ -38,23 +38,37 @@ class Unregistered(Halves):
     pass
 
 
-@pytest.mark.parametrize(
-    ("connector", "value", "expected", "bad"),
-    [
-        (F.Scalar("uint8"), 3.0, 3, 300),
-        (F.Tensor(shape=(None, None), dtype="int8"), [[1, 2]], [[1, 2]], [1]),
-        (F.Text(), "é".encode(), "é", 1),
-        (F.ClassLabel(names=["a", "b"]), "b", 1, "c"),
-        (F.BBoxFeature(), F.BBox(0, 0, 1, 1), [0, 0, 1, 1], [1, 1, 0, 0]),
-        (F.Translation(["en"]), {"en": "a"}, {"en": "a"}, {}),
-        (F.Dataset({"a": int}), [{"a": 1}], {"a": [1]}, 1),
-        (F.Image(), PICTURE, PICTURE, b"<html>"),
-        (F.LabeledImage(labels=4), PICTURE[..., :1], PICTURE[..., :1], PICTURE[..., 2:]),
-        (F.Video(), PICTURE[None], PICTURE[None], 1),
-        (F.Audio(), [1, 2], [1, 2], [0.5]),
-        (Halves(), "1.5", 1.5, "one"),
-    ],
-)
+CASES = [
+    (F.Scalar("uint8"), 3.0, 3, 300),
+    (F.Tensor(shape=(None, None), dtype="int8"), [[1, 2]], [[1, 2]], [1]),
+    (F.Text(), "é".encode(), "é", 1),
+    (F.ClassLabel(names=["a", "b"]), "b", 1, "c"),
+    (F.BBoxFeature(), F.BBox(0, 0, 1, 1), [0, 0, 1, 1], [1, 1, 0, 0]),
+    (F.Translation(["en"]), {"en": "a"}, {"en": "a"}, {}),
+    (
+        F.TranslationVariableLanguages(["en", "fr"]),
+        {"fr": ["b", "a"]},
+        {"language": ["fr", "fr"], "translation": ["a", "b"]},
+        {"de": "c"},
+    ),
+    (F.FeaturesDict({"a": int}), {"a": 1}, {"a": 1}, {"b": 1}),
+    (F.Sequence(int), (1, 2), [1, 2], [0.5]),
+    (F.Dataset({"a": int}), [{"a": 1}], {"a": [1]}, 1),
+    (F.Image(), PICTURE, PICTURE, b"<html>"),
+    (F.LabeledImage(labels=4), PICTURE[..., :1], PICTURE[..., :1], PICTURE[..., 2:]),
+    (F.Video(), PICTURE[None], PICTURE[None], 1),
+    (F.Audio(), [1, 2], [1, 2], [0.5]),
+    (Halves(), "1.5", 1.5, "one"),
+]
+
+
+def test_every_built_in_connector_has_a_case():
+    public = [getattr(F, name) for name in F.__all__]
+    kinds = {k for k in public if isinstance(k, type) and issubclass(k, F.FeatureConnector)}
+    assert kinds - {type(case[0]) for case in CASES} == {F.FeatureConnector}
+
+
+@pytest.mark.parametrize(("connector", "value", "expected", "bad"), CASES)
 def test_connectors_pass(connector, value, expected, bad):
     check_connector(connector, [(value, expected)], refused=[bad])
 
@@ -77,6 +91,18 @@ def test_broken_connectors_fail(connector, expected, refused, message):
 @given(schemas_with_cases())
 def test_numpy_returns_what_went_in(drawn):
     check_round_trip(*drawn, tensorflow=False)
+
+
+@settings(max_examples=40)
+@given(schemas_with_cases(media=True))
+def test_numpy_returns_the_media_that_went_in(drawn):
+    check_round_trip(*drawn, tensorflow=False)
+
+
+@settings(max_examples=4)
+@given(schemas_with_cases(media=True))
+def test_tf_data_returns_the_media_that_went_in(drawn):
+    check_round_trip(*drawn)
 
 
 @settings(max_examples=10)

@@ -36,16 +36,37 @@ leaves = st.one_of(
 )
 
 
+_channels = st.sampled_from([1, 3, 4])
+media_leaves = st.one_of(
+    st.builds(
+        F.Image,
+        shape=st.tuples(_sizes, _sizes, _channels),
+        dtype=st.sampled_from(["uint8", "uint16"]),
+        optional=_optional,
+    ),
+    st.builds(F.LabeledImage, labels=st.just(256), optional=_optional),
+    st.builds(F.Video, st.tuples(_sizes, _sizes, _sizes, _channels), optional=_optional),
+    st.builds(
+        F.Audio,
+        shape=st.sampled_from([(None,), (None, 2), (3,)]),
+        dtype=st.just("int16"),
+        sample_rate=st.just(8000),
+        lazy_decode=st.booleans(),
+        optional=_optional,
+    ),
+)
+
+
 def _dicts(children):
     return st.dictionaries(
         st.sampled_from(["a", "b", "c", "x/y"]), children, min_size=1, max_size=3
     )
 
 
-def _connectors(depth):
+def _connectors(depth, leaves):
     if not depth:
         return leaves
-    inner = _connectors(depth - 1)
+    inner = _connectors(depth - 1, leaves)
     return st.one_of(
         leaves,
         st.builds(F.Sequence, inner, _sizes, optional=_optional),
@@ -55,11 +76,13 @@ def _connectors(depth):
     )
 
 
-schemas = st.builds(F.FeaturesDict, _dicts(_connectors(3)))
+schemas = st.builds(F.FeaturesDict, _dicts(_connectors(3, leaves)))
+media_schemas = st.builds(F.FeaturesDict, _dicts(_connectors(2, media_leaves)))
 
 
 def _array(draw, connector):
-    shape = tuple(draw(st.integers(0, 3)) if n is None else n for n in connector.shape)
+    sizes = st.integers(1 if connector.is_media else 0, 3)
+    shape = tuple(draw(sizes) if n is None else n for n in connector.shape)
     if connector.dtype.kind == "O":
         strings = st.lists(st.binary(max_size=3), min_size=(n := int(np.prod(shape))), max_size=n)
         return np.array(draw(strings), object).reshape(shape)
@@ -90,7 +113,7 @@ def case(draw, connector):
         pairs = {name: case(draw, child) for name, child in connector.items()}
         given = {n: g for n, (g, _) in pairs.items() if g is not None or draw(st.booleans())}
         return given, {name: expected for name, (_, expected) in pairs.items()}
-    if isinstance(connector, F.Sequence):
+    if isinstance(connector, F.Sequence) and not connector.is_media:
         length = connector.length or draw(st.integers(0, 3))
         pairs = [case(draw, connector.feature) for _ in range(length)]
         given, expected = [g for g, _ in pairs], [e for _, e in pairs]
@@ -111,6 +134,6 @@ def case(draw, connector):
 
 
 @st.composite
-def schemas_with_cases(draw):
-    schema = draw(schemas)
+def schemas_with_cases(draw, media=False):
+    schema = draw(media_schemas if media else schemas)
     return schema, [case(draw, schema) for _ in range(draw(st.integers(1, 4)))]
