@@ -68,7 +68,7 @@ def test_the_two_sides_of_a_cut_hold_each_example_once(path):
         ("train[1.5:]", "only a percentage"),
         ("train[10%:2shard]", "different units"),
         ("all[:10%]", "takes no slice"),
-        (["train"], "a split is a string"),
+        (3, "a split is a string"),
     ],
 )
 def test_a_bad_split_string_is_refused(path, split, message):

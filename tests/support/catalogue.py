@@ -4,7 +4,6 @@ import socket
 
 import pytest
 
-
 # Constructing this builder reads a record from a bucket.
 _READS_A_BUCKET = {"rlu_rwrl"}
 
