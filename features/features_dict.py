@@ -197,6 +197,8 @@ class FeaturesDict(FeatureConnector):
         return [name for name, feature in self.items() if feature.optional and feature.is_scalar]
 
     def _check_empty(self, given: Any, outer: Shape) -> None:
+        if hasattr(given, "columns"):
+            given = {name: [] for name in getattr(given, "column_names", given.columns)}
         if self._overrides("encode_example") or not isinstance(given, Mapping) or not given:
             return
         self._check_keys(given)

@@ -123,6 +123,8 @@ def _items_of(row: Any) -> Any:
         # A key given as None stands for an optional value that every item lacks.
         columns = {key: column for key, column in row.items() if column is not None}
         return as_list(as_values(columns))
+    if isinstance(row, pa.Table | pa.RecordBatch):
+        return as_list(as_values(row))
     if hasattr(row, "iloc") and row.ndim == 2 and all(isinstance(n, str) for n in row.columns):
         return as_list(as_values({name: as_sequence(row[name]) for name in row.columns}))
     return as_sequence(row)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..records.errors import Error, ExampleError, ValueAtError
 from ..records.value_lists import Offsets, row_of
-from .missing import is_missing, missing_marks, with_gaps_marked
+from .missing import has_gaps, is_missing, missing_marks, with_gaps_marked
 from .ragged import Ragged
 from .snapshots import deep_copy
 
@@ -88,7 +88,7 @@ def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
         return list(value.to_list())
     if hasattr(value, "as_numpy_iterator"):
         return list(value.as_numpy_iterator())
-    if hasattr(value, "to_numpy") and getattr(value, "hasnans", False):
+    if has_gaps(value):
         return with_gaps_marked(value)
     if is_array(value):
         array = as_array(value)

@@ -31,9 +31,17 @@ def is_missing(value: Any) -> bool:
     return value is None or any(value is mark for mark in missing_marks())
 
 
+def has_gaps(value: Any) -> bool:
+    """Whether `value` is a pandas column, index or array in which pandas sees a missing value."""
+    if not hasattr(value, "isna") or getattr(value, "ndim", None) != 1:
+        return False
+    # A complex number with one part NaN still has the other.
+    return value.dtype.kind != "c" and bool(value.isna().any())
+
+
 def with_gaps_marked(column: Any) -> list[Any]:
     """The values of a pandas column, with None or `GAP` where pandas sees none."""
-    holds_floats = isinstance(column.dtype, np.dtype) and column.dtype.kind in "fc"
+    holds_floats = isinstance(column.dtype, np.dtype) and column.dtype.kind == "f"
     values = column.to_numpy(object, copy=True)
     values[np.asarray(column.isna())] = GAP if holds_floats else None
     return list(values)

@@ -112,7 +112,7 @@ def _one_number(item: Any, dtype: np.dtype[Any]) -> int | float | complex:
 
 def unwrap(item: Any) -> Any:
     """The Python value inside a NumPy scalar, or inside an array or tensor of rank 0."""
-    if item is np.ma.masked:
+    if isinstance(item, np.ma.MaskedArray) and not item.ndim and item.mask:
         return None
     if hasattr(item, "__array__") and getattr(item, "ndim", None) == 0:
         array = as_array(item)

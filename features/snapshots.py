@@ -53,8 +53,9 @@ def deep_copy(value: Any) -> Any:
     if isinstance(value, Iterator) and not hasattr(value, "read"):
         return [with_scalars_copied(deep_copy(item)) for item in value]
     try:
-        return copy.deepcopy(value)
-    except (TypeError, RuntimeError):
+        # A deep copy of a PIL image loses the alpha of its palette.
+        return value.copy() if hasattr(value, "getpalette") else copy.deepcopy(value)
+    except (TypeError, RuntimeError, OSError):
         # Handles and the like cannot be copied; the connector will say if it cannot use them.
         return value
 

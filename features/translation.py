@@ -79,6 +79,8 @@ class TranslationVariableLanguages(Sequence):
         else:
             pairs = [(code, text) for code, items in texts.items() for text in items]
         for code, text in pairs:
+            if not isinstance(code, str | bytes):
+                raise ExampleError(f"expected a language code, found {describe(code)}")
             if self.languages is not None and code not in self.languages:
                 raise ExampleError(f"the language {code!r} is not one of {self.languages}")
             if not isinstance(text, str | bytes):

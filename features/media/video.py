@@ -21,6 +21,7 @@ from ..inputs import Values, as_list, as_sequence, inside_lists, map_values
 from ..registry import register
 from ..scalars import to_strings
 from ..sequence import Sequence
+from ..tensor_values import check_empty_shape
 from .base import as_count
 from .image import MAX_PIXELS, Image
 from .image_files import image_header
@@ -137,7 +138,10 @@ class Video(Sequence):
 
     def _stored_frames(self, value: Any) -> list[bytes]:
         if (source := as_file(value)) is None:
-            return self._encoded(as_sequence(value))
+            frames = as_sequence(value)
+            if not len(frames) and np.ndim(frames) > 3:
+                check_empty_shape(frames, (None, *self.feature.decoded_shape))
+            return self._encoded(frames)
         with source.opened() as data:
             return self._encoded(
                 read_frames(data, self.feature, self.ffmpeg_extra_args, self.max_frames)

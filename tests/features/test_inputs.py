@@ -127,6 +127,7 @@ def test_masked_values_are_missing():
     masked, optional = np.ma.array([1, 2], mask=[False, True]), F.Scalar(int, optional=True)
     assert through(F.Sequence(optional), masked) == [1, None]
     assert column_records(optional, masked) == column_records(optional, [1, None])
+    refusal("float32", np.ma.array(1.0, mask=True))
     for dtype in (int, "float32"):
         assert "x[1]" in refusal(F.Sequence(dtype), masked)
         assert "x[1]" in refusal(F.Sequence(dtype), list(masked))
@@ -138,12 +139,19 @@ def test_pandas_values():
     optional = F.Sequence(F.Scalar(int, optional=True))
     nullable = pd.Series([2**63 - 1, None], dtype="Int64", index=[5, 3])
     assert through(optional, nullable) == [2**63 - 1, None]
-    assert "x[1]" in refusal(F.Sequence("float64"), nullable)
+    for form in (nullable, nullable.array, pd.Index(nullable)):
+        assert through(optional, form) == [2**63 - 1, None]
+        assert "x[1]" in refusal(F.Sequence("float64"), form)
+    assert through(F.Sequence(F.Text(optional=True)), pd.Categorical(["a", None])) == ["a", None]
+    assert through(F.Sequence("complex64"), pd.Series([complex(np.nan, 2)]))[0].imag == 2
     assert through(F.Sequence(F.Text()), pd.Categorical(["b", "a"])).tolist() == ["b", "a"]
     assert np.isnan(through(F.Sequence("float32"), pd.Series([1.0, np.nan]))[1])
     frame = pd.DataFrame({"id": [2**63 - 1, 1], "area": [0.5, 1.5]})
     found = through(F.Sequence({"id": int, "area": "float32"}), frame)
     assert plain(found) == {"id": [2**63 - 1, 1], "area": [0.5, 1.5]}
+    assert plain(through(F.Sequence({"id": int, "area": "float32"}), pa.table(frame))) == plain(
+        found
+    )
     matrix = F.Tensor(shape=(None, 2), dtype="float32")
     assert through(matrix, pd.DataFrame([[1, 2]])).tolist() == [[1, 2]]
 

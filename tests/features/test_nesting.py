@@ -3,6 +3,8 @@
 import collections
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 import recordloom as rl
@@ -195,6 +197,9 @@ BOXES = F.Sequence({"box": F.BBoxFeature(), "note": F.Text(optional=True)})
         (F.Sequence(int), {"a": []}, "expected a list"),
         (BOXES, {"box": np.zeros((0, 5))}, "x/box"),
         (BOXES, {"boxes": []}, "missing key 'box'; unexpected key 'boxes'"),
+        (BOXES, pd.DataFrame({"boxes": []}), "unexpected key 'boxes'"),
+        (BOXES, pa.table({"boxes": []}), "unexpected key 'boxes'"),
+        (F.Video((None, 2, 2, 3)), np.zeros((0, 5, 5, 3), np.uint8), "found shape (0, 5, 5, 3)"),
         (BOXES, {"note": []}, "missing key 'box'"),
         (F.Sequence(BOXES), {"boxes": []}, "unexpected key 'boxes'"),
     ],

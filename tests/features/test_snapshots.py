@@ -4,6 +4,7 @@ import io
 import itertools
 
 import numpy as np
+import PIL.Image
 import pytest
 
 import recordloom as rl
@@ -114,3 +115,12 @@ def test_an_iterator_inside_an_example_may_refill_its_item(tmp_path, connector, 
     assert pick(through(steps, _refilled(make, fill))).tolist() == [0, 1, 2, 3, 4]
     rl.write(tmp_path / "d", {"train": iter([{"x": _refilled(make, fill)}])}, features={"x": steps})
     assert pick(rl.load(tmp_path / "d")[0]["x"]).tolist() == [0, 1, 2, 3, 4]
+
+
+def test_an_iterator_may_repaint_a_pil_image():
+    def repaint(image, n):
+        image.putpalette([n, 0, 0, 9], "RGBA")
+
+    frames = _refilled(lambda: PIL.Image.new("P", (1, 1)), repaint, count=2)
+    found = through(F.Video((None, 1, 1, 4)), frames)
+    assert found.reshape(2, 4).tolist() == [[0, 0, 0, 9], [1, 0, 0, 9]]

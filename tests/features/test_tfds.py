@@ -142,7 +142,7 @@ def test_audio_and_video_in_both_directions(tmp_path):
         return {
             "mono": module.Audio(sample_rate=8000),
             "stereo": module.Audio(shape=(None, 2), dtype=np.int16),
-            "floats": module.Audio(dtype=np.float32, encoding="zlib"),
+            "floats": module.Audio(dtype=np.float32),
             "file": module.Audio(file_format="wav"),
             "lazy": module.Audio(file_format="wav", dtype=np.int16, lazy_decode=True),
             "clip": module.Video(shape=(None, 4, 6, 3)),

@@ -241,6 +241,7 @@ def test_a_bad_box_is_refused_unless_clipped(bbox_format, box, clipped):
 
 
 def test_translations():
+    assert "language code" in refusal(F.TranslationVariableLanguages(), {1: "a"})
     assert through(F.Translation(["en", "de"]), {"en": "a", "de": "b"}) == {"de": "b", "en": "a"}
     many = F.TranslationVariableLanguages(["en", "fr"])
     found = through(many, {"fr": ["chatte", "chat"], "en": "cat"})
