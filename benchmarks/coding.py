@@ -1,8 +1,9 @@
 """The codec alone, against `tfx-bsl`, Google's C++ coder between Arrow and Examples."""
 
+import google_crc32c
 import pyarrow as pa
 import tensorflow as tf
-from measuring import cpu_seconds
+from measuring import exhaust, side_by_side
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from recordloom.features.restoring import restore
@@ -65,23 +66,29 @@ def run(workload, rows, folder, results, *, with_tfds):
         lists = {key: as_lists(kind, theirs[key]) for key, kind in kinds.items()}
         assert as_arrow(features.from_stored(restore(features.root_layout, lists))) == ours
 
-    def add(job, ours, theirs):
-        times = (
-            cpu_seconds(lambda side=side: [len(side[0](x)) for x in side[1]])
-            for side in (ours, theirs)
-        )
-        results.add(job, workload.name, len(rows), *times)
+    def job(convert, inputs):
+        return lambda: exhaust(map(convert, inputs))
 
-    add(
-        "Arrow to records, `tfx-bsl`",
-        (features.encode_batch, our_tables),
-        (encoder.Encode, their_tables),
+    our_encoding, their_encoding, our_decoding, their_decoding, floor = side_by_side(
+        job(features.encode_batch, our_tables),
+        job(encoder.Encode, their_tables),
+        job(features.decode_batch, chunks),
+        job(decoder.DecodeBatch, byte_lists),
+        job(
+            lambda chunk: google_crc32c.value(
+                chunk.data[chunk.starts[0] : chunk.stops[-1]].tobytes()
+            ),
+            chunks,
+        ),
+        patience=2.0,
     )
-    add(
-        "Records to columns, `tfx-bsl`",
-        (features.decode_batch, chunks),
-        (decoder.DecodeBatch, byte_lists),
-    )
+    for label, ours, theirs in (
+        ("Arrow to records, `tfx-bsl`", our_encoding, their_encoding),
+        ("Records to columns, `tfx-bsl`", our_decoding, their_decoding),
+        ("Arrow to records, copy and CRC alone", our_encoding, floor),
+        ("Records to columns, copy and CRC alone", our_decoding, floor),
+    ):
+        results.add(label, workload.name, len(rows), ours, theirs)
 
 
 def filled(example):

@@ -1,16 +1,14 @@
 """Timing, and the table of ratios."""
 
 import collections
-import gc
 import statistics
 import time
 
 
-def cpu_seconds(job, repeats=5, patience=4.0):
+def cpu_seconds(job, repeats=5, patience=2.0):
     """The least CPU time of `job`, over all threads. A slow job is repeated less often."""
     times = []
     while len(times) < repeats and sum(times) < patience:
-        gc.collect()
         start = time.process_time()
         job()
         times.append(time.process_time() - start)

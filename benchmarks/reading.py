@@ -60,13 +60,15 @@ def run(workload, rows, folder, results, *, with_tfds):
     add("The same on loose files", loose_time, hand_time)
     add("Globally shuffled `as_tf`, sequential `as_tf`", shuffled_time, tf_time)
     add("NumPy `batches`, hand-tuned tf.data", numpy_time, hand_time)
-    add(
-        "NumPy `batches`, read and CRC alone", numpy_time, cpu_seconds(lambda: copy_with_crc(files))
-    )
+    floor = cpu_seconds(lambda: copy_with_crc(files))
+    add("`as_tf`, read and CRC alone", tf_time, floor)
+    add("NumPy `batches`, read and CRC alone", numpy_time, floor)
     if with_tfds:
-        theirs = tfds.builder_from_directory(path).as_dataset(split="train", batch_size=size)
+        # TFDS would keep a small dataset in memory, and read nothing after the first pass.
+        options = {"batch_size": size, "read_config": tfds.ReadConfig(try_autocache=False)}
+        theirs = tfds.builder_from_directory(path).as_dataset(split="train", **options)
         check_equal(map(without_lengths, dataset.as_tf(size, pad=True)), theirs)
-        add("`as_tf`, TFDS `as_dataset`", tf_time, cpu_seconds(drained(theirs), repeats=3))
+        add("`as_tf`, TFDS `as_dataset`", tf_time, cpu_seconds(drained(theirs), repeats=2))
         some = dataclasses.replace(workload, count=min(SOME, len(rows) // 4))
         _one_at_a_time(some, rows[: some.count], folder, lambda *a: add(*a, count=some.count))
 

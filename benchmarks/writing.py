@@ -1,6 +1,7 @@
 """Writing rows: against a TFDS build, a hand-written loop, and the cost of the bytes alone."""
 
-import itertools
+import functools
+import shutil
 from pathlib import Path
 
 import google_crc32c
@@ -72,36 +73,40 @@ def copy_with_crc(files, target=None):
 
 
 def run(workload, rows, folder, results, *, with_tfds):
-    fresh = (folder / f"written{number}" for number in itertools.count())
-
-    def timed(write):
-        paths = []
-        seconds = cpu_seconds(lambda: write(paths.append(next(fresh)) or paths[-1]))
-        return seconds, paths[-1]
-
-    def ours(source, **options):
-        return timed(
-            lambda path: rl.write(path, {"train": source()}, features=workload.features, **options)
-        )
-
-    def add(job, own, peer):
-        results.add(job, workload.name, len(rows), own, peer)
-
-    if with_tfds:
-        shuffled, path = ours(lambda: rows, shuffle=True)
-        _, build = build_with_tfds(workload, rows, folder / "tfds")
-        add("Shuffled write, TFDS", shuffled, cpu_seconds(build, repeats=1))
-        check_same_examples(path, folder / "tfds")
     if workload.fill is None:
         return
-    ordered, path = ours(lambda: rows)
-    by_hand, hand_path = timed(lambda path: write_by_hand(workload, rows, path))
-    check_same_examples(path, hand_path)
+    features = workload.features
+
+    def copy(path):
+        path.mkdir()
+        with open(path / "copy", "wb") as stream:
+            copy_with_crc(shards_in(folder / "ordered"), stream)
+
+    writers = {
+        "ordered": lambda path: rl.write(path, {"train": rows}, features=features),
+        "generator": lambda path: rl.write(path, {"train": iter(rows)}, features=features),
+        "shuffled": lambda path: rl.write(path, {"train": rows}, features=features, shuffle=True),
+        "by_hand": lambda path: write_by_hand(workload, rows, path),
+        "copy": copy,
+    }
+
+    def job(name):
+        # Removing the last output lets every side write into memory that has been used before.
+        shutil.rmtree(folder / name, ignore_errors=True)
+        return functools.partial(writers[name], folder / name)
+
+    rounds = [[cpu_seconds(job(name), repeats=1) for name in writers] for _ in range(3)]
+    ordered, generator, shuffled, by_hand, copying = map(min, zip(*rounds, strict=True))
+    check_same_examples(folder / "ordered", folder / "by_hand")
+
+    def add(label, own, peer):
+        results.add(label, workload.name, len(rows), own, peer)
+
+    if with_tfds:
+        _, build = build_with_tfds(workload, rows, folder / "tfds")
+        add("Shuffled write, TFDS", shuffled, cpu_seconds(build, repeats=1))
+        check_same_examples(folder / "shuffled", folder / "tfds")
     add("Ordered write, hand-written loop", ordered, by_hand)
-    add("The same from a generator", ours(lambda: iter(rows))[0], by_hand)
-
-    def copy(target):
-        with open(target, "wb") as stream:
-            copy_with_crc(shards_in(path), stream)
-
-    add("Ordered write, copy and CRC alone", ordered, timed(copy)[0])
+    add("The same from a generator", generator, by_hand)
+    add("Shuffled write, copy and CRC alone", shuffled, copying)
+    add("Ordered write, copy and CRC alone", ordered, copying)
