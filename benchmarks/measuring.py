@@ -5,17 +5,19 @@ import statistics
 import time
 
 
-def cpu_seconds(job, repeats=5, patience=2.0):
+def cpu_seconds(job, repeats=5, patience=2.0, before=None):
     """The least CPU time of `job`, over all threads. A slow job is repeated less often."""
     times = []
     while len(times) < repeats and sum(times) < patience:
+        if before:
+            before()
         start = time.process_time()
         job()
         times.append(time.process_time() - start)
     return min(times)
 
 
-def side_by_side(*jobs, repeats=7, patience=4.0):
+def side_by_side(*jobs, repeats=7, patience=2.5):
     """The same for several jobs, which take turns so that all meet the same conditions."""
     rounds = []
     while len(rounds) < repeats and (len(rounds) < 2 or sum(map(max, rounds)) < patience):

@@ -69,7 +69,7 @@ def start_up(file):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=100_000, help="examples at the smaller size")
+    parser.add_argument("--count", type=int, default=50_000, help="examples at the smaller size")
     counts = [parser.parse_args().count * times for times in (1, 10)]
     print("| Job | Time at 10x the data | Peak MB | Peak MB at 10x |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:

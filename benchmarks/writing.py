@@ -90,13 +90,12 @@ def run(workload, rows, folder, results, *, with_tfds):
         "copy": copy,
     }
 
-    def job(name):
-        # Removing the last output lets every side write into memory that has been used before.
-        shutil.rmtree(folder / name, ignore_errors=True)
-        return functools.partial(writers[name], folder / name)
+    def timed(name):
+        # Removing the last output lets each run write into memory that has just been used.
+        remove = functools.partial(shutil.rmtree, folder / name, ignore_errors=True)
+        return cpu_seconds(lambda: writers[name](folder / name), before=remove)
 
-    rounds = [[cpu_seconds(job(name), repeats=1) for name in writers] for _ in range(3)]
-    ordered, generator, shuffled, by_hand, copying = map(min, zip(*rounds, strict=True))
+    ordered, generator, shuffled, by_hand, copying = map(timed, writers)
     check_same_examples(folder / "ordered", folder / "by_hand")
 
     def add(label, own, peer):
