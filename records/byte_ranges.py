@@ -20,6 +20,10 @@ Pieces = tuple[Bytes, Offsets]
 _FEW_RANGES = 24
 _LONG_RANGE = 2048
 
+# glibc keeps freed memory up to twice the largest block freed so far. With less than this, each
+# chunk's buffers go back to the system and are faulted in again, which can triple the time.
+np.empty(16 << 20, np.uint8)
+
 
 def sliding(data: Bytes, dtype: Any) -> NDArray[Any]:
     """A view whose item `i` is the `dtype` that starts at byte `i`."""
