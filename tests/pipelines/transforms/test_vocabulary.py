@@ -30,7 +30,6 @@ def test_a_vocabulary_is_a_mapping():
 @pytest.mark.parametrize(
     "words",
     [[], "abc", {"a", "b"}, ["a", "a"], ["a", 1], {"a": -1}, {"a": 1.0}, [b"\xff"], ["\ud800"], 3],
-    ids=ascii,
 )
 def test_bad_words_are_refused(words):
     with pytest.raises(UsageError):
