@@ -74,18 +74,8 @@ def build(
         SchemaError: The dataset at `path` has the same version and other features.
         BuildError: A worker died, the disk is full, or another write has the path.
     """
+    settings = Settings.among(locals())
     location = Location(path, storage_options)
-    settings = Settings(
-        mode=mode,
-        num_shards=num_shards,
-        shard_size=shard_size,
-        compression=compression,
-        workers=workers,
-        check=check,
-        skip_bad=skip_bad,
-        progress=progress,
-        work_dir=None if work_dir is None else Location(work_dir, storage_options),
-    )
     if executor is not None and not isinstance(executor, Executor):
         raise UsageError(f"executor must be an Executor such as BeamExecutor(), not {executor!r}")
     if executor is not None and workers != 1:

@@ -7,7 +7,7 @@ import numbers
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -41,6 +41,14 @@ class Settings:
     skip_bad: int
     progress: bool | None
     work_dir: Location | None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Settings:
+        """Picks the settings out of all the arguments of a call."""
+        chosen = {field.name: arguments[field.name] for field in fields(cls)}
+        if chosen["work_dir"] is not None:
+            chosen["work_dir"] = Location(chosen["work_dir"], arguments["storage_options"])
+        return cls(**chosen)
 
     def __post_init__(self) -> None:
         _require_one_of("mode", self.mode, get_args(Mode))

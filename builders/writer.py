@@ -66,22 +66,12 @@ class Writer:
         work_dir: PathLike | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
+        self._settings = Settings.among(locals())
         self._location = Location(path, storage_options)
         self._features = None if features is None else as_connector(features)
         names = [splits] if isinstance(splits, str) else splits
         self._splits = [checked_split_name(split) for split in names]
         self._order = Order.HASH if shuffle else Order.GIVEN
-        self._settings = Settings(
-            mode=mode,
-            num_shards=num_shards,
-            shard_size=shard_size,
-            compression=compression,
-            workers=workers,
-            check=check,
-            skip_bad=skip_bad,
-            progress=progress,
-            work_dir=None if work_dir is None else Location(work_dir, storage_options),
-        )
         default_name, default_version = identity_from(self._location)
         self._info = DatasetInfo(
             name=default_name if name is None else name,
@@ -268,6 +258,7 @@ def write(
         ExampleError: An example does not fit the features. Nothing has been changed.
         ExistsError: `path` holds a dataset and `mode` is `create`, or it holds other files.
     """
+    arguments = dict(locals())  # A Writer takes the same ones.
     if not isinstance(splits, Mapping) or not splits:
         raise UsageError(
             "give the examples by split, as in write(path, {'train': examples}); "
@@ -275,31 +266,8 @@ def write(
         )
     if features is None:
         own = (getattr(source, "features", None) for source in splits.values())
-        features = next((found for found in own if isinstance(found, FeatureConnector)), None)
-    with Writer(
-        path,
-        features=features,
-        splits=splits,
-        shuffle=shuffle,
-        mode=mode,
-        num_shards=num_shards,
-        shard_size=shard_size,
-        compression=compression,
-        workers=workers,
-        check=check,
-        skip_bad=skip_bad,
-        name=name,
-        version=version,
-        description=description,
-        citation=citation,
-        license=license,
-        homepage=homepage,
-        supervised_keys=supervised_keys,
-        metadata=metadata,
-        progress=progress,
-        work_dir=work_dir,
-        storage_options=storage_options,
-    ) as writer:
+        arguments["features"] = next((f for f in own if isinstance(f, FeatureConnector)), None)
+    with Writer(**arguments) as writer:
         for split, source in splits.items():
             writer._write_split(split, source)
     return writer.result

@@ -1,4 +1,5 @@
 import gzip
+import inspect
 import json
 import threading
 import warnings
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from recordloom import features as F
-from recordloom.builders import Batch, Writer, write
+from recordloom.builders import Batch, Writer, build, write
 from recordloom.pipelines import load
 from recordloom.records.errors import (
     BuildError,
@@ -280,6 +281,14 @@ def test_options_that_cannot_work_are_refused(tmp_path, options, message):
     with pytest.raises((UsageError, SchemaError), match=message):
         write(tmp_path / "out", **{"splits": {"train": ROWS}, "features": FEATURES} | options)
     assert tree(tmp_path) == {}
+
+
+@pytest.mark.parametrize("other, count", [(Writer, 20), (build, 10)])
+def test_shared_options_have_the_types_and_defaults_of_write(other, count):
+    own, theirs = (inspect.signature(each).parameters for each in (write, other))
+    shared = (own.keys() & theirs.keys()) - {"path", "splits"}
+    assert len(shared) == count
+    assert [theirs[name] for name in shared] == [own[name] for name in shared]
 
 
 @pytest.mark.parametrize("mode", ["create", "overwrite", "append"])
