@@ -3,7 +3,8 @@
 from . import elements
 from .bounding_box import BBox, BBoxFeature, BBoxFormat
 from .class_label import ClassLabel
-from .connector import Documentation, FeatureConnector
+from .connector import FeatureConnector
+from .declaration import Documentation
 from .differences import differences
 from .factories import audio_features, image_features, text_features
 from .features_dict import FeaturesDict, as_connector

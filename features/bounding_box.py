@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..records.errors import ExampleError, SchemaError
-from .connector import CommonOptions, FeatureConnector
+from .connector import FeatureConnector
+from .declaration import CommonOptions
 from .elements import BoxCoordinates, ElementType
 from .inputs import Values, as_list, map_values
 from .registry import register

@@ -12,7 +12,8 @@ from typing import Any, Unpack
 import numpy as np
 
 from ..records.errors import ExampleError, NotFoundError, SchemaError, UsageError
-from .connector import CommonOptions, FeatureConnector
+from .connector import FeatureConnector
+from .declaration import CommonOptions
 from .dtypes import as_size
 from .elements import ElementType, LabelsType
 from .inputs import Values, as_list, describe, map_values

@@ -1,51 +1,29 @@
-"""The base of every feature."""
+"""The base of every feature, and the walk that takes columns through nested ones."""
 
 from __future__ import annotations
 
 import functools
-import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypedDict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ..records.errors import ExampleError, MismatchError, SchemaError
+from ..records.errors import ExampleError
 from . import layout
-from .backends import TENSORFLOW
-from .batching import to_single
 from .checks import warn_once
-from .columns import Column, Masked, slice_rows, stack_arrays
+from .columns import Column, Masked
+from .conversions import Converting
+from .declaration import Declaration
 from .display import Displayable
-from .dtypes import Shape, dtype_name, fits
-from .elements import AxisType, ElementType, as_axes
-from .examples import to_examples
-from .inputs import Values, among_present, as_list, map_values, without_missing
+from .dtypes import Shape
+from .inputs import Values, among_present, without_missing
 from .layout import Node
 from .serializing import Serializing
 from .snapshots import deep_copy, watching, with_scalars_copied
 from .tensor_values import check_empty_shape
-from .tf_rows import count_rows, stack_rows
 
 
-@dataclass(frozen=True)
-class Documentation:
-    """What a feature means, and in words the range of its values."""
-
-    desc: str | None = None
-    value_range: str | None = None
-
-
-class CommonOptions(TypedDict, total=False):
-    """The keyword arguments that every connector takes."""
-
-    optional: bool
-    doc: str | Documentation | None
-    element: ElementType | None
-    axes: Sequence[str | AxisType] | None
-
-
-class FeatureConnector(Serializing, Displayable):
+class FeatureConnector(Declaration, Converting, Serializing, Displayable):
     """Says what one feature accepts, how it is stored, and what readers return.
 
     A connector of your own names the connector that it is stored as, and converts to it:
@@ -79,25 +57,6 @@ class FeatureConnector(Serializing, Displayable):
     # Whether an array that is written must have the shape that is read.
     _takes_its_shape: ClassVar[bool] = False
 
-    def __init__(
-        self,
-        *,
-        optional: bool = False,
-        doc: str | Documentation | None = None,
-        element: ElementType | None = None,
-        axes: Sequence[str | AxisType] | None = None,
-    ) -> None:
-        if not isinstance(optional, bool):
-            raise SchemaError(f"optional must be True or False, not {optional!r}")
-        if element is not None and not isinstance(element, ElementType):
-            raise SchemaError(f"element must be an instance of an ElementType, not {element!r}")
-        self.optional = optional
-        self.doc = _as_documentation(doc)
-        self._element = element
-        self._axes = None if axes is None else as_axes(axes)
-        if self._axes is not None and len(self._axes) != len(self.shape):
-            raise SchemaError(f"{len(self._axes)} axes are named for the shape {self.shape}")
-
     # What readers return.
 
     @property
@@ -110,99 +69,7 @@ class FeatureConnector(Serializing, Displayable):
         """The NumPy dtype of a value as it is read; `object` for strings."""
         return self.storage.dtype
 
-    @property
-    def element(self) -> ElementType | None:
-        """What the values are, as declared or as follows from the connector."""
-        return self._implied_element() if self._element is None else self._element
-
-    @property
-    def axes(self) -> tuple[AxisType, ...] | None:
-        """What each axis of one value is, as declared or as follows from the connector."""
-        return self._implied_axes() if self._axes is None else self._axes
-
-    def _implied_element(self) -> ElementType | None:
-        return None
-
-    def _implied_axes(self) -> tuple[AxisType, ...] | None:
-        return None
-
-    # Conversion of one value.
-
-    def encode_example(self, value: Any) -> Any:
-        """A user's value as a value of `storage`. Raise `ValueError` to refuse it."""
-        return value
-
-    def decode_example_np(self, stored: Any) -> Any:
-        """A NumPy value of `storage` as an array of `shape` and `dtype`."""
-        return stored
-
-    def decode_example(self, stored: Any) -> Any:
-        """The same in a TensorFlow graph."""
-        return stored
-
-    # Conversion of many values.
-
-    def encode_column(self, values: Values) -> Values:
-        """Users' values, none of them missing, as values of `storage`."""
-        if not self._overrides("encode_example"):
-            return values
-        return map_values(self.encode_example, as_list(values))
-
-    def decode_column(self, stored: Column) -> Column:
-        """A NumPy column of `storage` as the column that readers return."""
-        if not self._decodes_rows("decode_example_np", "NumPy"):
-            return stored
-        rows = to_examples(stored, 0)
-        return stack_arrays(
-            map_values(self._decode_row, rows, MismatchError), self.shape, self.dtype
-        )
-
-    def decode_column_tf(self, stored: Column) -> Column:
-        """The same in a TensorFlow graph."""
-        if not self._decodes_rows("decode_example", "TensorFlow"):
-            return stored
-
-        def row(index: Any) -> Any:
-            single = slice_rows(stored, index, index + 1, TENSORFLOW)
-            return self.decode_example(to_single(single, TENSORFLOW))
-
-        return stack_rows(row, count_rows(stored), self.shape, self.dtype)
-
-    def _decode_row(self, stored: Any) -> Any:
-        decoded = self.decode_example_np(stored)
-        array = np.asarray(decoded, object if self.dtype.kind == "O" else None)
-        if not fits(array.shape, self.shape) or not np.can_cast(
-            array.dtype, self.dtype, "same_kind"
-        ):
-            raise MismatchError(
-                f"{type(self).__name__} declares shape {self.shape} and dtype {self.dtype}, but "
-                f"decoded shape {array.shape} and dtype {array.dtype}"
-            )
-        return array
-
-    def _object_to(self, error: ExampleError, what: str) -> None:
-        """Refuses a value that could be stored as it is, unless TFDS's rules apply."""
-        if not self._lenient:
-            raise error
-        warn_once(f"{what} is stored as it was given, as TFDS would store it")
-
-    def _overrides(self, method: str) -> bool:
-        return getattr(type(self), method) is not getattr(FeatureConnector, method)
-
-    @functools.cached_property
-    def changes_when_read(self) -> bool:
-        """Whether readers convert the stored values."""
-        return any(map(self._overrides, _DECODERS))
-
-    def _decodes_rows(self, method: str, reader: str) -> bool:
-        if self._overrides(method):
-            return True
-        if self.changes_when_read:
-            # Handing back stored values would make the two readers disagree.
-            raise SchemaError(f"{type(self).__name__} needs {method}() to be read in {reader}")
-        return False
-
-    # The walk through nested connectors. Only containers and `Tensor` override the inner steps.
+    # The walk. Only containers and `Tensor` override the inner steps.
 
     def layout(self, key: str) -> Node:
         """Where this feature's values stand in an Example, under `key`."""
@@ -223,6 +90,12 @@ class FeatureConnector(Serializing, Displayable):
             return self._from_stored(column, tf)
         with among_present(column.present):
             return Masked(self._from_stored(column.values, tf), column.present)
+
+    def _object_to(self, error: ExampleError, what: str) -> None:
+        """Refuses a value that could be stored as it is, unless TFDS's rules apply."""
+        if not self._lenient:
+            raise error
+        warn_once(f"{what} is stored as it was given, as TFDS would store it")
 
     def _check_empty(self, given: Any, outer: Shape) -> None:
         """Checks what stands for a list of no values, under lists of the sizes `outer`."""
@@ -265,6 +138,8 @@ class FeatureConnector(Serializing, Displayable):
             return self
         return self.storage.undecoded().replace(optional=self.optional, doc=self.doc)
 
+    # Copies of users' values; `snapshots` says why.
+
     @property
     def is_scalar(self) -> bool:
         """Whether a user's value is one number or string, and so needs no snapshot."""
@@ -285,36 +160,7 @@ class FeatureConnector(Serializing, Displayable):
         """What takes the snapshots of one stream of examples."""
         return watching(self.snapshot)
 
-    # A connector is a plain value, made of its constructor's arguments.
-
-    def options(self) -> dict[str, Any]:
-        """The arguments that make this connector again, leaving out defaults."""
-        options = {}
-        for name, default in _parameters(type(self)).items():
-            if name not in CommonOptions.__annotations__:
-                if not hasattr(self, name):
-                    raise SchemaError(
-                        f"{type(self).__name__} must keep its argument {name!r} in an attribute "
-                        "of that name, or override options()"
-                    )
-                value = getattr(self, name)
-                if not _is_default(value, default):
-                    options[name] = value
-        return options | self._common_options()
-
-    def _common_options(self) -> dict[str, Any]:
-        options: dict[str, Any] = {"optional": True} if self.optional else {}
-        if self.doc != Documentation():
-            options["doc"] = self.doc if self.doc.value_range else self.doc.desc
-        if self.element != self._implied_element():
-            options["element"] = self.element
-        if self.axes != self._implied_axes():
-            options["axes"] = self.axes
-        return options
-
-    def replace(self, **changes: Any) -> Self:
-        """A copy with some constructor arguments changed."""
-        return type(self)(**(self.options() | changes))
+    # Other forms of the connector itself.
 
     def to_config(self) -> dict[str, Any]:
         """This connector as JSON, which `from_config` reads."""
@@ -328,64 +174,7 @@ class FeatureConnector(Serializing, Displayable):
 
         return to_tfds(self)
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, FeatureConnector):
-            return NotImplemented
-        return type(self) is type(other) and _comparable(self) == _comparable(other)
-
-    def __hash__(self) -> int:
-        return hash((type(self), self.optional))
-
     def __repr__(self) -> str:
         from .printing import source_of
 
         return source_of(self, abridge=True)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Cached values may hold functions, and are quick to make again.
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if not isinstance(getattr(type(self), name, None), functools.cached_property)
-        }
-
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(state)
-
-
-_DECODERS = ("decode_example_np", "decode_example", "decode_column", "decode_column_tf")
-
-
-def _as_documentation(doc: Any) -> Documentation:
-    if doc is None or isinstance(doc, str):
-        return Documentation(doc or None)
-    if not hasattr(doc, "desc"):
-        raise SchemaError(f"doc must be text or a Documentation, not {doc!r}")
-    return Documentation(doc.desc or None, doc.value_range or None)
-
-
-@functools.cache
-def _parameters(connector: type) -> dict[str, Any]:
-    return {
-        name: parameter.default
-        for name, parameter in inspect.signature(connector).parameters.items()
-        if parameter.kind is not parameter.VAR_KEYWORD
-    }
-
-
-def _is_default(value: Any, default: Any) -> bool:
-    if default is inspect.Parameter.empty:
-        return False
-    if isinstance(value, np.dtype):
-        return isinstance(default, type | np.dtype | str) and value == default
-    return not isinstance(value, np.ndarray) and bool(value == default)
-
-
-def _comparable(connector: FeatureConnector) -> dict[str, Any]:
-    # NumPy holds that a dtype equals None, and compares arrays entry by entry.
-    def plain(value: Any) -> Any:
-        if isinstance(value, np.dtype):
-            return dtype_name(value)
-        return value.tolist() if isinstance(value, np.ndarray) else value
-
-    return {name: plain(value) for name, value in connector.options().items()}

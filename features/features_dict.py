@@ -12,7 +12,8 @@ from typing import Any, Unpack
 from ..records.errors import ExampleError, SchemaError, ValueAtError
 from . import layout
 from .columns import Column
-from .connector import CommonOptions, FeatureConnector
+from .connector import FeatureConnector
+from .declaration import CommonOptions
 from .dtypes import Shape, as_dtype
 from .inputs import Table, Values, as_list, describe, map_values, under_key
 from .registry import register

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .connector import Documentation, FeatureConnector
+from .connector import FeatureConnector
+from .declaration import Documentation
 from .dtypes import dtype_name
 from .elements import AxisType, ElementType
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from ..records.errors import Error, SchemaError
 from .checks import warn_once
-from .connector import Documentation, FeatureConnector
+from .connector import FeatureConnector
+from .declaration import Documentation
 from .dtypes import dtype_name
 from .elements import axes_from_config, axes_to_config, element_from_config, element_to_config
 

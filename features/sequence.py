@@ -10,7 +10,8 @@ from ..records.errors import SchemaError
 from . import layout
 from .backends import import_tensorflow
 from .columns import Column, Lists
-from .connector import CommonOptions, FeatureConnector
+from .connector import FeatureConnector
+from .declaration import CommonOptions
 from .dtypes import Shape, as_size
 from .elements import AxisType, ElementType, as_axes
 from .features_dict import FeaturesDict, UnknownFeatureError, as_connector

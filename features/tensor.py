@@ -16,7 +16,8 @@ from . import layout, tensor_bytes
 from .backends import NUMPY, TENSORFLOW, after_check
 from .checks import warn_once
 from .columns import Column, Lists, with_one_unknown
-from .connector import CommonOptions, FeatureConnector
+from .connector import FeatureConnector
+from .declaration import CommonOptions
 from .dtypes import BYTES, Shape, as_dtype, as_shape, dtype_name, is_text, known_sizes
 from .inputs import Values, describe
 from .registry import register

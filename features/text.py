@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Unpack
 
 from ..records.errors import ExampleError, SchemaError
-from .connector import CommonOptions
+from .declaration import CommonOptions
 from .dtypes import BYTES, TEXT
 from .elements import ElementType, StringType
 from .inputs import Values

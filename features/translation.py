@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from ..records.errors import ExampleError, SchemaError
-from .connector import CommonOptions
+from .declaration import CommonOptions
 from .features_dict import FeaturesDict
 from .inputs import as_sequence, describe, under_key
 from .registry import register

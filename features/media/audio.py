@@ -10,7 +10,8 @@ import pyarrow as pa
 from ...records.errors import SchemaError
 from ..checks import warn_once
 from ..columns import Column
-from ..connector import CommonOptions, FeatureConnector
+from ..connector import FeatureConnector
+from ..declaration import CommonOptions
 from ..dtypes import Shape, as_dtype, as_shape, dtype_name, fits, is_float
 from ..elements import AudioSignal, AxisType, ElementType, as_axes
 from ..inputs import Values

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...records.errors import LimitError, MismatchError, SchemaError
-from ..connector import CommonOptions, FeatureConnector
+from ..connector import FeatureConnector
+from ..declaration import CommonOptions
 from ..dtypes import BYTES, Shape
 from .sources import TooLargeError, as_file
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...records.errors import ExampleError, SchemaError
 from ..checks import check_level
 from ..columns import Column
-from ..connector import CommonOptions
+from ..declaration import CommonOptions
 from ..dtypes import Shape, as_dtype, as_shape, dtype_name, fits
 from ..elements import AxisType, ElementType, ImageValue, as_axes
 from ..inputs import describe

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...records.errors import ExampleError, SchemaError
 from ..class_label import ClassLabel
-from ..connector import CommonOptions
+from ..declaration import CommonOptions
 from ..dtypes import Shape
 from ..elements import ElementType, LabelsType
 from ..registry import register

@@ -14,7 +14,8 @@ from ...records.errors import LimitError, MismatchError, SchemaError
 from ...records.value_lists import offsets_of, row_of
 from ..backends import NUMPY, TENSORFLOW, after_check
 from ..columns import Arrays, Column, Lists, column_of
-from ..connector import _DECODERS, CommonOptions, FeatureConnector
+from ..connector import FeatureConnector
+from ..declaration import CommonOptions
 from ..dtypes import Shape, as_shape
 from ..elements import AxisType, as_axes
 from ..inputs import Values, as_list, as_sequence, inside_lists, map_values
@@ -188,8 +189,7 @@ class Video(Sequence):
         return self.feature.decode
 
     def _decoded(self, stored: Column, tf: bool) -> Column:
-        has_own_decoding = any(map(self._overrides, _DECODERS))
-        return super()._decoded(stored, tf) if has_own_decoding else stored
+        return super()._decoded(stored, tf) if self._has_own_decoding else stored
 
     def _from_stored(self, column: Column, tf: bool) -> Column:
         if not self.feature.decode:

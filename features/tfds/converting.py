@@ -13,7 +13,8 @@ from ...records.errors import DatasetError, Error, SchemaError
 from ..bounding_box import BBoxFeature
 from ..checks import warn_once
 from ..class_label import ClassLabel
-from ..connector import Documentation, FeatureConnector
+from ..connector import FeatureConnector
+from ..declaration import Documentation
 from ..dtypes import Shape, as_dtype, is_float
 from ..features_dict import FeaturesDict
 from ..layout import Repeated

@@ -12,7 +12,7 @@ import re
 from pathlib import Path
 
 from recordloom.cli import recordloom as command_line
-from recordloom.features.connector import CommonOptions
+from recordloom.features.declaration import CommonOptions
 from recordloom.pipelines.plan import OrderOptions
 
 PINNED = Path(__file__).with_name("public_names.txt")
