@@ -85,6 +85,17 @@ def with_one_unknown(lists: Lists, shape: Shape, backend: Backend) -> Arrays:
     return Arrays(lists.values, backend.stack_sizes(sizes), shape)
 
 
+def count_rows(column: Column, backend: Backend) -> Any:
+    """The number of rows in a column."""
+    if isinstance(column, dict):
+        return count_rows(next(iter(column.values())), backend)
+    if isinstance(column, Lists):
+        return backend.count(column.offsets) - 1
+    if isinstance(column, Masked):
+        return backend.count(column.present)
+    return backend.count(column.shapes if isinstance(column, Arrays) else column)
+
+
 def slice_rows(column: Column, start: Any, stop: Any, backend: Backend) -> Column:
     """Rows `start` to `stop` of a column."""
     if isinstance(column, dict):

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..records.errors import MismatchError, SchemaError
-from .backends import TENSORFLOW
+from .backends import NUMPY, TENSORFLOW
 from .batching import to_single
-from .columns import Column, slice_rows, stack_arrays
+from .columns import Column, count_rows, slice_rows, stack_arrays
 from .dtypes import Shape, fits
 from .examples import to_examples
 from .inputs import Values, as_list, map_values
-from .tf_rows import count_rows, stack_rows
+from .tf_rows import stack_rows
 
 _DECODERS = ("decode_example_np", "decode_example", "decode_column", "decode_column_tf")
 
@@ -57,7 +57,7 @@ class Converting(abc.ABC):
         """A NumPy column of `storage` as the column that readers return."""
         if not self._decodes_rows("decode_example_np", "NumPy"):
             return stored
-        rows = to_examples(stored, 0)
+        rows = to_examples(stored, count_rows(stored, NUMPY))
         return stack_arrays(
             map_values(self._decode_row, rows, MismatchError), self.shape, self.dtype
         )
@@ -71,7 +71,7 @@ class Converting(abc.ABC):
             single = slice_rows(stored, index, index + 1, TENSORFLOW)
             return self.decode_example(to_single(single, TENSORFLOW))
 
-        return stack_rows(row, count_rows(stored), self.shape, self.dtype)
+        return stack_rows(row, count_rows(stored, TENSORFLOW), self.shape, self.dtype)
 
     def _decode_row(self, stored: Any) -> Any:
         decoded = self.decode_example_np(stored)

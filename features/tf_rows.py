@@ -8,24 +8,13 @@ from typing import Any
 import numpy as np
 
 from .backends import TENSORFLOW, import_tensorflow
-from .columns import Arrays, Column, Lists, Masked, column_of
+from .columns import Column, column_of
 from .dtypes import Shape
 from .tf_parsing import tf_dtype
 
 RowMaker = Callable[[Any], Any]
 
 _ROWS_AT_ONCE = 16
-
-
-def count_rows(column: Column) -> Any:
-    """The number of rows in a TensorFlow column."""
-    if isinstance(column, dict):
-        return count_rows(next(iter(column.values())))
-    if isinstance(column, Lists):
-        return TENSORFLOW.count(column.offsets) - 1
-    if isinstance(column, Masked):
-        return TENSORFLOW.count(column.present)
-    return TENSORFLOW.count(column.shapes if isinstance(column, Arrays) else column)
 
 
 def stack_rows(row: RowMaker, count: Any, shape: Shape, dtype: np.dtype[Any]) -> Column:
