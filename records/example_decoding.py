@@ -11,9 +11,9 @@ import numpy as np
 from . import protos
 from .byte_ranges import Bytes, Positions, binary_array
 from .errors import MismatchError
-from .feature_decoding import KIND_BITS, read_columns, read_map_values
+from .feature_decoding import KIND_BITS, first_kind, hold_values, read_columns, read_map_values
 from .limits import DEFAULT_LIMITS, Limits
-from .map_decoding import read_entries
+from .map_decoding import Entries, read_entries
 from .payloads import Records
 from .value_lists import Kind, ValueLists
 from .wire import FIELD_1, Unusual, contents_at, decode_plainly, require, tags_at
@@ -50,7 +50,7 @@ def decode_examples(
         LimitError: There are too many keys.
     """
     few = kinds and len(records) * (len(kinds) + 2) <= _FEW_FEATURES
-    if kinds and few and records.nbytes <= _FEW_BYTES:
+    if kinds and few and (len(records.data) <= _FEW_BYTES or records.nbytes <= _FEW_BYTES):
         columns = _decode_few(records, kinds, limits, strict)
         if columns is not None:
             return columns
@@ -64,7 +64,8 @@ def _decode_plain(
 ) -> dict[str, ValueLists]:
     starts, stops = optional_field(records.data, records.starts, records.stops, FIELD_1)
     require(stops == records.stops)
-    return decode_features(records.data, starts, stops, kinds, limits, strict)
+    entries = read_entries(records.data, starts, stops, limits)
+    return decode_features(records.data, entries, kinds, strict)
 
 
 def optional_field(
@@ -79,31 +80,24 @@ def optional_field(
 
 
 def decode_features(
-    data: Bytes,
-    starts: Positions,
-    stops: Positions,
-    kinds: Mapping[str, Kind] | None,
-    limits: Limits,
-    strict: bool,
+    data: Bytes, entries: Entries, kinds: Mapping[str, Kind] | None, strict: bool
 ) -> dict[str, ValueLists]:
-    """Decodes the plainly encoded `Features` message between each start and stop."""
-    entries = read_entries(data, starts, stops, limits)
+    """Decodes the entries of plainly encoded `Features` messages."""
     try:
         forms, values = read_map_values(data, entries.values, entries.stops)
     except Unusual as unusual:
         raise Unusual(entries.owners[unusual.rows]) from None
 
     if kinds is None:
-        entries.check_discoverable()
-        keys = sorted(entries.keys)
-        [table] = entries.tabulate(keys, forms & KIND_BITS)
-        found = (row[(row != 0).argmax()] for row in table)
-        kinds = {key: Kind(int(kind)) for key, kind in zip(keys, found, strict=True) if kind}
+        keys = entries.all_keys()
+        [table] = entries.tabulate(keys, forms)
+        kinds = {
+            key: kind for key, row in zip(keys, table, strict=True) if (kind := first_kind(row))
+        }
     elif strict and not all(key in kinds for key in entries.keys):
         ids = entries.key_ids()
         undeclared = np.array([key not in kinds for key in entries.keys]).take(ids)
-        # One empty string has no bytes, and is a value all the same.
-        undeclared &= (values < entries.stops) | (forms == Kind.BYTES.value)
+        undeclared &= hold_values(forms, values, entries.stops)
         if undeclared.any():
             owners = entries.owners[undeclared]
             raise Unusual(owners, undeclared_key(entries.keys[ids[undeclared][owners.argmin()]]))
@@ -160,21 +154,22 @@ def _decode_few(
         items: list[Any] = []
         offsets, present = [0], []
         for features in maps:
-            field = key in features and features[key].WhichOneof("kind")
+            feature = features.get(key)
+            field = feature is not None and feature.WhichOneof("kind")
             present.append(bool(field))
             count = 0
             if field:
                 if protos.LIST_FIELDS[field] != kind:
                     return None
-                holder = getattr(features[key], field)
-                count = len(holder.value)
-                if kind is Kind.FLOAT:
+                holder = getattr(feature, field)
+                count = len(values := holder.value)
+                if field == "float_list":
                     # Python's floats would quieten a signalling NaN.
                     items.append(holder.SerializeToString()[-4 * count :])
                 elif count * len(maps) > _FEW_ITEMS:
                     return None
                 else:
-                    items += holder.value[:]
+                    items += values[:]
             offsets.append(offsets[-1] + count)
         complete = all(present)
         columns[key] = ValueLists(

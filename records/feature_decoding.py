@@ -65,6 +65,16 @@ def read_features(data: Bytes, starts: Positions, stops: Positions) -> tuple[Byt
     return forms, np.where(single, values, np.minimum(lists, stops))
 
 
+def first_kind(forms: Bytes) -> Kind | None:
+    """The kind of the first feature that has one."""
+    return Kind(int(forms[(forms != 0).argmax()]) & KIND_BITS) if forms.any() else None
+
+
+def hold_values(forms: Bytes, starts: Positions, stops: Positions) -> Any:
+    """Whether each feature has any value. One empty string has no bytes, and is a value."""
+    return (starts < stops) | (forms == Kind.BYTES.value)
+
+
 def read_columns(
     data: Bytes, kind: Kind, forms: Bytes, starts: Positions, stops: Positions
 ) -> list[ValueLists]:

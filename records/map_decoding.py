@@ -70,13 +70,14 @@ class Entries:
         """Each entry's position in `keys`."""
         return np.repeat(np.arange(len(self.keys)), self.count) if self.ids is None else self.ids
 
-    def check_discoverable(self) -> None:
-        """Refuses to make a column of every key where nearly every record has keys of its own."""
+    def all_keys(self) -> list[str]:
+        """The keys in order, for a column each. Refused if nearly every record has its own."""
         if len(self.keys) * self.count > max(_MOST_CELLS, 8 * len(self.owners)):
             raise LimitError(
                 f"{self.count:,} records have {len(self.keys):,} distinct keys between them, too "
                 "sparse to hold as columns; pass features= with the keys to read"
             )
+        return sorted(self.keys)
 
 
 def read_entries(data: Bytes, starts: Positions, stops: Positions, limits: Limits) -> Entries:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from . import protos
 from .byte_ranges import Bytes, Positions
 from .example_decoding import check_kinds, decode_features, optional_field, undeclared_key
-from .feature_decoding import KIND_BITS, read_columns, read_features
+from .feature_decoding import first_kind, hold_values, read_columns, read_features
 from .limits import DEFAULT_LIMITS, Limits
-from .map_decoding import read_entries
+from .map_decoding import Entries, read_entries
 from .payloads import Records
 from .value_lists import Kind, Offsets, ValueLists, offsets_of
 from .wire import (
@@ -61,10 +61,10 @@ def decode_sequence_examples(
     """
 
     def decode(plain: Records) -> tuple[dict[str, ValueLists], dict[str, FeatureLists]]:
-        data, (context, lists) = plain.data, _two_maps(plain)
+        context, lists = _two_maps(plain, limits)
         return (
-            decode_features(data, *context, context_kinds, limits, strict),
-            _decode_feature_lists(data, *lists, list_kinds, limits, strict),
+            decode_features(plain.data, context, context_kinds, strict),
+            _decode_feature_lists(plain.data, lists, list_kinds, strict),
         )
 
     return decode_plainly(records, "SequenceExample", strict, decode)
@@ -74,33 +74,25 @@ def stored_keys(records: Records, limits: Limits = DEFAULT_LIMITS) -> tuple[list
     """The keys of the context and of the feature lists, those that never have a kind included."""
 
     def decode(plain: Records) -> tuple[list[str], list[str]]:
-        context, lists = (read_entries(plain.data, *part, limits) for part in _two_maps(plain))
+        context, lists = _two_maps(plain, limits)
         return context.keys, lists.keys
 
     return decode_plainly(records, "SequenceExample", False, decode)
 
 
-def _two_maps(records: Records) -> tuple[tuple[Positions, Positions], tuple[Positions, Positions]]:
+def _two_maps(records: Records, limits: Limits) -> list[Entries]:
     context = optional_field(records.data, records.starts, records.stops, FIELD_1)
     lists = optional_field(records.data, context[1], records.stops, FIELD_2)
     require(lists[1] == records.stops)
-    return context, lists
+    return [read_entries(records.data, *part, limits) for part in (context, lists)]
 
 
 def _decode_feature_lists(
-    data: Bytes,
-    starts: Positions,
-    stops: Positions,
-    kinds: Mapping[str, Kind] | None,
-    limits: Limits,
-    strict: bool,
+    data: Bytes, entries: Entries, kinds: Mapping[str, Kind] | None, strict: bool
 ) -> dict[str, FeatureLists]:
-    entries = read_entries(data, starts, stops, limits)
     begins, ends = contents_at(data, entries.values)
     require((tags_at(data, entries.values) == FIELD_2) & (ends == entries.stops), entries.owners)
-    if kinds is None:
-        entries.check_discoverable()
-    keys = sorted(entries.keys) if kinds is None else list(kinds)
+    keys = entries.all_keys() if kinds is None else list(kinds)
     if kinds is not None and strict:
         keys += [key for key in entries.keys if key not in kinds]
     begins, ends = entries.tabulate(keys, begins, ends)
@@ -133,15 +125,9 @@ def _decode_steps(
 ) -> ValueLists | None:
     """The steps under one key, or None if they hold nothing and were not asked for."""
     forms, values = read_features(data, starts, stops)
-    if kinds is None:
-        if not forms.any():
-            return None
-        kind = Kind(int(forms[(forms != 0).argmax()]) & KIND_BITS)
-    elif key in kinds:
-        kind = kinds[key]
-    else:
-        filled = np.flatnonzero((values < stops) | (forms == Kind.BYTES.value))
-        if len(filled):
+    kind = first_kind(forms) if kinds is None else kinds.get(key)
+    if kind is None:
+        if len(filled := np.flatnonzero(hold_values(forms, values, stops))):
             raise Unusual(filled, undeclared_key(key))
         return None
     check_kinds([key], [kind], forms[None])
