@@ -57,8 +57,7 @@ class Encoder:
         if not pieces:
             return Encoded(b"", np.empty(0, np.int64), errors)
         payloads = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
-        frames = np.frombuffer(frame(payloads), np.uint8)
-        return Encoded(frames, _lengths(payloads) + FRAME_OVERHEAD, errors)
+        return Encoded(frame(payloads), _lengths(payloads) + FRAME_OVERHEAD, errors)
 
     def _payloads(self, values: Values, rows: range) -> Any:
         if isinstance(values, Records):  # Copied from a dataset with the same features.

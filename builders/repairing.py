@@ -107,12 +107,8 @@ def _missing(file: str) -> Damage:
 
 
 def _check_target(found: Found, target: Location) -> None:
-    def resolved(location: Location) -> str:
-        path = os.path.realpath(location.path) if location.is_local else location.absolute
-        return path.rstrip("/") + "/"
-
     for folder in found.folders:
-        if resolved(target).startswith(resolved(folder)):
+        if files.is_within(target, folder):
             raise UsageError(
                 f"{target} is inside the source {folder}, which repair never changes; "
                 "write to another directory"
@@ -154,7 +150,7 @@ class _Salvage:
             for block in self.blocks(file, report=report):
                 lengths.append(block.lengths)
                 self.kept += len(block)
-                yield frame(block.to_arrow())
+                yield frame(block.to_arrow()).data
                 if self._on_progress:
                     self._on_progress(len(block), block.nbytes)
 
@@ -177,9 +173,7 @@ def _repair_files(sources: Sequence[RecordFile], target: Location, salvage: _Sal
     sources = list({file.location: file for file in sources}.values())
     # What follows ? in a web address is not part of the file's name.
     paths = [
-        file.location.absolute.partition("?")[0]
-        if str(file.location).startswith(("http://", "https://"))
-        else file.location.absolute
+        file.location.absolute.partition("?")[0] if file.location.is_web else file.location.absolute
         for file in sources
     ]
     paths = [os.path.normpath("/" + path.rpartition("://")[2].lstrip("/")) for path in paths]

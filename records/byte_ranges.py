@@ -66,7 +66,21 @@ def binary_parts(array: pa.Array) -> Pieces:
     return data, offsets - first if first else offsets
 
 
-def _take_pieces(data: Bytes, offsets: Offsets, pieces: Positions) -> Pieces:
+def as_pieces(items: NDArray[Any]) -> Pieces:
+    """The bytes of a contiguous vector, with one piece for each item."""
+    return items.view(np.uint8), np.arange(0, items.nbytes + 1, items.itemsize)
+
+
+def join_columns(columns: Sequence[Pieces]) -> Pieces:
+    """Joins the first piece of every column, then the second of each, and so on."""
+    import pyarrow.compute as pc
+
+    separator = binary_array(b"", np.zeros(2, np.int64))[0]
+    arrays = [binary_array(*column) for column in columns]
+    return binary_parts(pc.binary_join_element_wise(*arrays, separator))
+
+
+def take_pieces(data: Bytes, offsets: Offsets, pieces: Positions) -> Pieces:
     """Joins `data[offsets[i]:offsets[i + 1]]` for each `i` of `pieces`, which are in bounds."""
     import pyarrow.compute as pc
 
@@ -95,7 +109,7 @@ def join_ranges(data: Bytes, starts: Positions, stops: Positions) -> Pieces:
     # Arrow sees each range as a value, and the gap to the next as a value that is never taken.
     bounds = np.empty(2 * count + 2, np.int64)
     bounds[0], bounds[1:-1:2], bounds[2::2], bounds[-1] = 0, starts, stops, len(data)
-    return _take_pieces(data, bounds, np.arange(1, 2 * count, 2))
+    return take_pieces(data, bounds, np.arange(1, 2 * count, 2))
 
 
 def join_pieces(sources: Sequence[Pieces], pieces: Positions) -> Pieces:
@@ -107,7 +121,7 @@ def join_pieces(sources: Sequence[Pieces], pieces: Positions) -> Pieces:
     for (_, offsets), base, first in zip(sources, bases.tolist(), firsts.tolist(), strict=False):
         np.add(offsets, base, out=pooled[first : first + len(offsets)])
     if bases[-1] <= _LONG_RANGE * len(pieces):
-        return _take_pieces(np.concatenate(buffers), pooled, pieces)
+        return take_pieces(np.concatenate(buffers), pooled, pieces)
     source = np.searchsorted(firsts, pieces, side="right") - 1
     starts, stops = pooled[pieces] - bases[source], pooled[pieces + 1] - bases[source]
     ranges = zip(source.tolist(), starts.tolist(), stops.tolist(), strict=True)

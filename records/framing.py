@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import io
 import itertools
 import struct
 from typing import Any
@@ -13,8 +12,8 @@ import pyarrow as pa
 from google_crc32c import value as crc32c
 from numpy.typing import NDArray
 
-from .byte_ranges import Bytes, Positions, binary_parts, sliding
-from .value_lists import Offsets, offsets_of
+from .byte_ranges import Bytes, Positions, as_pieces, binary_parts, join_columns, sliding
+from .value_lists import Offsets
 
 HEADER_BYTES = 12
 TRAILER_BYTES = 4
@@ -50,35 +49,21 @@ def length_checksums(lengths: NDArray[Any]) -> Any:
     return masked(crcs)
 
 
-def frame(payloads: pa.LargeBinaryArray) -> bytearray:
+def frame(payloads: pa.LargeBinaryArray) -> Bytes:
     """The bytes of a TFRecord file that holds `payloads`.
 
     Example:
-        >>> frame(pa.array([b""], pa.large_binary())).hex()
+        >>> frame(pa.array([b""], pa.large_binary())).tobytes().hex()
         '000000000000000029039807d8ea82a2'
     """
     data, offsets = binary_parts(payloads)
     lengths = np.diff(offsets)
-    if not len(lengths):
-        return bytearray()
-    # Short payloads are cheapest as bytes, and long ones as views.
-    items: list[Any]
-    if len(data) < 1024 * len(lengths):
-        items = list(map(io.BytesIO(data.data).read, lengths.tolist()))
-    else:
-        items = [data[start:stop] for start, stop in itertools.pairwise(offsets.tolist())]
-    crcs = np.fromiter(map(crc32c, items), np.uint32, len(items))
-    framed = bytearray(FRAME_OVERHEAD).join([b"", *items, b""])
-
-    # Between two payloads lie a trailer and a header. The first and the last are cut to size.
-    seams = np.zeros(len(items) + 1, [("trailer", "<u4"), ("length", "<u8"), ("check", "<u4")])
-    seams["trailer"][1:] = masked(crcs)
-    seams["length"][:-1] = lengths
-    seams["check"][:-1] = length_checksums(lengths)
-    places = offsets_of(lengths + FRAME_OVERHEAD)
-    sliding(np.frombuffer(framed, np.uint8), "V16")[places] = seams.view("V16")
-    del framed[-HEADER_BYTES:], framed[:TRAILER_BYTES]
-    return framed
+    bounds = offsets.tolist()
+    views = map(data.data.__getitem__, map(slice, bounds, bounds[1:]))
+    trailers = masked(np.fromiter(map(crc32c, views), "<u4", len(lengths)))
+    headers = np.empty(len(lengths), [("length", "<u8"), ("check", "<u4")])
+    headers["length"], headers["check"] = lengths, length_checksums(lengths)
+    return join_columns([as_pieces(headers), (data, offsets), as_pieces(trailers)])[0]
 
 
 def length_at(data: Any, position: int = 0) -> int | None:

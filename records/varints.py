@@ -16,6 +16,8 @@ from .byte_ranges import Bytes, Pieces, Positions, read_at, sliding
 from .value_lists import Offsets, offsets_of
 
 _CHUNK = 1 << 16
+# With this many values to an offset, searching for each beats a pass over all.
+_SPARSE = 16
 _HIGH_BITS = 0x8080808080808080
 # Per step of spreading: the bits that move up, and by how many places.
 _STEPS = ((0x00FFFFFFF0000000, 4), (0x0FFFC0000FFFC000, 2), (0x3F803F803F803F80, 1))
@@ -55,10 +57,9 @@ def _short_varints() -> NDArray[np.uint32]:
     return _spread(np.arange(1 << 16, dtype=np.uint32))
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def varint(value: int) -> bytes:
     """One integer as a varint."""
-    if 0 <= value < 0x80:
-        return b"%c" % value
     value &= 0xFFFF_FFFF_FFFF_FFFF
     groups = []
     while value >= 0x80:
@@ -97,45 +98,33 @@ def _encode_chunk(values: NDArray[Any], offsets: Offsets) -> Pieces:
     seen = int(np.bitwise_or.reduce(values))
     if 0 <= seen < 1 << 7:
         return values.astype(np.uint8), offsets
+    if 0 <= seen < 1 << 16:
+        return _without_padding(_short_varints().take(values, mode="wrap"), offsets)
     if 0 <= seen < 1 << 28:
-        words = np.zeros(len(values) // 2 * 2 + 2, np.uint32)
-        if seen < 1 << 16:
-            _short_varints().take(values, out=words[: len(values)], mode="wrap")
-        else:
-            words[: len(values)] = values
-            _spread(words)
-        return _pack_in_pairs(words, len(values), offsets)
+        return _without_padding(_spread(values.astype(np.uint32)), offsets)
     if 0 <= seen < 1 << 56:
-        long_words = _spread(values.astype(np.uint64))
-        data, starts = _pack(long_words, np.bitwise_count(long_words & _HIGH_BITS) + 1)
-    else:
-        data, starts = _pack(*_to_double_words(values.astype(np.uint64)))
-    return data, starts.take(offsets)
+        words = _spread(values.astype(np.uint64))
+        return _overlaid(words, np.bitwise_count(words & _HIGH_BITS) + 1, offsets)
+    return _overlaid(*_to_double_words(values.astype(np.uint64)), offsets)
 
 
-def _pack(words: NDArray[Any], sizes: NDArray[Any]) -> Pieces:
-    """The first `sizes[i]` bytes of each word, end to end."""
+def _without_padding(words: NDArray[np.uint32], offsets: Offsets) -> Pieces:
+    """Joins short varints by dropping the zero bytes that fill their words."""
+    # Only the value 0 has a zero byte of its own, the first.
+    kept = np.flatnonzero((words | 1).view(np.uint8) != 0)
+    data = words.view(np.uint8).take(kept, mode="wrap")
+    if len(offsets) * _SPARSE <= len(words):
+        return data, np.searchsorted(kept, offsets * 4)
+    return data, offsets_of(np.bitwise_count(words & 0x80808080) + 1).take(offsets)
+
+
+def _overlaid(words: NDArray[Any], sizes: NDArray[Any], offsets: Offsets) -> Pieces:
+    """Joins the first `sizes[i]` bytes of each word."""
     starts = offsets_of(sizes)
     data = np.empty(starts[-1] + words.itemsize, np.uint8)
     # NumPy assigns in order, so each word overwrites the unused bytes of the one before.
     sliding(data, words.dtype)[starts[:-1]] = words
-    return data[: starts[-1]], starts
-
-
-def _pack_in_pairs(words: NDArray[np.uint32], count: int, offsets: Offsets) -> Pieces:
-    """Packs the first `count` words, which halves the work. One or two zeros follow them."""
-    sizes = np.bitwise_count(words & 0x80808080)
-    sizes += 1
-    pair_sizes, pairs = sizes.view(np.uint16), words.view(np.uint64)
-    first_sizes = pair_sizes & 0xFF
-    seconds = pairs >> 32
-    seconds <<= first_sizes << 3
-    pairs &= 0xFFFFFFFF
-    pairs |= seconds
-    data, starts = _pack(pairs, first_sizes + (pair_sizes >> 8))
-    halves = offsets >> 1
-    byte_offsets = starts.take(halves) + first_sizes.take(halves) * (offsets & 1)
-    return data[: len(data) - (len(words) - count)], byte_offsets
+    return data[: starts[-1]], starts.take(offsets)
 
 
 def _to_double_words(values: NDArray[np.uint64]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -201,7 +190,7 @@ def decode_varints(data: Bytes, offsets: Offsets) -> tuple[Positions, Offsets] |
 
 def _ranks(ascending: Positions, members: Positions) -> Positions:
     """The position in `ascending` of each of its `members`."""
-    if len(members) * 16 <= len(ascending) or not len(members):
+    if len(members) * _SPARSE <= len(ascending) or not len(members):
         return np.searchsorted(ascending, members)
     ranks = np.empty(ascending[-1] + 1, np.int64)
     ranks[ascending] = np.arange(len(ascending))

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...records.byte_ranges import take_pieces
 from ...records.storage import Location
 from ...records.value_lists import offsets_of
 from .. import files
 from .keys import DuplicateKeyError, Order, duplicate_error, keys_from_json, ranks_of
-from .runs import BLOCK_BYTES, ENTRY, Run, RunWriter, Table, blocks_of, gather, sorting_order
+from .runs import BLOCK_BYTES, ENTRY, Run, RunWriter, Table, blocks_of, sorting_order
 
 # The most runs that are merged at once. More would make each read from them too small.
 FAN_IN = 256
@@ -209,4 +210,4 @@ def _merged_frames(folder: Location, spans: Sequence[Span]) -> Iterator[tuple[An
             places = np.empty_like(by_source)
             places[by_source] = np.arange(len(table))
             for piece in blocks_of(table["size"], BLOCK_BYTES):
-                yield gather(buffer, offsets, places[piece]), table[piece]
+                yield take_pieces(buffer, offsets, places[piece])[0].data, table[piece]

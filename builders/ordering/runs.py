@@ -9,11 +9,11 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
+from ...records.byte_ranges import take_pieces
 from ...records.storage import Location
-from ...records.value_lists import Offsets, offsets_of
+from ...records.value_lists import offsets_of
 from .. import files
 from .keys import Order, Ranks, keys_to_json, ranks_of
 
@@ -166,7 +166,8 @@ class Spill:
         self._writer = RunWriter(self._folder)
         for block in blocks_of(sizes[order], BLOCK_BYTES):
             chosen = order[block]
-            self._writer.add(gather(self._buffer, offsets, chosen), sizes[chosen], ranks[chosen])
+            frames, _ = take_pieces(self._buffer, offsets, chosen)
+            self._writer.add(frames, sizes[chosen], ranks[chosen])
         self._finish_run(b"".join(self._keys))
         self._sizes, self._ranks, self._keys = [], [], []
         self._filled = self._held = 0
@@ -193,12 +194,3 @@ def blocks_of(sizes: Sizes, limit: int) -> Iterator[slice]:
         stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + limit, "right")) - 1)
         yield slice(start, stop)
         start = stop
-
-
-def gather(buffer: Any, offsets: Offsets, chosen: NDArray[np.intp]) -> memoryview:
-    """The chosen records of a buffer, end to end."""
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(buffer)]
-    records = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
-    indices = pa.Array.from_buffers(pa.int64(), len(chosen), [None, pa.py_buffer(chosen)])
-    _, ends, data = records.take(indices).buffers()
-    return memoryview(data).cast("B")[: np.frombuffer(ends, np.int64)[len(chosen)]]

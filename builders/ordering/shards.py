@@ -91,7 +91,7 @@ def compressed(blocks: Iterable[Any], compression: str) -> Iterator[bytes]:
     compressor = zlib.compressobj(wbits=zlib.MAX_WBITS + (16 if compression == "gzip" else 0))
     pending = bytearray()
     for block in blocks:
-        pending += block
+        pending += memoryview(block)
         # Some builds of zlib give other bytes if the same input comes in other pieces.
         while len(pending) >= _GZIP_BLOCK:
             yield compressor.compress(pending[:_GZIP_BLOCK])

@@ -13,7 +13,7 @@ from support.examples import framed
 
 
 def frames_of(payloads):
-    return frame(pa.array(payloads, pa.large_binary()))
+    return frame(pa.array(payloads, pa.large_binary())).tobytes()
 
 
 def writable(data):
@@ -34,7 +34,7 @@ def test_frames_are_tensorflows(tmp_path, sizes):
         for payload in payloads:
             writer.write(payload)
     assert frames_of(payloads) == (tmp_path / "theirs").read_bytes() == framed(payloads)
-    assert frame(pa.array(payloads, pa.large_binary())[1:]) == framed(payloads[1:])
+    assert frame(pa.array(payloads, pa.large_binary())[1:]).tobytes() == framed(payloads[1:])
 
 
 @pytest.mark.parametrize("count", [3, 12])
