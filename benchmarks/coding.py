@@ -6,6 +6,7 @@ import tensorflow as tf
 from measuring import exhaust, side_by_side
 from tensorflow_metadata.proto.v0 import schema_pb2
 
+from recordloom.features import Image
 from recordloom.features.restoring import restore
 from recordloom.records.payloads import Records
 from recordloom.records.value_lists import Kind, ValueLists
@@ -41,8 +42,8 @@ def as_lists(kind, array):
 def run(workload, rows, folder, results, *, with_tfds):
     from tfx_bsl.cc.tfx_bsl_extension import coders
 
-    if workload.fill is None:
-        return
+    if any(isinstance(feature, Image) for feature in workload.features.values()):
+        return  # tfx-bsl decodes no pictures.
     features, kinds = workload.features, workload.features.stored_kinds
     schema = schema_pb2.Schema(
         feature=[{"name": k, "type": TFX_TYPES[v]} for k, v in kinds.items()]
@@ -69,26 +70,24 @@ def run(workload, rows, folder, results, *, with_tfds):
     def job(convert, inputs):
         return lambda: exhaust(map(convert, inputs))
 
-    our_encoding, their_encoding, our_decoding, their_decoding, floor = side_by_side(
-        job(features.encode_batch, our_tables),
-        job(encoder.Encode, their_tables),
-        job(features.decode_batch, chunks),
-        job(decoder.DecodeBatch, byte_lists),
-        job(
-            lambda chunk: google_crc32c.value(
-                chunk.data[chunk.starts[0] : chunk.stops[-1]].tobytes()
-            ),
-            chunks,
-        ),
-        patience=2.0,
-    )
+    def copy_with_crc(chunk):
+        return google_crc32c.value(chunk.data[chunk.starts[0] : chunk.stops[-1]].tobytes())
+
+    jobs = {
+        "our encoding": job(features.encode_batch, our_tables),
+        "their encoding": job(encoder.Encode, their_tables),
+        "our decoding": job(features.decode_batch, chunks),
+        "their decoding": job(decoder.DecodeBatch, byte_lists),
+        "limit": job(copy_with_crc, chunks),
+    }
+    times = side_by_side(jobs)
     for label, ours, theirs in (
-        ("Arrow to records, `tfx-bsl`", our_encoding, their_encoding),
-        ("Records to columns, `tfx-bsl`", our_decoding, their_decoding),
-        ("Arrow to records, copy and CRC alone", our_encoding, floor),
-        ("Records to columns, copy and CRC alone", our_decoding, floor),
+        ("Arrow to records, `tfx-bsl`", "our encoding", "their encoding"),
+        ("Records to columns, `tfx-bsl`", "our decoding", "their decoding"),
+        ("Arrow to records, copy and CRC alone", "our encoding", "limit"),
+        ("Records to columns, copy and CRC alone", "our decoding", "limit"),
     ):
-        results.add(label, workload.name, len(rows), ours, theirs)
+        results.add(label, workload.name, len(rows), times[ours], times[theirs])
 
 
 def filled(example):

@@ -5,24 +5,26 @@ import statistics
 import time
 
 
-def cpu_seconds(job, repeats=5, patience=2.0, before=None):
-    """The least CPU time of `job`, over all threads. A slow job is repeated less often."""
-    times = []
-    while len(times) < repeats and sum(times) < patience:
-        if before:
-            before()
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
+def side_by_side(jobs, *, rounds=9, patience=6.0, before=None):
+    """The median CPU time of each named job, over all threads.
 
+    The jobs take turns, since the speed of a shared machine drifts. There are three rounds at
+    least, and no more once they have taken `patience` seconds.
 
-def side_by_side(*jobs, repeats=7, patience=2.5):
-    """The same for several jobs, which take turns so that all meet the same conditions."""
-    rounds = []
-    while len(rounds) < repeats and (len(rounds) < 2 or sum(map(max, rounds)) < patience):
-        rounds.append([cpu_seconds(job, repeats=1) for job in jobs])
-    return [min(times) for times in zip(*rounds, strict=True)]
+    Args:
+        before: Called with a job's name before each of its runs, and not timed.
+    """
+    times = {name: [] for name in jobs}
+    for done in range(rounds):
+        if done >= 3 and sum(map(sum, times.values())) > patience:
+            break
+        for name, job in jobs.items():
+            if before:
+                before(name)
+            start = time.process_time()
+            job()
+            times[name].append(time.process_time() - start)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 
 class Results:
@@ -51,7 +53,8 @@ class Results:
 
 
 def _figure(ratio):
-    return f"{ratio:.0f}" if ratio >= 10 else f"{ratio:.1f}" if ratio >= 2 else f"{ratio:.2f}"
+    decimals = 0 if ratio >= 10 else 1 if ratio >= 2 else 2 if ratio >= 0.01 else 3
+    return f"{ratio:.{decimals}f}"
 
 
 def exhaust(iterable):

@@ -4,17 +4,15 @@ Run: python benchmarks/media.py
 """
 
 import argparse
-import itertools
 import tempfile
-import types
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import tensorflow as tf
-from measuring import Results, cpu_seconds
+from measuring import Results
 from sklearn.datasets import load_sample_images
-from writing import build_with_tfds, shards_in
+from writing import copier_of, shards_in, tfds_build, time_writers
 
 import recordloom as rl
 from recordloom import features as F
@@ -47,22 +45,21 @@ def stored_images(folder):
 def compare(job, name, images, folder, results):
     """Times both writers, and checks that they stored the same pictures in the same order."""
     rows = [{"image": image, "id": number} for number, image in enumerate(images)]
-    paths = (folder / f"ours{number}" for number in itertools.count())
-    ours = cpu_seconds(
-        lambda: rl.write(next(paths), {"train": iter(rows)}, features=FEATURES, shuffle=True)
-    )
-    workload = types.SimpleNamespace(name=name, features=FEATURES)
-    # The first build pays for TFDS's imports.
-    build_with_tfds(workload, rows[:2], folder / "warm-up")[1]()
-    theirs = cpu_seconds(build_with_tfds(workload, rows, folder / "tfds")[1], repeats=1)
+    writers = {
+        "ours": lambda path: rl.write(path, {"train": iter(rows)}, features=FEATURES, shuffle=True),
+        "tfds": tfds_build(FEATURES, rows),
+        "copy": copier_of(folder / "ours"),
+    }
+    times = time_writers(writers, folder)
     sizes = np.zeros(2)
-    for pair in zip(stored_images(folder / "ours0"), stored_images(folder / "tfds"), strict=True):
+    for pair in zip(stored_images(folder / "ours"), stored_images(folder / "tfds"), strict=True):
         if isinstance(rows[0]["image"], str):
             assert pair[0] == pair[1], "the stored files differ"
         else:
             assert np.array_equal(*map(tf.io.decode_png, pair)), "the stored pixels differ"
         sizes += [len(file) for file in pair]
-    results.add(job, name, len(rows), ours, theirs)
+    results.add(f"{job}, TFDS", name, len(rows), times["ours"], times["tfds"])
+    results.add(f"{job}, copy and CRC alone", name, len(rows), times["ours"], times["copy"])
     print(f"{name}: {job}: {sizes[0] / sizes[1]:.3f} of TFDS's size", flush=True)
 
 
@@ -76,10 +73,10 @@ def main():
         count = max(2, round(count * scale))
         with tempfile.TemporaryDirectory() as folder:
             files = jpeg_files(crops(max(count, round(1500 * scale)), height, width), Path(folder))
-            compare("Writing JPEG files, TFDS", name, files, Path(folder), results)
+            compare("Writing JPEG files", name, files, Path(folder), results)
         with tempfile.TemporaryDirectory() as folder:
             arrays = crops(count, height, width)
-            compare("Writing arrays as PNG, TFDS", name, arrays, Path(folder), results)
+            compare("Writing arrays as PNG", name, arrays, Path(folder), results)
     print(f"\n{results.table(list(sizes))}")
 
 

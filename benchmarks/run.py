@@ -8,6 +8,7 @@ from pathlib import Path
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import coding
+import iterating
 import reading
 import writing
 from measuring import Results
@@ -15,7 +16,7 @@ from workloads import core_workloads, further_workloads
 
 
 def main():
-    jobs = {"write": writing.run, "read": reading.run, "code": coding.run}
+    jobs = {"write": writing.run, "read": reading.run, "iterate": iterating.run, "code": coding.run}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
     parser.add_argument("--jobs", nargs="+", choices=list(jobs), default=list(jobs))
@@ -29,10 +30,9 @@ def main():
         if options.workloads and workload.name not in options.workloads:
             continue
         rows = workload.rows(options.scale)
-        with_tfds = workload in core and not options.without_tfds
         for job in options.jobs:
             with tempfile.TemporaryDirectory() as folder:
-                jobs[job](workload, rows, Path(folder), results, with_tfds=with_tfds)
+                jobs[job](workload, rows, Path(folder), results, with_tfds=not options.without_tfds)
     for workloads in core, further:
         print(f"\n{results.table([workload.name for workload in workloads])}")
 

@@ -5,6 +5,7 @@ Every figure comes from a process of its own.
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,12 @@ print(next(iter(rl.load(sys.argv[1])))["ids"][0])
 import tensorflow as tf
 record = next(iter(tf.data.TFRecordDataset(sys.argv[1]))).numpy()
 print(tf.train.Example.FromString(record).features.feature["ids"].int64_list.value[0])
+""",
+    # The limit: start Python, and read and check the bytes of one record.
+    "the bytes alone": """
+import google_crc32c
+file = open(sys.argv[1], "rb")
+google_crc32c.value(file.read(int.from_bytes(file.read(12)[:8], "little")))
 """,
 }
 
@@ -61,10 +68,13 @@ def measure(code, *arguments):
 
 
 def start_up(file):
-    runs = {name: [measure(code, file) for _ in range(3)] for name, code in FIRST_EXAMPLE.items()}
-    assert len({printed for side in runs.values() for printed, _, _ in side}) == 1
-    ours, theirs = (min(seconds for _, seconds, _ in side) for side in runs.values())
+    rounds = [[measure(code, file) for code in FIRST_EXAMPLE.values()] for _ in range(5)]
+    assert all(ours[0] == theirs[0] for ours, theirs, _ in rounds)
+    ours, theirs, limit = (
+        statistics.median(run[1] for run in side) for side in zip(*rounds, strict=True)
+    )
     print(f"\nFirst example: {ours:.2f} s, TensorFlow {theirs:.2f} s, {theirs / ours:.1f}x")
+    print(f"The bytes alone: {limit:.2f} s, {limit / ours:.2f}x")
 
 
 def main():

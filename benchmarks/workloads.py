@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import PIL.Image
 import tensorflow as tf
+import tensorflow_datasets as tfds
 from sklearn.datasets import load_sample_images
 
 from recordloom import features as F
@@ -19,15 +20,22 @@ class Workload:
     Attributes:
         fill: Puts one row into the feature map of a `tf.train.Example`.
         parse: Parses a vector of records into the batch that `as_tf` gives.
+        for_tfds: A row in the form that TFDS accepts.
     """
 
     name: str
     count: int
     features: F.FeaturesDict
     row: Callable
-    fill: Callable | None
+    fill: Callable
     parse: Callable
     batch_size: int = 256
+    for_tfds: Callable = dict
+
+    @property
+    def is_core(self):
+        """Whether it is one of the four that every peer can take."""
+        return self.name in ("tabular", "tokens", "frames", "objects")
 
     def rows(self, scale):
         random = np.random.default_rng(0)
@@ -121,9 +129,12 @@ def _objects():
         objects = {key: flat[f"objects/{key}"] for key in dtypes}
         return {"objects": objects | {"box": _in_steps(objects["box"], 4)}}
 
+    def for_tfds(row):
+        return {"objects": [o | {"box": tfds.features.BBox(*o["box"])} for o in row["objects"]]}
+
     item = {"box": F.BBoxFeature(), "label": F.ClassLabel(num_classes=80), "area": "float32"}
     features = F.FeaturesDict({"objects": F.Sequence(item)})
-    return Workload("objects", 80_000, features, row, fill, parse)
+    return Workload("objects", 80_000, features, row, fill, parse, for_tfds=for_tfds)
 
 
 def _long_text():
@@ -160,7 +171,9 @@ def _optional():
         return batch
 
     features = F.FeaturesDict({key: F.Scalar("int64", optional=True) for key in keys})
-    return Workload("optional", 40_000, features, row, fill, parse)
+    return Workload(
+        "optional", 40_000, features, row, fill, parse, for_tfds=dict.fromkeys(keys).__or__
+    )
 
 
 def _pictures(name):
@@ -173,6 +186,9 @@ def _pictures(name):
         PIL.Image.fromarray(crop).save(file, name)
         return {"image": file.getvalue()}
 
+    def fill(row, feature):
+        feature["image"].bytes_list.value.append(row["image"])
+
     def decode(file):
         if name == "PNG":
             return tf.io.decode_png(file, 3)
@@ -184,7 +200,7 @@ def _pictures(name):
         return {"image": tf.map_fn(decode, files["image"], fn_output_signature=spec)}
 
     features = F.FeaturesDict({"image": F.Image(shape=(160, 160, 3))})
-    return Workload(name, 1_500, features, row, None, parse, batch_size=32)
+    return Workload(name, 1_500, features, row, fill, parse, batch_size=32)
 
 
 def _audio():

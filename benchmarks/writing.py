@@ -1,5 +1,6 @@
 """Writing rows: against a TFDS build, a hand-written loop, and the cost of the bytes alone."""
 
+import contextlib
 import functools
 import shutil
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import google_crc32c
 import tensorflow as tf
 import tensorflow_datasets as tfds
-from measuring import cpu_seconds
+from measuring import side_by_side
 
 import recordloom as rl
 
@@ -28,12 +29,9 @@ def check_same_examples(ours, theirs):
         assert mine == other, f"record {number} differs between {ours} and {theirs}"
 
 
-def build_with_tfds(workload, rows, folder, **options):
-    features = workload.features.to_tfds()
-    if workload.name == "objects":
-        # TFDS accepts only its own class of box.
-        boxed = lambda o: o | {"box": tfds.features.BBox(*o["box"])}  # noqa: E731
-        rows = [{"objects": list(map(boxed, row["objects"]))} for row in rows]
+def tfds_build(features, rows):
+    """A function that has TFDS build `rows` in a folder, and returns the builder."""
+    features = features.to_tfds()
 
     class Peer(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         VERSION = tfds.core.Version("1.0.0")
@@ -47,9 +45,14 @@ def build_with_tfds(workload, rows, folder, **options):
         def _generate_examples(self):
             return enumerate(rows)
 
-    builder = Peer(data_dir=folder, **options)
-    config = tfds.download.DownloadConfig(try_download_gcs=False)
-    return builder, lambda: builder.download_and_prepare(download_config=config)
+    def build(folder, **options):
+        builder = Peer(data_dir=folder, **options)
+        config = tfds.download.DownloadConfig(try_download_gcs=False)
+        with contextlib.redirect_stdout(None):
+            builder.download_and_prepare(download_config=config)
+        return builder
+
+    return build
 
 
 def write_by_hand(workload, rows, folder):
@@ -72,40 +75,45 @@ def copy_with_crc(files, target=None):
                     target.write(block)
 
 
-def run(workload, rows, folder, results, *, with_tfds):
-    if workload.fill is None:
-        return
-    features = workload.features
+def copier_of(source):
+    """The writer that only copies the shards in `source`, with their checksum."""
 
     def copy(path):
         path.mkdir()
         with open(path / "copy", "wb") as stream:
-            copy_with_crc(shards_in(folder / "ordered"), stream)
+            copy_with_crc(shards_in(source), stream)
 
+    return copy
+
+
+def time_writers(writers, folder):
+    """Times functions that write to a path, and leaves each one's output under its name."""
+    jobs = {name: functools.partial(write, folder / name) for name, write in writers.items()}
+    # Removing the last output lets each run write into memory that has just been used.
+    return side_by_side(jobs, before=lambda name: shutil.rmtree(folder / name, ignore_errors=True))
+
+
+def run(workload, rows, folder, results, *, with_tfds):
+    features = workload.features
     writers = {
         "ordered": lambda path: rl.write(path, {"train": rows}, features=features),
         "generator": lambda path: rl.write(path, {"train": iter(rows)}, features=features),
         "shuffled": lambda path: rl.write(path, {"train": rows}, features=features, shuffle=True),
         "by_hand": lambda path: write_by_hand(workload, rows, path),
-        "copy": copy,
+        "copy": copier_of(folder / "ordered"),
     }
 
-    def timed(name):
-        # Removing the last output lets each run write into memory that has just been used.
-        remove = functools.partial(shutil.rmtree, folder / name, ignore_errors=True)
-        return cpu_seconds(lambda: writers[name](folder / name), before=remove)
-
-    ordered, generator, shuffled, by_hand, copying = map(timed, writers)
-    check_same_examples(folder / "ordered", folder / "by_hand")
-
     def add(label, own, peer):
-        results.add(label, workload.name, len(rows), own, peer)
+        results.add(label, workload.name, len(rows), times[own], times[peer])
 
+    times = time_writers(writers, folder)
+    check_same_examples(folder / "ordered", folder / "by_hand")
+    add("Ordered write, hand-written loop", "ordered", "by_hand")
+    add("The same from a generator", "generator", "by_hand")
+    add("Shuffled write, copy and CRC alone", "shuffled", "copy")
+    add("Ordered write, copy and CRC alone", "ordered", "copy")
     if with_tfds:
-        _, build = build_with_tfds(workload, rows, folder / "tfds")
-        add("Shuffled write, TFDS", shuffled, cpu_seconds(build, repeats=1))
+        theirs = tfds_build(features, list(map(workload.for_tfds, rows)))
+        times = time_writers({"shuffled": writers["shuffled"], "tfds": theirs}, folder)
         check_same_examples(folder / "shuffled", folder / "tfds")
-    add("Ordered write, hand-written loop", ordered, by_hand)
-    add("The same from a generator", generator, by_hand)
-    add("Shuffled write, copy and CRC alone", shuffled, copying)
-    add("Ordered write, copy and CRC alone", ordered, copying)
+        add("Shuffled write, TFDS", "shuffled", "tfds")
