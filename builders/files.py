@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import json
 import os
 import secrets
@@ -103,9 +104,14 @@ def remove_tree(location: Location) -> None:
         # A worker of a killed build may still be adding to it; the next write tries again.
         shutil.rmtree(location.path, ignore_errors=True)
         return
-    forget_listings(location)
+    fs, path = location.fs, location.path
     with contextlib.suppress(FileNotFoundError):
-        location.fs.rm(location.path, recursive=True)
+        if not glob.has_magic(path):
+            fs.rm(path, recursive=True)
+            return
+        # `rm` would take `run[1]` for a pattern, and remove what belongs to `run1`.
+        for file in fs.find(path):
+            fs.rm_file(file)
 
 
 def remove_if_empty(location: Location) -> None:
@@ -118,21 +124,18 @@ def remove_if_empty(location: Location) -> None:
 def names_in(location: Location) -> list[str]:
     """The names in a folder as it is now; none if there is no folder."""
     try:
-        if location.is_local:
-            return sorted(os.listdir(location.path))
-        forget_listings(location)
-        paths = location.fs.ls(location.path, detail=False)
+        return sorted(location.entries())
     except FileNotFoundError:
         return []
-    # A console makes a folder by storing an empty object under the folder's own name.
-    paths = [path.rstrip("/") for path in paths]
-    return sorted(path.rpartition("/")[2] for path in paths if path != location.path.rstrip("/"))
 
 
-def forget_listings(location: Location) -> None:
-    """Makes an object store's client see what other processes have written."""
-    if not location.is_local:
-        location.fs.invalidate_cache()
+def is_within(location: Location, folder: Location) -> bool:
+    """Whether `location` is `folder`, or lies anywhere below it."""
+
+    def resolved(each: Location) -> str:
+        return (os.path.realpath(each.path) if each.is_local else each.absolute).rstrip("/") + "/"
+
+    return resolved(location).startswith(resolved(folder))
 
 
 def read_ranges(ranges: Sequence[tuple[Location, int, int]], into: memoryview) -> None:

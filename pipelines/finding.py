@@ -6,6 +6,7 @@ import fnmatch
 import glob
 import os
 import re
+import urllib.parse
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -141,13 +142,10 @@ def _files_of(locations: Sequence[Location], listings: list[Listing]) -> list[Lo
 
 def _expand(location: Location) -> Listing:
     """The record files that one path stands for, or else the one dataset directory."""
-    is_web = str(location).startswith(("http://", "https://"))
     with explaining(location):
-        # A name may hold brackets of its own, and in a web address ? starts the query.
-        is_pattern = glob.has_magic(str(location).partition("?")[0] if is_web else str(location))
-        if is_pattern and not (location.is_local and location.exists()):
+        if _is_pattern(location):
             listing = _matches(location)
-        elif is_web and _is_web_dataset(location):
+        elif location.is_web and _is_web_dataset(location):
             return Listing(datasets=[location])
         elif not location.is_dir():
             if location.exists():
@@ -158,6 +156,13 @@ def _expand(location: Location) -> Listing:
         else:
             listing = walk(location)
     return _settled(location, listing)
+
+
+def _is_pattern(location: Location) -> bool:
+    if location.is_web:
+        return glob.has_magic(urllib.parse.urlsplit(str(location)).path)
+    # A name may hold brackets of its own.
+    return glob.has_magic(str(location)) and not location.exists()
 
 
 def _is_web_dataset(location: Location) -> bool:
@@ -216,7 +221,7 @@ def _by_name(folder: Location, listing: Listing) -> dict[str, list[Location]]:
     """A folder's files by split, if the path of every one names its split."""
     splits: dict[str | None, list[Location]] = {}
     for file in listing.files:
-        splits.setdefault(_split_in(str(file).removeprefix(str(folder))), []).append(file)
+        splits.setdefault(_split_in(file.path.removeprefix(folder.path)), []).append(file)
     if None not in splits:
         return {name: splits[name] for name in _SPLIT_WORDS.values() if name in splits}
     if splits.keys() - {None, "train"}:

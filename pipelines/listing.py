@@ -99,7 +99,7 @@ def walk(folder: Location) -> Listing:
     files: list[Location] = []
 
     def visit(parent: Location, depth: int) -> None:
-        entries = _entries(parent)
+        entries = parent.entries()
         if INFO_FILE in entries or OWN_FOLDER in entries:
             listing.datasets.append(parent)
             return
@@ -114,19 +114,6 @@ def walk(folder: Location) -> Listing:
     visit(folder, 0)
     listing.sort_in(files)
     return listing
-
-
-def _entries(folder: Location) -> dict[str, bool]:
-    """Each name in a folder, and whether it is a folder."""
-    if folder.is_local:
-        with os.scandir(folder.path) as entries:
-            return {entry.name: entry.is_dir() for entry in entries}
-    folder.fs.invalidate_cache()
-    inside = folder.path.rstrip("/") + "/"
-    # A web server lists a folder only under the name that ends in a slash.
-    listed = folder.fs.ls(inside if "://" in inside else folder.path, detail=True)
-    names = {e["name"].removeprefix(inside).rstrip("/"): e["type"] == "directory" for e in listed}
-    return {name: is_folder for name, is_folder in names.items() if re.fullmatch("[^/?]+", name)}
 
 
 def in_natural_order(locations: Iterable[Location]) -> list[Location]:

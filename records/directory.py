@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fnmatch
 import json
 import warnings
 from collections.abc import Iterator, Mapping
@@ -92,7 +93,11 @@ def read_directory(location: Location) -> Directory:
     """
     content = _read(location / INFO_FILE)
     while content is not None:
-        directory, has_manifest = _read_state(location, content)
+        try:
+            directory, has_manifest = _read_state(location, content)
+        except DatasetError:
+            _checked_manifests(location)  # What looks malformed may be in a newer format.
+            raise
         # A write that commits meanwhile removes the files that go with the older content.
         content, before = _read(location / INFO_FILE), content
         if content == before:
@@ -141,14 +146,21 @@ def _read_state(location: Location, content: bytes) -> tuple[Directory, bool]:
     return replace(directory, info=info), manifest is not None
 
 
-def _report_other_manifests(location: Location) -> None:
-    manifests = (location / OWN_FOLDER).glob("manifest-*.json")
-    for path in manifests:
-        if (manifest := read_json(path)) is not None:
-            with _blaming(path):
+def _checked_manifests(location: Location) -> list[str]:
+    """The names of all manifests, none of which is in a newer format."""
+    folder, names = location / OWN_FOLDER, []
+    with contextlib.suppress(OSError):
+        names = fnmatch.filter(folder.entries(), "manifest-*.json")
+    for name in names:
+        if (manifest := read_json(folder / name)) is not None:
+            with _blaming(folder / name):
                 check_format(manifest)
+    return names
+
+
+def _report_other_manifests(location: Location) -> None:
     # With a journal, the manifest is that of a write which has not committed.
-    if manifests and not (location / JOURNAL_FILE).exists():
+    if _checked_manifests(location) and not (location / JOURNAL_FILE).exists():
         warnings.warn(
             f"{location}: another tool changed the splits or features in {INFO_FILE}, so the "
             f"exact schema, checksums and indexes in {OWN_FOLDER}/ no longer apply; "

@@ -7,11 +7,11 @@ kills the process.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import os
-from collections.abc import Iterator
+import stat
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 import numpy as np
@@ -49,45 +49,48 @@ def changed(location: Location) -> DatasetError:
     return DatasetError(f"{location} has changed since it was opened; load the dataset again")
 
 
-@contextlib.contextmanager
-def explaining(location: Location) -> Iterator[None]:
-    """Turns a file system's failures into errors that name the file."""
-    try:
-        yield
-    except Error:
-        raise
-    except FileNotFoundError as error:
-        raise NotFoundError(f"{location} does not exist, or cannot be reached") from error
-    except Exception as error:
+class explaining:  # A class, since a generator would cost as much as reading a small record.
+    """A context that turns a file system's failures into errors that name the file."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not isinstance(error, Exception) or isinstance(error, Error):
+            return
+        if isinstance(error, FileNotFoundError):
+            raise NotFoundError(f"{self._location} does not exist, or cannot be reached") from error
         # Each fsspec back end has exceptions of its own.
-        if location.is_local and not isinstance(error, OSError):
-            raise
-        raise DatasetError(f"{location} cannot be read: {error}") from error
+        if isinstance(error, OSError) or not self._location.is_local:
+            raise DatasetError(f"{self._location} cannot be read: {error}") from error
 
 
-@contextlib.contextmanager
-def open_source(location: Location, version: Stat | None) -> Iterator[Source]:
+def open_source(location: Location, version: Stat | None) -> AbstractContextManager[Source]:
     """Opens a file, which must still be `version` if that is given."""
-    if not location.is_local:
-        yield _RemoteSource(location, version)
-        return
-    with explaining(location):
-        descriptor = os.open(location.path, os.O_RDONLY | os.O_NONBLOCK)
-    try:
-        yield _LocalSource(location, descriptor, version)
-    finally:
-        os.close(descriptor)
+    if location.is_local:
+        return _LocalSource(location, version)
+    return nullcontext(_RemoteSource(location, version))
 
 
 class _LocalSource:
     gap = 4 << 10
 
-    def __init__(self, location: Location, descriptor: int, version: Stat | None) -> None:
+    def __init__(self, location: Location, version: Stat | None) -> None:
         self._location = location
-        self._descriptor = descriptor
-        if version is None and not os.path.isfile(location.path):
-            raise DatasetError(f"{location} is a folder, a pipe or a device; expected a file")
-        self.stat = version or Stat.of(os.fstat(descriptor))
+        with explaining(location):
+            if version is None and not stat.S_ISREG(os.stat(location.path).st_mode):
+                raise DatasetError(f"{location} is a folder, a pipe or a device; expected a file")
+            self._descriptor = os.open(location.path, os.O_RDONLY | os.O_NONBLOCK)
+        self.stat = version or Stat.of(os.fstat(self._descriptor))
+
+    def __enter__(self) -> Source:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        os.close(self._descriptor)
 
     def _confirm(self, complete: bool) -> None:
         if not complete or Stat.of(os.fstat(self._descriptor)) != self.stat:
@@ -159,7 +162,7 @@ class _RemoteSource:
 @functools.lru_cache(maxsize=4096)
 def _serves_ranges(location: Location, version: Stat) -> bool:
     """Simple web servers answer a request for a range with the whole file."""
-    if version.size < 2 or not str(location).startswith(("http://", "https://")):
+    if version.size < 2 or not location.is_web:
         return True
     return len(location.fs.cat_file(location.path, 0, 1)) == 1
 

@@ -12,10 +12,11 @@ from .errors import MissingExtraError, UsageError
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)(://|::)")
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
+# Google's `etag` also changes with an object's metadata, and its `generation` does not.
 _VERSION_FIELDS = (
+    "generation",
     "ETag",
     "etag",
-    "generation",
     "mtime",
     "LastModified",
     "Last-Modified",
@@ -63,6 +64,8 @@ class Location:
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"expected a path or a URL, found {type(path).__name__}")
         self._text = os.fsdecode(path).removeprefix("file://")
+        if not self._text:
+            raise UsageError("expected a path or a URL, found an empty string")
         is_url = _SCHEME.match(self._text) and "://" in self._text
         self._local = None if is_url else os.path.abspath(os.path.expanduser(self._text))
         self.storage_options = dict(storage_options or {})
@@ -70,11 +73,17 @@ class Location:
     def __truediv__(self, name: str) -> Location:
         child = Location(self)
         if self._local is None:
-            child._text = f"{self._text.rstrip('/')}/{name}"
+            own, outer = self._links()
+            child._text = f"{own if own.endswith('://') else own.rstrip('/') + '/'}{name}{outer}"
         else:
             child._text = os.path.join(self._text, name)
             child._local = os.path.join(self._local, name)
         return child
+
+    def _links(self) -> tuple[str, str]:
+        """A URL such as `zip://pets::s3://bucket/a.zip`, cut before what it is inside."""
+        cut = self._text.find("::", self._text.index("://"))
+        return (self._text, "") if cut < 0 else (self._text[:cut], self._text[cut:])
 
     def __str__(self) -> str:
         return self._text
@@ -98,7 +107,7 @@ class Location:
         """The last part of the path."""
         if self._local is not None:
             return os.path.basename(self._local)
-        return self._text.rstrip("/").rpartition("/")[2]
+        return self._links()[0].rstrip("/").rpartition("/")[2]
 
     @property
     def is_local(self) -> bool:
@@ -106,9 +115,16 @@ class Location:
         return self._local is not None
 
     @property
+    def is_web(self) -> bool:
+        """Whether it is an HTTP address, in which `?` starts a query and folders are pages."""
+        return self._text.startswith(("http://", "https://"))
+
+    @property
     def fs(self) -> Any:
-        """The fsspec file system. fsspec keeps one per process and set of options."""
-        return self._resolve()[0]
+        """The fsspec file system, without the listings it remembers: others may have written."""
+        fs = self._resolve()[0]
+        fs.invalidate_cache()
+        return fs
 
     @property
     def path(self) -> str:
@@ -133,64 +149,56 @@ class Location:
 
     def open(self, mode: str = "rb") -> IO[bytes]:
         """Opens the file in a binary `mode`."""
-        if self._local is not None:
-            return open(self._local, mode)
-        fs, path = self._resolve()
-        stream: IO[bytes] = fs.open(path, mode)
+        stream: IO[bytes] = (open if self.is_local else self.fs.open)(self.path, mode)
         return stream
 
     def read_bytes(self) -> bytes:
         """The whole file."""
-        if self._local is not None:
-            with self.open() as stream:
-                return stream.read()
-        fs, path = self._resolve()
-        return bytes(fs.cat_file(path))
-
-    def _fresh(self) -> tuple[Any, str]:
-        """As `_resolve`, without the listings that fsspec remembers: others may have written."""
-        fs, path = self._resolve()
-        fs.invalidate_cache()
-        return fs, path
+        if not self.is_local:
+            return bytes(self.fs.cat_file(self.path))
+        with self.open() as stream:
+            return stream.read()
 
     def exists(self) -> bool:
         """Whether a file or folder is here."""
-        if self._local is not None:
-            return os.path.exists(self._local)
-        fs, path = self._fresh()
-        return bool(fs.exists(path))
+        return bool((os.path if self.is_local else self.fs).exists(self.path))
 
     def is_dir(self) -> bool:
         """Whether a folder is here."""
-        if self._local is not None:
-            return os.path.isdir(self._local)
-        fs, path = self._fresh()
-        if self._text.startswith(("http://", "https://")):
+        if self.is_web:
             # fsspec calls every page that it can fetch a folder, and downloads it to find out.
-            return self._text.endswith("/") or not fs.exists(path)
-        return bool(fs.isdir(path))
+            return self._text.endswith("/") or not self.exists()
+        return bool((os.path if self.is_local else self.fs).isdir(self.path))
 
     def stat(self) -> Stat:
         """The file's size and version. The size is -1 where a server does not tell it."""
         if self._local is not None:
             return Stat.of(os.stat(self._local))
-        fs, path = self._fresh()
-        info = fs.info(path)
+        info = self.fs.info(self.path)
         version = next((str(info[field]) for field in _VERSION_FIELDS if info.get(field)), "")
         return Stat(-1 if info["size"] is None else int(info["size"]), version)
 
-    def glob(self, pattern: str | None = None) -> list[Location]:
-        """What matches `pattern` in this folder or, with none, this location as a pattern.
+    def entries(self) -> dict[str, bool]:
+        """Each name in this folder, and whether it is a folder."""
+        if self.is_local:
+            with os.scandir(self.path) as entries:
+                return {entry.name: entry.is_dir() for entry in entries}
+        inside = self.path.rstrip("/") + "/"
+        # A web server lists a folder only under the name that ends in a slash.
+        listed = self.fs.ls(inside if self.is_web else self.path, detail=True)
+        types = {entry["name"].removeprefix(inside).rstrip("/"): entry["type"] for entry in listed}
+        # A store may list the folder itself, and a page has links that only sort it.
+        plain = re.compile("[^/?]+" if self.is_web else "[^/]+")
+        return {name: kind == "directory" for name, kind in types.items() if plain.fullmatch(name)}
 
-        Returns:
-            Files and folders, sorted by path.
-        """
-        if self._local is not None:
-            if pattern is not None:
-                names = glob.glob(pattern, root_dir=self._local, recursive=True)
-                return [self / name for name in sorted(names)]
-            paths = glob.glob(os.path.expanduser(self._text), recursive=True)
-            return [Location(path) for path in sorted(paths)]
-        fs, path = (self if pattern is None else self / pattern)._fresh()
-        urls = (fs.unstrip_protocol(match) for match in sorted(fs.glob(path)))
-        return [Location(url, self.storage_options) for url in urls]
+    def glob(self) -> list[Location]:
+        """The files and folders that match this location as a pattern, sorted by path."""
+        if self.is_local:
+            urls = glob.glob(os.path.expanduser(self._text), recursive=True)
+        else:
+            own, outer = self._links()
+            # fsspec's paths leave out a host, a user and any chain of file systems.
+            start, found, _ = own.rpartition(self.path)
+            restore = start.__add__ if found else self.fs.unstrip_protocol
+            urls = [restore(match) + outer for match in self.fs.glob(self.path)]
+        return [Location(url, self.storage_options) for url in sorted(urls)]

@@ -193,7 +193,6 @@ class Publication:
 def settle(workspace: Workspace) -> None:
     """Completes a publication that has committed, or undoes one that has not."""
     target = workspace.target
-    files.forget_listings(target)
     journal = read_json(target / JOURNAL_FILE)
     if journal is None:
         return

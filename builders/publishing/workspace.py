@@ -7,7 +7,7 @@ import os
 import tempfile
 
 from ...records.directory import INFO_FILE, Directory, read_directory
-from ...records.errors import BuildError, ExistsError
+from ...records.errors import BuildError, ExistsError, UsageError
 from ...records.manifest import JOURNAL_FILE, OWN_FOLDER
 from ...records.storage import Location
 from .. import files
@@ -32,6 +32,8 @@ class Workspace:
     """
 
     def __init__(self, location: Location, work_dir: Location | None, *, resumable: bool) -> None:
+        if work_dir is not None and files.is_within(work_dir, location):
+            raise UsageError(f"work_dir must lie outside the dataset {location}, not in {work_dir}")
         if not (location / INFO_FILE).exists() and not (location / JOURNAL_FILE).exists():
             _require_empty(location)
         self.location = location
@@ -70,7 +72,6 @@ class Workspace:
 
     def current(self) -> Directory | None:
         """The dataset now at `target`, if there is one."""
-        files.forget_listings(self.target)
         return read_directory(self.target) if (self.target / INFO_FILE).exists() else None
 
     def require_empty(self) -> None:
@@ -131,7 +132,6 @@ def _beside(location: Location) -> Location:
 
 
 def _require_empty(location: Location) -> None:
-    files.forget_listings(location)
     if location.exists() and not location.is_dir():
         raise ExistsError(f"{location} is a file; a dataset needs a directory of its own")
     names = [name for name in files.names_in(location) if name not in {OWN_FOLDER, *_CLUTTER}]

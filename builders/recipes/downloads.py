@@ -64,8 +64,8 @@ def download(url: str, sha256: str, folder: Path) -> Path:
 def _open_url(url: str) -> IO[bytes]:
     import urllib.request
 
-    if not url.startswith(("http://", "https://")):
-        return Location(url).open("rb")
+    if not (location := Location(url)).is_web:
+        return location.open("rb")
     response: IO[bytes] = urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS)
     return response
 

@@ -9,6 +9,7 @@ import pytest
 
 from recordloom.builders import Writer, build, files, write
 from recordloom.builders.publishing import locks
+from recordloom.pipelines import load
 from recordloom.records.errors import BuildError, ExampleError, ExistsError, NotFoundError
 from recordloom.records.storage import Location
 from support.building import (
@@ -39,7 +40,6 @@ def url():
 
 def objects(url, options):
     location = Location(url, options)
-    files.forget_listings(location)
     return sorted(name.removeprefix(location.path) for name in location.fs.find(location.path))
 
 
@@ -124,6 +124,35 @@ def test_a_second_write_is_refused(url, options):
         with pytest.raises(BuildError, match="another write into"):
             build(Numbers(), url, storage_options=options)
     assert stored_ids(url, **options) == list(range(5))
+
+
+def test_brackets_in_a_url_do_not_lead_to_another_dataset(url, options, tmp_path):
+    (tmp_path / "fail-1").touch()
+    stopped = Numbers(items=2, control=tmp_path)
+    with pytest.raises(LookupError):
+        build(stopped, f"{url}1", storage_options=options)
+    build(Numbers(items=1, first=5), f"{url}[1]", storage_options=options)
+    assert not any("work" in name for name in objects(f"{url}[1]", options))
+    (tmp_path / "fail-1").unlink()
+    assert build(stopped, f"{url}1", storage_options=options).resumed_items == 1
+    dataset = load(f"{url}[1]", "train", storage_options=options)
+    assert sorted(example["id"] for example in dataset) == list(range(50, 60))
+
+
+def test_a_listing_does_not_hide_what_another_client_writes_later(url, options):
+    folder, other = Location(url, options), Location(url, options | {"skip_instance_cache": True})
+    files.put(folder / "first", b"")
+    assert files.names_in(folder) == ["first"]
+    files.put(other / "second", b"new")
+    assert (folder / "second").read_bytes() == b"new"
+
+
+def test_the_folder_that_a_console_makes_counts_as_empty(url, options):
+    location = Location(url, options)
+    bucket, _, key = location.path.partition("/")
+    location.fs.call_s3("put_object", Bucket=bucket, Key=f"{key}/", Body=b"")
+    write(url, {"train": rows([1])}, features=FEATURES, storage_options=options)
+    assert stored_ids(url, **options) == [1]
 
 
 def lease(url, options, age):

@@ -310,6 +310,13 @@ def test_a_work_dir_takes_the_work_and_is_left_clean(tmp_path):
     assert stored_ids(tmp_path / "out") == list(range(700))
 
 
+@pytest.mark.parametrize("inside", ["", "work"])
+def test_a_work_dir_in_the_dataset_is_refused_before_any_work(tmp_path, inside):
+    with pytest.raises(UsageError, match="work_dir must lie outside"):
+        write(tmp_path / "d", {"train": ROWS}, features=FEATURES, work_dir=tmp_path / "d" / inside)
+    assert tree(tmp_path) == {}
+
+
 def test_progress_shows_examples_bytes_and_rate_only_when_wanted(tmp_path, capsys):
     write(tmp_path / "quiet", {"train": ROWS}, features=FEATURES)
     assert capsys.readouterr() == ("", "")

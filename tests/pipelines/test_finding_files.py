@@ -1,6 +1,7 @@
 import functools
 import gzip
 import pickle
+import shutil
 import tarfile
 import threading
 import zlib
@@ -147,6 +148,17 @@ def test_http(parts, tmp_path):
                 rl.load(f"{url}/gone")
         finally:
             server.shutdown()
+
+
+def test_files_in_an_archive(tmp_path):
+    write(tmp_path / "test-run" / "ours", [5, 6])
+    (tmp_path / "test-run" / "theirs").mkdir()
+    for name, number in (("train", 1), ("dev", 2)):
+        (tmp_path / "test-run" / "theirs" / f"{name}-0").write_bytes(framed(numbered([number])))
+    archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "test-run")
+    assert ids(rl.load(f"zip://test-run/ours::{archive}")) == [5, 6]
+    assert ids(rl.load(f"zip://test-run/theirs::{archive}", "dev")) == [2]
+    assert ids(rl.load(f"zip://test-run/theirs/tr*::{archive}")) == [1]
 
 
 def test_s3(tmp_path):

@@ -11,6 +11,7 @@ from recordloom.records.index import encode_index
 from recordloom.records.record_file import RecordFile
 from recordloom.records.storage import Location
 from support.examples import framed, read_all
+from support.s3 import s3_server
 
 PAYLOADS = [random.Random(number).randbytes(1000) for number in range(2000)]
 
@@ -75,19 +76,11 @@ def test_near_records_share_a_request(server):
     assert server.sent == [101_600, 101_600]
 
 
-def test_s3(monkeypatch):
-    from moto.server import ThreadedMotoServer
-
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        options = {"key": "test", "secret": "test", "endpoint_url": endpoint}
+def test_s3():
+    with s3_server("record-files") as options:
         bucket = Location("s3://record-files", options)
-        bucket.fs.mkdir(bucket.path)
         bucket.fs.pipe_file((bucket / "a").path, framed(PAYLOADS))
-        [location] = bucket.glob("*")
+        [location] = (bucket / "*").glob()
         assert (str(location), bucket.is_dir(), location.is_dir()) == (f"{bucket}/a", True, False)
         file = pickle.loads(pickle.dumps(RecordFile(location)))
         assert read_all(file) == PAYLOADS
@@ -98,5 +91,3 @@ def test_s3(monkeypatch):
         bucket.fs.rm_file(location.path)
         with pytest.raises(NotFoundError):
             file.take([0])
-    finally:
-        server.stop()
