@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from itertools import pairwise, repeat
+from itertools import islice, pairwise, repeat
 from typing import Any
+
+import numpy as np
 
 from ..records.value_lists import offsets_of
 from .backends import NUMPY
@@ -13,6 +15,9 @@ from .columns import Arrays, Column, Lists, Masked
 
 def to_examples(column: Column, count: int) -> list[Any]:
     """Each of the `count` rows of `column` as a value of its own; a missing one is None."""
+    if isinstance(column, np.ndarray):
+        # An array's iterator ends by raising an error, which costs more than a few rows do.
+        return list(islice(column, count))
     column = _dict_outside(column)
     if isinstance(column, dict):
         if not column:

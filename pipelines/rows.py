@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -76,8 +77,10 @@ class Rows:
 
     def take(self, rows: NDArray[np.int64]) -> Records:
         """The records in these rows, in that order."""
-        if len(self.spans) == 1:
-            return self.spans[0].file.take(rows + self.spans[0].start)
+        if len(self.spans) == 1 or len(rows) == 1:
+            at = 0 if len(self.spans) == 1 else bisect.bisect(self._offsets, rows[0]) - 1
+            span = self.spans[at]
+            return span.file.take(rows + (span.start - self._offsets[at]))
         order = np.argsort(rows, kind="stable")
         ascending = rows[order]
         cuts = np.searchsorted(ascending, self._offsets)

@@ -47,7 +47,7 @@ class ValueLists:
 def offsets_of(lengths: NDArray[Any]) -> Offsets:
     """The running total of `lengths`, with a leading 0."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
