@@ -3,44 +3,56 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
 import pickle
+import re
 import secrets
 import stat
 import types
+from collections.abc import Iterator
 from typing import Any
 
 _PLAIN = {str, int, float, bool, bytes, type(None), tuple, list, dict}
 
+# An item may name the root of a huge source, which would take long to go through.
+_MOST_ENTRIES = 100_000
+_OWN_FOLDER = re.compile("recordloom-(work|meta)")
+
+Folders = dict[str, str]
+
 
 def digest(value: Any) -> str:
     """Equal digests mean equal values. What cannot be pickled gets a digest that never recurs."""
-    return _digest(value, with_files=False)
+    return _digest(value, None)
 
 
-def digest_with_files(item: Any) -> str:
+def digest_with_files(item: Any, folders: Folders) -> str:
     """A digest of a work item that also changes with the local files and folders it names.
 
     One is named by an item that is a string, or by a path object anywhere in an item.
+
+    Args:
+        folders: Keeps the stamps of folders, so that one named by many items is walked once.
     """
-    return _digest([item, isinstance(item, str) and _stamp(item)], with_files=True)
+    return _digest([item, isinstance(item, str) and _stamp(item, folders)], folders)
 
 
-def _digest(value: Any, *, with_files: bool) -> str:
+def _digest(value: Any, folders: Folders | None) -> str:
     hasher = hashlib.sha256()
     try:
-        _Pickler(hasher, with_files).dump(value)
+        _Pickler(hasher, folders).dump(value)
     except (pickle.PicklingError, TypeError, ValueError, AttributeError, RecursionError):
         return secrets.token_hex(16)
     return hasher.hexdigest()[:32]
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, hasher: Any, with_files: bool) -> None:
+    def __init__(self, hasher: Any, folders: Folders | None) -> None:
         super().__init__(types.SimpleNamespace(write=hasher.update), protocol=4)
         # Without a memo, it does not matter whether two equal values are one object.
         self.fast = True
-        self._with_files = with_files
+        self._folders = folders
 
     def persistent_id(self, value: Any) -> Any:
         if type(value) in _PLAIN:
@@ -48,17 +60,32 @@ class _Pickler(pickle.Pickler):
         if isinstance(value, type):
             return value.__qualname__
         if isinstance(value, set | frozenset):
-            return " ".join(sorted(_digest(each, with_files=self._with_files) for each in value))
+            return " ".join(sorted(_digest(each, self._folders) for each in value))
         if isinstance(value, os.PathLike):
-            return f"{os.fspath(value)!r} {self._with_files and _stamp(value)}"
+            stamp = self._folders is not None and _stamp(os.fsdecode(value), self._folders)
+            return f"{os.fspath(value)!r} {stamp}"
         return None
 
 
-def _stamp(path: Any) -> tuple[int, int] | None:
+def _stamp(path: str, folders: Folders) -> object:
+    if not os.path.isdir(path):
+        return _file_stamp(path)
+    if path not in folders:
+        below = itertools.islice(_paths_below(path), _MOST_ENTRIES)
+        folders[path] = digest([(each, _file_stamp(each)) for each in below])
+    return folders[path]
+
+
+def _paths_below(folder: str) -> Iterator[str]:
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        # A build may keep its own work among its sources.
+        subfolders[:] = sorted(name for name in subfolders if not _OWN_FOLDER.search(name))
+        yield from (os.path.join(parent, name) for name in [*subfolders, *sorted(names)])
+
+
+def _file_stamp(path: str) -> tuple[int, int] | None:
     try:
         result = os.stat(path)
     except (OSError, ValueError):
         return None
-    # A folder's time changes when it gains or loses a file.
-    is_stored = stat.S_ISREG(result.st_mode) or stat.S_ISDIR(result.st_mode)
-    return (result.st_size, result.st_mtime_ns) if is_stored else None
+    return (result.st_size, result.st_mtime_ns) if stat.S_ISREG(result.st_mode) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import os
 import reprlib
 import secrets
@@ -18,7 +19,7 @@ from ..records.errors import DatasetError, ExampleError
 from ..records.storage import Location
 from . import files
 from .assembly import unshared
-from .digests import digest, digest_with_files
+from .digests import Folders, digest, digest_with_files
 from .encoding import Encoder
 from .executors import ProcessPool
 from .feed import Feed
@@ -79,6 +80,7 @@ class PartMaker:
     plan: str
     reports_progress: bool
     home: tuple[str, int] = field(default_factory=lambda: (socket.gethostname(), os.getpid()))
+    folders: Folders = field(default_factory=dict)
 
     def __call__(self, task: Task) -> None:
         reporter = Reporter(self.folder / PROGRESS_FOLDER if self.reports_progress else None)
@@ -108,7 +110,7 @@ class PartMaker:
                     not digests or time.monotonic() - began < SAVE_SECONDS
                 ):
                     # Taken first, in case the file changes while it is being read.
-                    digests.append(digest_with_files(task.items[done]))
+                    digests.append(digest_with_files(task.items[done], self.folders))
                     self._add_item(feed, task, done)
                     done += 1
                 runs = feed.take_runs()
@@ -152,12 +154,12 @@ def recover(
                 found.append((part, name))
     kept: dict[str, Part] = {}
     reached = dict.fromkeys(splits, 0)
+    digest_of = functools.partial(digest_with_files, folders={})
     for part, name in sorted(found, key=lambda entry: entry[0].start):
         if (
             part.start >= reached[part.split]
             and len(part.errors) <= skip_bad
-            and part.items
-            == _joined(map(digest_with_files, splits[part.split][part.start : part.stop]))
+            and part.items == _joined(map(digest_of, splits[part.split][part.start : part.stop]))
             and all(run.is_intact(folder) for run in part.runs)
         ):
             kept[name], reached[part.split] = part, part.stop

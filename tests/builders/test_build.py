@@ -486,21 +486,48 @@ def test_an_attribute_under_its_tfds_name_is_pointed_out(out):
         build(variant(VERSION="2.0.0", version="2.0.0"), out, dry_run=True)
 
 
-def test_a_folder_that_has_gained_a_file_is_read_again_on_resume(out, tmp_path):
-    def examples(self, folder):
-        return ((row["id"], row) for row in rows(map(int, os.listdir(folder))))
+class Folders(Builder):
+    """Each text file below a work item holds an id. The last item fails until it exists."""
 
-    first, second = tmp_path / "first", tmp_path / "second"
-    builder = variant(splits=lambda self: {"train": [first, second]}, examples=examples)
-    first.mkdir()
-    (first / "1").touch()
-    os.utime(first, (0, 0))
+    features = FEATURES
+
+    def __init__(self, *folders):
+        self.folders = folders
+
+    def splits(self):
+        return {"train": self.folders}
+
+    def examples(self, folder):
+        os.stat(folder)
+        ids = [int(file.read_text()) for file in Path(folder).rglob("*.txt")]
+        return zip(ids, rows(ids), strict=True)
+
+
+@pytest.mark.parametrize("form", [str, Path])
+@pytest.mark.parametrize(
+    "changed, ids", [(None, [1]), ("new.txt", [1, 20]), ("deep/old.txt", [20])]
+)
+def test_a_folder_is_read_again_if_anything_in_it_has_changed(tmp_path, form, changed, ids):
+    first, last = tmp_path / "first", tmp_path / "last"
+    (first / "deep").mkdir(parents=True)
+    (first / "deep" / "old.txt").write_text("1")
+    builder, out = Folders(form(first), form(last)), first / "out"
     with pytest.raises(FileNotFoundError):
         build(builder, out)
-    second.mkdir()
-    (first / "2").touch()
-    build(builder, out)
-    assert sorted(stored_ids(out)) == [1, 2]
+    last.mkdir()
+    if changed:
+        (first / changed).write_text("20")
+    assert build(builder, out).resumed_items == (changed is None)
+    assert sorted(stored_ids(out)) == ids
+
+
+def test_a_folder_that_every_item_names_is_walked_once(out, tmp_path, monkeypatch):
+    walked, walk = [], os.walk
+    monkeypatch.setattr(os, "walk", lambda top, **more: walked.append(top) or walk(top, **more))
+    items = [(tmp_path, number) for number in range(100)]
+    examples = lambda self, item: keyed([item[1]])  # noqa: E731
+    build(variant(splits=lambda self: {"train": items}, examples=examples), out)
+    assert walked == [str(tmp_path)]
 
 
 def test_the_command_builds_into_the_usual_path_and_reports_reuse_once(tmp_path):
