@@ -24,7 +24,7 @@ from .plan import OrderOptions, Plan
 from .rows import Rows
 from .selecting import Selection
 from .skipping import IntactRecords
-from .splits import Splits, select_split
+from .splits import Splits, TfdsSplit, is_split, select_split, split_string
 from .tf_data import to_tf_data
 from .transforms.requirements import require
 from .transforms.transform import Transform
@@ -99,12 +99,13 @@ class Dataset(Displayable):
         return itertools.chain.from_iterable(self._view.example_groups(self._rows.blocks()))
 
     @overload
-    def __getitem__(self, index: str | slice) -> Dataset: ...
+    def __getitem__(self, index: str | TfdsSplit | slice) -> Dataset: ...
     @overload
     def __getitem__(self, index: SupportsIndex) -> Any: ...
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, str):
-            return dataclasses.replace(self, split=index, _chosen=select_split(self._splits, index))
+        if is_split(index):
+            split = split_string(self._splits, index)
+            return dataclasses.replace(self, split=split, _chosen=select_split(self._splits, split))
         if not isinstance(index, slice):
             return self.__getitems__([index])[0]
         if index.step not in (None, 1):

@@ -14,10 +14,11 @@ from .foreign import RawParser
 from .parsers import Parser
 from .schemas import Infer, choose_parser
 from .skipping import IntactRecords
-from .splits import select_split, split_string
+from .splits import TfdsSplit, is_split
 from .view import View
 
 OnDamage = Literal["raise", "skip"]
+Split = str | TfdsSplit
 
 
 class _Options(TypedDict, total=False):
@@ -31,14 +32,14 @@ class _Options(TypedDict, total=False):
 
 
 @overload
-def load(path: Paths, split: str | None = None, **options: Unpack[_Options]) -> Dataset: ...
+def load(path: Paths, split: Split | None = None, **options: Unpack[_Options]) -> Dataset: ...
 @overload
 def load(
-    path: Paths, split: list[str] | tuple[str, ...], **options: Unpack[_Options]
+    path: Paths, split: list[Any] | tuple[Split, ...], **options: Unpack[_Options]
 ) -> list[Dataset]: ...
 def load(
     path: Paths,
-    split: str | list[str] | tuple[str, ...] | None = None,
+    split: Split | list[Any] | tuple[Split, ...] | None = None,
     *,
     features: Any = None,
     overrides: Mapping[str, Any] | None = None,
@@ -56,10 +57,10 @@ def load(
     Args:
         path: A dataset directory that recordloom or TFDS wrote; a file, a pattern or a folder of
             files; a list of those; or a mapping from split to those. Each is local or a URL.
-        split: A name, or a TFDS split string such as `train[:90%]+test`. It can be left out if
-            there is one split, or chosen later with `dataset["train"]`. Loose files are the split
-            `train`, unless the names in a folder all tell their splits. A list of splits gives a
-            list of datasets.
+        split: A name, a TFDS split string such as `train[:90%]+test`, or a part from
+            `tfds.even_splits`. It can be left out if there is one split, or chosen later with
+            `dataset["train"]`. Loose files are the split `train`, unless the names in a folder
+            all tell their splits. A list of splits gives a list of datasets.
         features: Read with these features in place of the stored or inferred ones. Keys that they
             do not declare are not read.
         overrides: By key, a feature to use in place of the inferred one, or None to leave it out.
@@ -86,7 +87,7 @@ def load(
     parser = parser if decode else undecoded(parser)
     if isinstance(split, list | tuple):
         whole = dataset_of(found, parser, None, on_damage)
-        return [whole[split_string(name)] for name in split]
+        return [_chosen(whole, each) for each in split]
     return dataset_of(found, parser, split, on_damage)
 
 
@@ -97,13 +98,19 @@ def undecoded(parser: Parser) -> Parser:
     return replace(parser, features=parser.features.undecoded())
 
 
-def dataset_of(found: Found, parser: Parser, split: str | None, on_damage: OnDamage) -> Dataset:
+def dataset_of(found: Found, parser: Parser, split: Split | None, on_damage: OnDamage) -> Dataset:
     """The dataset that reads `found` with `parser`."""
     splits = found.splits
     if on_damage == "skip":
         splits = {name: list(map(IntactRecords, files)) for name, files in splits.items()}
     if split is None and len(splits) <= 1:
         split = next(iter(splits), "all")
-    rows = None if split is None else select_split(splits, split)
     info = None if found.directory is None else found.directory.info
-    return Dataset(found.label, split, info, splits, rows, View(parser))
+    whole = Dataset(found.label, None, info, splits, None, View(parser))
+    return whole if split is None else _chosen(whole, split)
+
+
+def _chosen(whole: Dataset, split: object) -> Dataset:
+    if not is_split(split):
+        raise UsageError(f"a split is a string such as 'train[:90%]', found {split!r}")
+    return whole[split]

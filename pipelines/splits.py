@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeGuard
 
 from ..features.features_dict import did_you_mean
-from ..records.errors import UsageError
+from ..records.errors import Error, UsageError
 from ..records.record_file import RecordFile
 from .rows import Rows, Span
 
@@ -18,19 +20,49 @@ _TERM = re.compile(
 )
 
 
-def split_string(split: object) -> str:
-    """Refuses the other objects that TFDS takes for a split."""
-    if not isinstance(split, str):
-        raise UsageError(
-            f"a split is a string such as 'train[:90%]', found {split!r}; to divide one among "
-            "hosts, give shard=(index, count) to batches or as_tf"
-        )
-    return split
+class TfdsSplit(Protocol):
+    """What `tfds.even_splits` and `tfds.split_for_jax_process` give, or a `ReadInstruction`."""
+
+    def to_absolute(self, split_infos: Any) -> Any:
+        """The range of examples in each of its terms."""
+
+
+def is_split(value: object) -> TypeGuard[str | TfdsSplit]:
+    """Whether `value` is a split string, or one of TFDS's objects for a split."""
+    return isinstance(value, str) or hasattr(value, "to_absolute")
+
+
+def split_string(splits: Splits, split: str | TfdsSplit) -> str:
+    """The string for a split. One of TFDS's objects works out its own ranges."""
+    if isinstance(split, str):
+        return split
+    try:
+        terms = split.to_absolute({name: _SplitInfo(files) for name, files in splits.items()})
+    except Error:
+        raise
+    except (ValueError, AssertionError) as error:
+        raise UsageError(f"split {split!r}: {error}") from None
+    return "+".join(f"{t.splitname}[{t.from_ or 0}:{'' if t.to is None else t.to}]" for t in terms)
+
+
+@dataclass(frozen=True)
+class _SplitInfo:
+    """What TFDS asks about a split. Only the files of one that it asks about are counted."""
+
+    files: Sequence[RecordFile]
+
+    @property
+    def shard_lengths(self) -> list[int]:
+        return list(map(len, self.files))
+
+    @property
+    def num_examples(self) -> int:
+        return sum(self.shard_lengths)
 
 
 def select_split(splits: Splits, split: str) -> Rows:
     """The rows that a split string names."""
-    terms = split_string(split).split("+")
+    terms = split.split("+")
     try:
         return Rows(span for term in terms for span in _term(splits, term.strip()))
     except UsageError as error:

@@ -58,6 +58,7 @@ class DatasetInfo:
     """The description of a dataset. Text that was not given is empty.
 
     Attributes:
+        release_notes: What changed in each version, where a TFDS builder says so.
         supervised_keys: The feature names of `(input, label)` or `(input, label, weight)`, each
             possibly a tuple or dict of names; or None.
         file_format: `tfrecord`, `array_record` or `parquet`.
@@ -75,6 +76,7 @@ class DatasetInfo:
     homepage: str = ""
     config_name: str = ""
     config_description: str = ""
+    release_notes: Mapping[str, str] = field(default_factory=dict)
     supervised_keys: tuple[Any, ...] | None = None
     file_format: str = "tfrecord"
     compression: str | None = None
@@ -136,6 +138,7 @@ def info_from_json(message: Mapping[str, Any]) -> DatasetInfo:
         homepage=next(iter(member(member(message, "location", {}), "urls", [])), ""),
         config_name=member(message, "configName", ""),
         config_description=member(message, "configDescription", ""),
+        release_notes=member(message, "releaseNotes", {}),
         supervised_keys=_supervised_keys_from_json(member(message, "supervisedKeys", {})),
         file_format=file_format,
         ordered=member(message, "disableShuffling", False),
@@ -154,6 +157,7 @@ def info_to_json(info: DatasetInfo) -> dict[str, Any]:
         "location": info.homepage and {"urls": [info.homepage]},
         "configName": info.config_name,
         "configDescription": info.config_description,
+        "releaseNotes": dict(info.release_notes),
         "supervisedKeys": info.supervised_keys and _nest_to_json(info.supervised_keys),
         "fileFormat": info.file_format,
         "disableShuffling": info.ordered,

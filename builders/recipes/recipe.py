@@ -80,6 +80,7 @@ class Recipe:
             homepage=builder.homepage,
             config_name=builder.config_name,
             config_description=self._tfds.config_description if self._tfds else "",
+            release_notes=self._tfds.release_notes if self._tfds else {},
             supervised_keys=builder.supervised_keys,
             metadata=builder.metadata,
         )

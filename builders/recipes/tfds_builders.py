@@ -64,6 +64,7 @@ class TfdsBuilder(Builder):
         self.shuffle = not info.disable_shuffling
         self.config_name = config.name if config else ""
         self.config_description = (config and config.description) or ""
+        self.release_notes = dict(sorted(info.as_proto.release_notes.items()))
         self._generators: dict[str, Any] = {}
         self.state: str | None = None
 
@@ -82,6 +83,11 @@ class TfdsBuilder(Builder):
         original = self._original
         if "pipeline" in inspect.signature(original._split_generators).parameters:
             raise _needs_porting(original)
+        if original.version not in (original.canonical_version, max(original.versions)):
+            raise UsageError(
+                f"{type(original).__name__} makes version {original.canonical_version}; "
+                f"its version {original.version} can only be read, as in TFDS"
+            )
         # By default TFDS's own folder, so that what it has fetched is not fetched again.
         manager = original._make_download_manager(
             download_dir=self.download_dir,

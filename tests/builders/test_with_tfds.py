@@ -25,6 +25,8 @@ from support.building import FEATURES, directory, hash_order, rows, stored, stor
 class LoomPets(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     name = "loom_pets"
     VERSION = tfds.core.Version("1.2.0")
+    SUPPORTED_VERSIONS = [tfds.core.Version("1.1.0")]  # noqa: RUF012
+    RELEASE_NOTES = {"1.2.0": "Tags.", "1.1.0": "Dogs."}  # noqa: RUF012
     BUILDER_CONFIGS = (
         tfds.core.BuilderConfig(name="shuffled", description="By hash."),
         tfds.core.BuilderConfig(name="numbered"),
@@ -90,7 +92,13 @@ def test_a_tfds_builder_gives_tfds_s_order_and_shards(tmp_path, config, workers)
     assert found.as_proto.splits == expected.as_proto.splits
     assert found.features["pet"].names == ["cat", "dog"]
     assert found.metadata["last"] == 7
+    assert found.release_notes == directory(theirs).info.release_notes == LoomPets.RELEASE_NOTES
     assert directory(ours).info.license == directory(theirs).info.license == "CC0"
+
+
+def test_todays_code_does_not_pass_for_an_older_version(tmp_path):
+    with pytest.raises(UsageError, match=r"makes version 1\.2\.0; its version 1\.1\.0 can only"):
+        build(LoomPets(data_dir=tmp_path / "x", version="1.1.0"), tmp_path / "ours")
 
 
 def test_what_tfds_has_built_is_reused(tmp_path):

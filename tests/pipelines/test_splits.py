@@ -31,14 +31,29 @@ def ids(path, split):
         "train[1shard:3shard]",
         "train[-1shard:]",
         "train[:5] + dev-2[50%:]+train[3:8]",
+        tfds.Split.TRAIN,
+        tfds.core.ReadInstruction("train", from_=1, to=-1, unit="shard") + "dev-2",
+        tfds.core.ReadInstruction("train", to=90, unit="%", rounding="pct1_dropremainder"),
+        *tfds.even_splits("train[5:]+dev-2", 3)[::2],
+        tfds.split_for_jax_process("all", process_index=3, process_count=4, drop_remainder=True),
     ],
 )
-def test_a_split_string_selects_what_it_does_in_tfds(path, split):
+def test_a_split_selects_what_it_does_in_tfds(path, split):
     builder = tfds.builder_from_directory(path)
     in_order = tfds.ReadConfig(interleave_cycle_length=1)
     theirs = builder.as_dataset(split=split, read_config=in_order).map(lambda e: e["id"])
     assert ids(path, split) == list(theirs.as_numpy_iterator())
     assert len(rl.load(path, split)) == len(ids(path, split))
+
+
+def test_even_splits_hold_each_example_once_even_if_some_are_empty(path):
+    parts = rl.load(path, tfds.even_splits("dev-2", 12))
+    assert [[example["id"] for example in part] for part in parts] == [
+        *([n] for n in range(150, 160)),
+        [],
+        [],
+    ]
+    assert rl.load(path)[tfds.even_splits("train", 3)[1]].split == "train[50:100]"
 
 
 @pytest.mark.parametrize("split", ["train[:0shard]", "train[:0]", "train[7:7]", "dev-2[-1%:]"])
@@ -69,6 +84,8 @@ def test_the_two_sides_of_a_cut_hold_each_example_once(path):
         ("train[10%:2shard]", "different units"),
         ("all[:10%]", "takes no slice"),
         (3, "a split is a string"),
+        (["train", 3], "a split is a string"),
+        (tfds.even_splits("trian", 2)[0], "Unknown split 'trian'"),
     ],
 )
 def test_a_bad_split_string_is_refused(path, split, message):
