@@ -68,9 +68,13 @@ def check_format(manifest: Mapping[str, Any]) -> None:
 def with_manifest(info: DatasetInfo, manifest: Mapping[str, Any]) -> DatasetInfo:
     """Adds sizes, checksums and indexes to what `dataset_info.json` says."""
     check_format(manifest)
+    if manifest["compression"] not in (None, "gzip"):
+        raise ValueError(f"the compression {manifest['compression']!r:.60} is unknown")
 
     def completed(shard: Shard) -> Shard:
         entry = manifest["shards"][shard.name]
+        if not isinstance(entry["size"], int | None):
+            raise TypeError(f"a shard's size should be a number, found {entry['size']!r:.60}")
         index = entry["index"] and inside(entry["index"])
         return replace(shard, size=entry["size"], checksum=entry["checksum"], index=index)
 

@@ -1,15 +1,19 @@
 """`format_1/` is a dataset as the first format stores it. It is never written again."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import recordloom as rl
 from recordloom import features as F
+from recordloom.cli import main
 from recordloom.features import elements
+from support.building import Numbers, tree
 
 PINNED = Path(__file__).with_name("format_1")
 
@@ -122,9 +126,73 @@ def test_a_write_today_stores_the_same(tmp_path):
     assert stored(tmp_path / "today") == stored(PINNED)
 
 
-def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+@pytest.fixture(params=["number", "fingerprint", "template"])
+def newer(request, tmp_path):
+    """The pinned dataset as a later release might store it, with more changed than the number."""
     path = Path(shutil.copytree(PINNED, tmp_path / "newer"))
     (manifest,) = path.glob("recordloom-meta/manifest-*.json")
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
-    with pytest.raises(rl.DatasetError, match=r"format 2.*[Uu]pgrade"):
-        rl.load(path, "train")
+    manifest.write_text('{"format": 2}')
+    if request.param == "fingerprint":
+        manifest.rename(manifest.with_name("manifest-other.json"))
+    elif request.param == "template":
+        info = path / "dataset_info.json"
+        info.write_text(info.read_text().replace("{SPLIT}", "{NEW_FIELD}"))
+    return path
+
+
+UPGRADE = r"format 2.*upgrade recordloom"
+
+
+def test_a_newer_format_asks_for_an_upgrade_and_is_left_alone(newer):
+    before, out = tree(newer.parent), newer.parent / "out"
+    for call in [
+        lambda: rl.load(newer, "train"),
+        lambda: rl.load(newer.parent, "train", features={"id": "int64"}),
+        lambda: rl.repair(newer, out),
+        lambda: rl.write(newer, {"train": []}, mode="append"),
+        lambda: rl.write(newer, {"train": []}, mode="overwrite", features={"id": "int64"}),
+        lambda: rl.build(Numbers(), newer),
+        lambda: rl.import_dataset(pa.table({"id": [1]}), newer),
+    ]:
+        with pytest.raises(rl.DatasetError, match=UPGRADE):
+            call()
+    [problem] = rl.verify(newer).problems
+    assert re.search(UPGRADE, problem.reason)
+    assert tree(newer.parent) == before
+
+
+@pytest.mark.parametrize(
+    "command", ["info", "cat", "show --out a.html", "verify", "repair --out a"]
+)
+def test_the_commands_ask_for_an_upgrade_too(newer, command, monkeypatch, capsys):
+    monkeypatch.chdir(newer.parent)
+    name, *rest = command.split()
+    with pytest.raises(SystemExit, match="1"):
+        main([name, "newer", *rest])
+    assert re.search(UPGRADE, "".join(capsys.readouterr()))
+
+
+def with_manifest(tmp_path, old, new):
+    path = Path(shutil.copytree(PINNED, tmp_path / "edited"))
+    (manifest,) = path.glob("recordloom-meta/manifest-*.json")
+    manifest.write_text(manifest.read_text().replace(old, new))
+    return path
+
+
+@pytest.mark.parametrize("beside", ['"format":', '"connector":', '"checksum":'])
+def test_fields_that_a_later_release_adds_are_ignored(tmp_path, beside):
+    path = with_manifest(tmp_path, beside, f'"later": [1], {beside}')
+    assert plain(list(rl.load(path, "train+test"))) == [FULL, SPARSE, SPARSE]
+
+
+@pytest.mark.parametrize(
+    "old, new, message",
+    [
+        ('"compression": null', '"compression": "zstd"', "compression 'zstd' is unknown"),
+        ('"size":', '"size": "3", "was":', "size should be a number"),
+        ('"connector": "Text"', '"connector": "Later"', "a newer recordloom may have it"),
+    ],
+)
+def test_values_that_this_release_does_not_know_are_refused(tmp_path, old, new, message):
+    with pytest.raises(rl.Error, match=message):
+        rl.write(with_manifest(tmp_path, old, new), {"train": []}, mode="append")
