@@ -120,10 +120,4 @@ def join_pieces(sources: Sequence[Pieces], pieces: Positions) -> Pieces:
     pooled = np.empty(firsts[-1] + 1, np.int64)
     for (_, offsets), base, first in zip(sources, bases.tolist(), firsts.tolist(), strict=False):
         np.add(offsets, base, out=pooled[first : first + len(offsets)])
-    if bases[-1] <= _LONG_RANGE * len(pieces):
-        return take_pieces(np.concatenate(buffers), pooled, pieces)
-    source = np.searchsorted(firsts, pieces, side="right") - 1
-    starts, stops = pooled[pieces] - bases[source], pooled[pieces + 1] - bases[source]
-    ranges = zip(source.tolist(), starts.tolist(), stops.tolist(), strict=True)
-    data = np.concatenate([buffers[number][start:stop] for number, start, stop in ranges])
-    return data, offsets_of(stops - starts)
+    return take_pieces(np.concatenate(buffers), pooled, pieces)

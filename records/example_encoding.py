@@ -15,9 +15,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from .byte_ranges import Bytes, Pieces, Positions, binary_array, binary_parts, join_pieces
+from .byte_ranges import (
+    Bytes,
+    Pieces,
+    Positions,
+    binary_array,
+    binary_parts,
+    join_columns,
+    join_pieces,
+    take_pieces,
+)
 from .errors import ExampleError
-from .value_lists import Kind, Offsets, ValueLists, offsets_of
+from .value_lists import Kind, ValueLists, offsets_of
 from .varints import encode_varints, varint, varint_sizes
 
 # Protobuf's limit, less the record's own header.
@@ -26,6 +35,8 @@ _ABSENT = -1
 # Up to here, a Python loop is done before the column encoder has started.
 _FEW_FEATURES = 128
 _FEW_ITEMS = 512
+# From these sizes on, a call for each key costs less than pooling all payloads in one buffer.
+_LONG_PAYLOAD, _LONG_COLUMN = 256, 1 << 18
 
 
 def encode_examples(columns: Mapping[str, ValueLists], count: int) -> pa.LargeBinaryArray:
@@ -54,20 +65,28 @@ def encode_examples(columns: Mapping[str, ValueLists], count: int) -> pa.LargeBi
     totals = np.diff(headers[1]).take(header_of).sum(axis=0) + np.maximum(sizes, 0).sum(axis=0)
     _check_size(int(totals.max()), int(totals.argmax()))
     prefixes = _field_headers(totals)
-    offsets = offsets_of(totals + np.diff(prefixes[1]))
+    contents = list(zip(payloads, bounds, strict=True))
+    if totals.sum() >= len(keys) * max(_LONG_PAYLOAD * count, _LONG_COLUMN):
+        entries = zip((take_pieces(*headers, row) for row in header_of), contents, strict=True)
+        return binary_array(*join_columns([prefixes, *itertools.chain(*entries)]))
+    pieces = _piece_numbers(header_of, len(headers[1]) - 1, sizes != _ABSENT)
+    data, _ = join_pieces([prefixes, headers, *contents], pieces)
+    return binary_array(data, offsets_of(totals + np.diff(prefixes[1])))
 
-    # Pieces are numbered through the prefixes, the headers, and then each key's row of bounds.
-    pieces = np.empty((count, 1 + 2 * len(keys)), np.int64)
+
+def _piece_numbers(header_of: Positions, headers: int, present: NDArray[np.bool_]) -> Positions:
+    """The pieces of all records, numbered through the prefixes, headers and each key's payloads."""
+    keys, count = header_of.shape
+    pieces = np.empty((count, 1 + 2 * keys), np.int64)
     pieces[:, 0] = np.arange(count)
     np.add(header_of.T, count, out=pieces[:, 1::2])
-    firsts = count + len(headers[1]) - 1 + np.arange(len(keys)) * count
-    np.add(pieces[:, :1], firsts, out=pieces[:, 2::2])
-    if np.count_nonzero(sizes == _ABSENT) * 4 > sizes.size:
-        needed = np.ones(pieces.shape, np.bool_)
-        needed[:, 1::2] = needed[:, 2::2] = (sizes != _ABSENT).T
-        pieces = pieces.take(np.flatnonzero(needed))
-    sources = [prefixes, headers, *zip(payloads, bounds, strict=True)]
-    return binary_array(join_pieces(sources, pieces.ravel())[0], offsets)
+    np.add(pieces[:, :1], count + headers + np.arange(keys) * count, out=pieces[:, 2::2])
+    # An absent key's pieces are empty. Leaving them out pays only if there are many.
+    if np.count_nonzero(present) * 4 >= present.size * 3:
+        return pieces.ravel()
+    needed = np.ones(pieces.shape, np.bool_)
+    needed[:, 1::2] = needed[:, 2::2] = present.T
+    return pieces.take(np.flatnonzero(needed))
 
 
 def _check_size(size: int, index: int) -> None:
@@ -143,7 +162,7 @@ def _payloads(lists: Sequence[ValueLists], count: int) -> tuple[list[Bytes], Pos
             if column.width == 1 or (np.diff(column.offsets) == expected).all():
                 bare_from[row] = 0
             else:
-                data, offsets = _with_field_headers(data, offsets)
+                data, offsets = join_columns([_field_headers(np.diff(offsets)), (data, offsets)])
                 bare_from[row] = np.iinfo(np.int64).max
             payloads[row] = data
             bounds[row] = offsets.take(column.offsets)
@@ -167,14 +186,6 @@ def _field_headers(sizes: Positions) -> Pieces:
     fields = np.full((len(sizes), 2), 0x0A, np.int64)
     fields[:, 1] = sizes
     return encode_varints(fields.ravel(), np.arange(0, fields.size + 1, 2))
-
-
-def _with_field_headers(data: Bytes, offsets: Offsets) -> Pieces:
-    """Puts a tag and a length before each piece."""
-    count = len(offsets) - 1
-    pieces = np.arange(2 * count).reshape(2, count).T.ravel()
-    data, offsets = join_pieces([_field_headers(np.diff(offsets)), (data, offsets)], pieces)
-    return data, offsets[::2]
 
 
 def _entry_headers(
@@ -220,7 +231,7 @@ def _entry_headers(
     pieces[:, 1] = np.where(present, pieces.size + key, pieces[:, 0])
     text = np.frombuffer(b"".join(names), np.uint8)
     data, offsets = join_pieces([runs, (text, name_offsets)], pieces.ravel())
-    return (data, offsets[::3]), header_of
+    return (data, offsets[::3].copy()), header_of
 
 
 def _field_size(sizes: Positions) -> Positions:

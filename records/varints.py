@@ -19,6 +19,9 @@ _CHUNK = 1 << 16
 # With this many values to an offset, searching for each beats a pass over all.
 _SPARSE = 16
 _HIGH_BITS = 0x8080808080808080
+_SHORT = 1 << 15
+# The last six of the ten bytes of a negative number that needs no more than 28 bits.
+_NEGATIVE_TAIL = 0x01FF_FFFF_FFFF
 # Per step of spreading: the bits that move up, and by how many places.
 _STEPS = ((0x00FFFFFFF0000000, 4), (0x0FFFC0000FFFC000, 2), (0x3F803F803F803F80, 1))
 
@@ -55,6 +58,12 @@ def _spread(words: NDArray[Any]) -> NDArray[Any]:
 @functools.cache
 def _short_varints() -> NDArray[np.uint32]:
     return _spread(np.arange(1 << 16, dtype=np.uint32))
+
+
+@functools.cache
+def _short_signed_varints() -> tuple[NDArray[Any], NDArray[Any]]:
+    """The words and sizes of every int16, such as a sound sample, from the least."""
+    return _to_double_words(np.arange(-_SHORT, _SHORT).astype(np.uint64))
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -102,6 +111,10 @@ def _encode_chunk(values: NDArray[Any], offsets: Offsets) -> Pieces:
         return _without_padding(_short_varints().take(values, mode="wrap"), offsets)
     if 0 <= seen < 1 << 28:
         return _without_padding(_spread(values.astype(np.uint32)), offsets)
+    if seen < 0 and int(values.min()) >= -_SHORT and int(values.max()) < _SHORT:
+        words, sizes = _short_signed_varints()
+        places = np.add(values, _SHORT, dtype=np.intp)
+        return _overlaid(words.take(places), sizes.take(places), offsets)
     if 0 <= seen < 1 << 56:
         words = _spread(values.astype(np.uint64))
         return _overlaid(words, np.bitwise_count(words & _HIGH_BITS) + 1, offsets)
@@ -200,11 +213,17 @@ def _ranks(ascending: Positions, members: Positions) -> Positions:
 def _decode_chunk(data: Bytes, starts: Positions, out: Positions) -> bool:
     """Decodes the varints at `starts` into `out`, and says whether all fit 64 bits."""
     padded = np.concatenate([data, np.zeros(16, np.uint8)])
-    words = sliding(padded, np.uint32).take(starts)
+    view = sliding(padded, np.uint32)
+    # `take` first copies the whole view, which pays only if the varints are short.
+    words = view.take(starts) if len(data) < 4 * len(starts) else view[starts]
     long = np.flatnonzero(words & 0x80808080 == 0x80808080)
     words &= own_bits(words)
     out[:] = squeeze(words)
     if not len(long):
+        return True
+    is_negative = sliding(padded, np.uint64)[starts.take(long) + 2] >> 16 == _NEGATIVE_TAIL
+    out[long.compress(is_negative)] -= 1 << 28
+    if not len(long := long.compress(~is_negative)):
         return True
     starts = starts[long]
     words = sliding(padded, np.uint64)[starts]

@@ -117,6 +117,32 @@ def test_long_integer_columns(bits, width):
     assert np.array_equal(decoded.offsets, column.offsets)
 
 
+@pytest.mark.parametrize("bits", [7, 15, 16, 28, 29, 56])
+def test_negative_integers_up_to_each_boundary(bits):
+    edges = [-(1 << bits), 1 - (1 << bits), -1, 0, (1 << bits) - 1]
+    values = np.r_[edges, np.random.default_rng(bits).integers(-(1 << bits), 1 << bits, 5000)]
+    column = ValueLists(Kind.INT64, values, np.array([0, len(values)]))
+    [payload] = encode_examples({"k": column}, 1).to_pylist()
+    assert payload == protos().Example.FromString(payload).SerializeToString()
+    assert example_view(payload)["k"][1] == values.tolist()
+    assert np.array_equal(decode_examples(Records.of([payload] * 40))["k"].values[-5005:], values)
+
+
+def test_long_payloads_have_the_bytes_of_short_ones():
+    rng = random.Random(0)
+    rows = {
+        "bytes": (Kind.BYTES, [[rng.randbytes(rng.randrange(40_000))] * n for n in (0, 1, 2)]),
+        "floats": (Kind.FLOAT, [[0.5] * 30_000, None, []]),
+        "ints": (Kind.INT64, [None, [], [300, -1]]),
+    }
+    together = {key: column_of(kind, lists * 20) for key, (kind, lists) in rows.items()}
+    alone = [
+        encode_examples({k: column_of(kind, [lists[at]]) for k, (kind, lists) in rows.items()}, 1)
+        for at in range(3)
+    ]
+    assert encode_examples(together, 60).to_pylist() == [one[0].as_py() for one in alone] * 20
+
+
 @pytest.mark.parametrize(
     "dtype", ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "uint64"]
 )
