@@ -22,11 +22,9 @@ def format_size(size: float) -> str:
     >>> format_size(1_234_567)
     '1.2 MB'
     """
-    for unit in ("bytes", "kB", "MB", "GB"):
-        if size < 999.95:
-            return f"{size:.0f} {unit}" if unit == "bytes" else f"{size:.1f} {unit}"
-        size /= 1000
-    return f"{size:.1f} TB"
+    from jinja2.filters import do_filesizeformat
+
+    return do_filesizeformat(size)
 
 
 class Progress:

@@ -65,4 +65,4 @@ class WriteResult:
 
 def counted(count: int, noun: str) -> str:
     """A number with its noun, such as `1 shard` or `2 shards`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'x')) else 's'}"

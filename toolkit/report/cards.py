@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..builders.result import counted
 from ..features.columns import Column
 from ..records.errors import Error
 from . import sounds, wording
@@ -209,7 +210,7 @@ def _word(field: Field, value: Any) -> str:
     if text is None:
         dots = " …" * (len(value) > _BYTES_SHOWN)
         legible = re.sub(rb"[^ -~]", b".", value[: 2 * _BYTES_SHOWN]).decode()
-        return f"{value[:_BYTES_SHOWN].hex(' ')}{dots} |{legible}| {wording.size(len(value))}"
+        return f"{value[:_BYTES_SHOWN].hex(' ')}{dots} |{legible}| {counted(len(value), 'byte')}"
     return wording.clip(text, _MOST_CHARACTERS) or "“”"
 
 
@@ -218,7 +219,7 @@ def _numbers(field: Field, values: NDArray[Any], cells: Cells) -> Entry:
         return Entry(field.path, "number", [str(values[0])])
     is_cut = len(values) > _MOST_ITEMS
     line = ", ".join([*map(_number, values[:_MOST_ITEMS]), *"…" * is_cut])
-    note = wording.counted(len(values), "value")
+    note = counted(len(values), "value")
     if not field.lists:
         note = f"shape {cells.items()[0].shape}"
     elif len(field.lists) == 1 and isinstance(cells.values, np.ndarray):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..builders.result import counted
 from ..records.errors import Error
 from . import boxes, pictures, run_lengths, wording
 from .annotations import BoxSource, Canvas, is_mask
@@ -171,7 +172,7 @@ class _Painter:
             shows_label = not any(box.hides(left, top, name) for box in figure.boxes)
             figure.boxes.append(Box(left, top, width, height, name, _colour(colour), shows_label))
         shortfall = f"{len(drawn)} of " if len(drawn) < len(corners) else ""
-        figure.notes += [shortfall + wording.counted(len(corners), "box")] * (not place)
+        figure.notes += [shortfall + counted(len(corners), "box")] * (not place)
 
     def _box_names(
         self, source: BoxSource, place: tuple[int, ...], places: list[tuple[int, ...]], count: int

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ..builders.result import counted
 from .fields import Field, Kind
 from .measures import extent
 from .survey import SplitSurvey, Survey
 from .tallies import VALUES, Tally
-from .wording import clip, counted, listed, number, percent, quoted
+from .wording import clip, listed, number, percent, quoted
 
 # Fewer values than this say nothing by being equal.
 _LEAST_FOR_CONSTANT = 5

@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 
 from .. import __version__
+from ..builders.result import counted
 from ..features import FeatureConnector
 from . import wording
 from .cards import gallery_of
@@ -101,7 +102,7 @@ def _details(field: Field) -> list[str]:
     feature = field.feature
     details = ["optional"] * field.optional
     if classes := getattr(feature, "num_classes", None):
-        details.append(wording.counted(classes, "class"))
+        details.append(counted(classes, "class"))
     if box_format := getattr(feature, "bbox_format", None):
         details.append(box_format.value)
     elif feature.element is not None:
@@ -131,8 +132,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "clip": wording.clip,
-        "counted": wording.counted,
-        "size": wording.size,
+        "counted": counted,
         "percent": wording.percent,
         "grouped": "{:,}".format,
         "details": _details,

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from ..builders.result import counted
 from . import charts, wording
 from .fields import Field, Kind
 from .findings import Finding, holds_classes, merged_counts, value_name
@@ -91,7 +92,7 @@ def section_of(survey: Survey, position: int, findings: list[Finding], most_rows
         elif field.kind is Kind.TEXT and 2 * len(counts) <= counts.total():
             balance = _balance("Commonest values", field, own, min(_COMMONEST_TEXTS, most_rows))
     if masks := sum(tally.masks for tally in tallies.values()):
-        facts.append(f"classes from {wording.counted(masks, 'mask')}")
+        facts.append(f"classes from {counted(masks, 'mask')}")
         balance = _balance("Pixels", field, [t.pixels for t in tallies.values()], most_rows)
     missing = []
     if any(tally.missing for tally in tallies.values()):

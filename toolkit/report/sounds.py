@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..builders.result import counted
 from ..features.media import audio_header
 from ..features.media.audio import MAX_SAMPLES
 from ..features.media.audio_files import AudioFile
 from ..features.media.base import reading
 from ..features.media.wav import encode_wav
-from . import charts, wording
+from . import charts
 from .pictures import data_url
 
 _MOST_SECONDS = 10
@@ -49,7 +50,7 @@ def sound_of(name: str, clip: bytes | NDArray[Any], rate: int | None) -> Sound:
     if not clip.size:
         return Sound(name, "no samples")
     if rate is None:
-        notes = [wording.counted(len(clip), "sample"), "no rate declared, played at 16 kHz"]
+        notes = [counted(len(clip), "sample"), "no rate declared, played at 16 kHz"]
         rate = _ASSUMED_RATE
     else:
         notes = [f"{len(clip) / rate:,.2f} s", f"{rate / 1000:g} kHz"]

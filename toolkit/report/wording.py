@@ -35,29 +35,6 @@ def percent(part: float, whole: float) -> str:
     return f"{share:.1f}%" if share < 9.95 else f"{share:.0f}%"
 
 
-def size(count: float) -> str:
-    """A number of bytes.
-
-    >>> size(12), size(865_280), size(3_475_142)
-    ('12 B', '865 kB', '3.48 MB')
-    """
-    for unit in ("B", "kB", "MB", "GB", "TB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:,.0f} PB"
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun.
-
-    >>> counted(1, "class"), counted(2, "class"), counted(1200, "file")
-    ('1 class', '2 classes', '1,200 files')
-    """
-    ending = "" if count == 1 else "es" if noun.endswith(("s", "x")) else "s"
-    return f"{count:,} {noun}{ending}"
-
-
 def clip(text: str, most: int = 120) -> str:
     """The start of a text that may be very long."""
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -160,7 +160,7 @@ def test_records_that_are_not_examples(tmp_path):
     (tmp_path / "file").write_bytes(framed([b"\xff\x00brain.Event", b"\xfe"]))
     report = rl.show(tmp_path / "file")
     assert [finding.kind for finding in report.findings] == ["not Examples"]
-    assert "ff 00 62" in report.html and "|..brain.Event| 13 B" in report.html
+    assert "ff 00 62" in report.html and "|..brain.Event| 13 bytes" in report.html
 
 
 def test_an_index_outside_the_classes(tmp_path):
