@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from ..features import FeatureConnector
 from ..features.printing import source_of
+from ..features.tfds import features_of
 from ..records.directory import read_directory
 from ..records.errors import DataWarning, ExampleError, ExistsError, NotFoundError, UsageError
 from ..records.storage import Location
@@ -70,9 +71,9 @@ def import_dataset(
     """Makes a dataset from a folder, COCO files or a table, with features that hold every value.
 
     Args:
-        source: A folder; a CSV, JSON Lines, Parquet or COCO file, or a list of them; a pandas
-            frame, Arrow table or Hugging Face dataset; a dict of files or tables by split; or an
-            `Importer`.
+        source: A folder; a CSV, JSON Lines, Parquet or COCO file, or a list or pattern of them; a
+            pandas frame, Arrow table or Hugging Face dataset; a dict of files or tables by split;
+            or an `Importer`.
         path: The dataset's own directory: a local path or an fsspec URL.
         format: "csv", "jsonl", "parquet", "coco", or for a folder "image", "audio" or "text".
             By default, the names of the files decide.
@@ -107,8 +108,11 @@ def import_dataset(
     from .importers.options import option
 
     started, location = time.monotonic(), Location(path, storage_options)
-    if mode == "create" and not dry_run:
-        with contextlib.suppress(NotFoundError):
+    stored = None
+    with contextlib.suppress(NotFoundError):
+        if mode == "append":
+            stored = features_of(read_directory(location))
+        elif mode == "create" and not dry_run:
             read_directory(location)
             raise _already_there(location)
     reading = {
@@ -133,7 +137,7 @@ def import_dataset(
     importer = source if isinstance(source, Importer) else importer_for(source, **given)
     if not importer.name:
         importer.name, importer.version = identity_from(location)
-    importer.shuffle = shuffle
+    importer.shuffle, importer.appends_to = shuffle, stored
     features = importer.features
     for doubt in importer.notes.doubts:
         warnings.warn(doubt, DataWarning, stacklevel=2)

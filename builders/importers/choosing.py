@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -70,17 +71,22 @@ def _of_format(format: str) -> Callable[..., Importer]:
 
 def _paths(source: Any) -> list[Path]:
     given = source if isinstance(source, list | tuple) and source else [source]
-    for path in given:
-        if not isinstance(path, str | os.PathLike):
-            raise UsageError(
-                "expected a path, a list of paths, a table, or a dict of those by split, found "
-                f"{type(path).__name__}; for examples or a dict of columns, use write()"
-            )
-        if not Location(path).is_local:
-            raise UsageError(f"a source must be on this machine; download {path} first")
-        if not Path(path).expanduser().exists():
-            raise NotFoundError(f"there is no file or folder {path}")
-    return [Path(path).expanduser() for path in given]
+    return [path for each in given for path in _named_by(each)]
+
+
+def _named_by(given: Any) -> list[Path]:
+    """The file or folder at a path or, if there is none, those that it matches as a pattern."""
+    if not isinstance(given, str | os.PathLike):
+        raise UsageError(
+            "expected a path, a list of paths, a table, or a dict of those by split, found "
+            f"{type(given).__name__}; for examples or a dict of columns, use write()"
+        )
+    if not Location(given).is_local:
+        raise UsageError(f"a source must be on this machine; download {given} first")
+    path = os.path.expanduser(given)
+    if found := [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True)):
+        return list(map(Path, found))
+    raise NotFoundError(f"there is no file or folder {os.fspath(given)!r}")
 
 
 def _files(source: Any) -> list[Path]:

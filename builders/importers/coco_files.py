@@ -70,6 +70,8 @@ class Annotations:
             if image not in self.images:
                 raise SourceError(f"{where}: no entry of 'images' has the id {image!r}")
             del entry["image_id"]
+            if entry.get("id") is not None:
+                _id(entry, "id", where)
             if "caption" in entry and "bbox" not in entry:
                 self.captions[image].append(entry)
             elif image in already:

@@ -21,6 +21,7 @@ class Context:
         folder: What relative paths in the rows at hand start from.
         paths: The path of every column that has been met.
         markers: The words that stand for a missing value in the typed columns of a CSV file.
+        classes: By path, the classes that a dataset which is appended to has already numbered.
         stamp: A checksum of the sizes and times of the files that the rows name.
     """
 
@@ -30,6 +31,7 @@ class Context:
     folder: Path = Path()
     paths: set[str] = field(default_factory=set)
     markers: set[str] = field(default_factory=set)
+    classes: dict[str, list[str]] = field(default_factory=dict)
     stamp: int = 0
 
 

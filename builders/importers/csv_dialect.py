@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import csv
 import glob
 import re
+import statistics
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -23,13 +23,11 @@ MOST_CELL_CHARACTERS = 1 << 26
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 1 << 20
 _NUMBER = re.compile(r"\s*-?\d+([.,]\d+)?([eE][-+]?\d+)?\s*")
 _ESCAPED = re.compile(r'\\(["\\])')
-# A title, a ragged row or a stray quote misleads each of these in its own way.
-_WAYS_TO_SNIFF = (
-    """quote = '"', strict_mode = true""",
-    """quote = '"', ignore_errors = true""",
-    """quote = '"', null_padding = true""",
-    "quote = '', ignore_errors = true",
+_SNIFF = (
+    "SELECT Delimiter, Quote, Escape "
+    "FROM sniff_csv(?, comment = '', all_varchar = true, ignore_errors = true)"
 )
+_DELIMITERS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 
 # A record's first line, its last line and its cells. Lines count from 1.
 Record = tuple[int, int, list[str]]
@@ -100,20 +98,17 @@ def find_layout(path: Path, options: ImportOptions, notes: Notes) -> Layout:
         raise SourceError(f"{path} is empty" + (f" from line {above + 1} on" if above else ""))
     if "\0" in next(line for line in lines if line.strip()):
         raise SourceError(f"{path} is not {options.encoding} text: its first line has a NUL")
-    dialect = _sniff(path, lines, options.delimiter or (declared and declared[1]), options.quotes)
+    given = options.delimiter or (declared and declared[1])
+    dialect = _sniff(path, lines, given or _DELIMITERS.get(extension_of(path)), options.quotes)
     records = _records(lines, dialect)
     if not records:
         raise SourceError(f"{path} has only empty cells")
+    if not given and _usual_width(records) == 1:
+        _require_one_column(path, records, dialect.delimiter)
     if header_line == 0:
         return Layout(dialect, [""] * len(records[0][2]), above)
     at = 0 if header_line else _find_header(path, records, notes)
     _, last, cells = records[at]
-    if len(cells) == 1 and not options.delimiter and (other := re.search("[\t;|]", cells[0])):
-        raise SourceError(
-            f"{path}, line {last}: the header has {other[0]!r}, but the rows do not divide evenly "
-            f"by it; pass {option('delimiter', other[0])} to find the row that does not, or "
-            f"{option('delimiter', ',')} if the file has one column"
-        )
     if len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:] if cell):
         dialect = replace(dialect, padded=any(cells[1:]) and dialect.delimiter != " ")
         cells = _records(lines[records[at][0] - 1 :], dialect)[0][2]
@@ -136,59 +131,53 @@ def _filled(cells: list[str]) -> int:
     return len(cells) - list(map(str.strip, cells)).count("")
 
 
-def _usual_width(records: list[Record]) -> tuple[int, int]:
-    """How many records have the commonest number of cells, and that number."""
-    widths = collections.Counter(len(cells) for _, _, cells in records)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+def _usual_width(records: list[Record]) -> int:
+    """The commonest number of cells, or the greatest of several."""
+    return max(statistics.multimode(len(cells) for _, _, cells in records))
 
 
 def _sniff(path: Path, lines: list[str], delimiter: str | None, quotes: bool) -> Dialect:
     sample = "".join(line.rstrip("\r\n") + "\n" for line in lines if line.strip())
-    if delimiter and '\\"' not in sample:
+    if delimiter and not (quotes and '\\"' in sample):
         return Dialect(delimiter, quotes)
-
-    def fit(dialect: Dialect) -> tuple[int, bool]:
-        count, width = _usual_width(_records(lines, dialect))
-        return count if width > 1 else 0, _is_well_quoted(lines, dialect)
-
     duckdb = import_extra("duckdb", "csv")
     config = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "threads": 1,
     }
-    found = [
-        Dialect(delimiter or ("\t" if extension_of(path) in (".tsv", ".tab") else ","), quotes)
-    ]
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=config) as connection:
         # DuckDB sees a copy, so it need not know the file's encoding or take its name literally.
         copy = Path(folder, "sample.csv")
-        copy.write_bytes(sample.encode())
-        for way in _WAYS_TO_SNIFF:
-            with contextlib.suppress(duckdb.Error):
-                sniffed, escape = connection.execute(
-                    "SELECT Delimiter, Escape FROM sniff_csv(?, comment = '', all_varchar = true, "
-                    f"{way})",
-                    [glob.escape(str(copy))],
-                ).fetchone()
-                found.append(Dialect(delimiter or sniffed, quotes, quotes and escape == "\\"))
-                if fit(found[-1]) == (sample.count("\n"), True) and '\\"' not in sample:
-                    break
-    return max(dict.fromkeys(found), key=fit)
+        copy.write_bytes(sample[:_SAMPLE_CHARACTERS].encode())
+        try:
+            sniffed, quote, escape = connection.execute(_SNIFF, [glob.escape(str(copy))]).fetchone()
+        except duckdb.Error as error:
+            raise SourceError(
+                f"{path}: cannot tell how its cells are divided; name the delimiter, as in "
+                f"{option('delimiter', ',')}, or pass {option('quotes', False)} if quotes are text"
+            ) from error
+    return Dialect(delimiter or sniffed, quotes, quotes and (quote, escape) == ('"', "\\"))
 
 
-def _is_well_quoted(lines: list[str], dialect: Dialect) -> bool:
-    try:
-        with long_cells():
-            collections.deque(dialect.reader(lines, strict=True), maxlen=0)
-    except csv.Error as error:
-        return "end of data" in str(error) and len(lines) >= _SAMPLE_LINES
-    return True
+def _require_one_column(path: Path, records: list[Record], delimiter: str) -> None:
+    """A table that is read with the wrong delimiter has one column, and nothing else fails."""
+    for other in ",\t;|".replace(delimiter, ""):
+        lines = [first for first, _, cells in records if other in cells[0]]
+        # Prose has commas, and the header alone shows whether they divide it.
+        if lines and (
+            lines[0] == records[0][0] or (other != "," and 2 * len(lines) > len(records))
+        ):
+            raise SourceError(
+                f"{path}, line {lines[0]}: there is one column if {delimiter!r} divides the cells, "
+                f"but this line has {other!r}; pass {option('delimiter', other)}, or "
+                f"{option('delimiter', delimiter)} if the file has one column"
+            )
 
 
 def _find_header(path: Path, records: list[Record], notes: Notes) -> int:
     """The index of the header among the records. Only what cannot be a row is passed over."""
-    _, width = _usual_width(records)
+    width = _usual_width(records)
     used = max(_filled(cells) for _, _, cells in records if len(cells) == width)
     at = 0
     while at + 1 < len(records) and used > 1 and _is_title(records[at][2], width, used):
@@ -198,6 +187,10 @@ def _find_header(path: Path, records: list[Record], notes: Notes) -> int:
         at = 0
     elif at and used == 2 and len(records[at - 1][2]) == width and first == records[at - 1][1] + 1:
         at = 0  # As likely a header with one empty name.
+        notes.warn(
+            f"{path}: took line {records[0][0]} as the header, though it lacks a name; if it is "
+            f"a title, pass {option('header_line', first)}"
+        )
     first, _, cells = records[at]
     if _has_numbers(cells):
         raise SourceError(

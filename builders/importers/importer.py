@@ -16,11 +16,12 @@ from ...features.features_dict import did_you_mean
 from ...records.errors import SourceError, UsageError
 from ..batches import Batch, LazyKeys
 from ..recipes.builder import Builder
+from .appending import classes_in, widened
 from .column import Context
 from .nesting import TYPE_NAMES, Structs
-from .options import ImportOptions
-from .rows import Notes, Rows, one_array, some
-from .splitting import Splitter
+from .options import ImportOptions, option
+from .rows import Notes, Rows, changed_source, one_array, some
+from .splitting import Part, Splitter
 
 _ALIASES = {"str": "text", "string": "text", "int": "int64", "float": "float64"}
 
@@ -35,6 +36,7 @@ class Importer(Builder):
         options: What the user has said about the source.
         notes: What to tell the user.
         key: The column that identifies a row when splits are hashed. None for the whole row.
+        appends_to: The features of the dataset that the rows are added to, if there is one.
 
     Args:
         options: Those of `import_dataset` that say how to read the source.
@@ -42,6 +44,7 @@ class Importer(Builder):
 
     shuffle = False
     key: str | None = None
+    appends_to: FeatureConnector | None = None
     _is_bound_to_process = True
 
     def __init__(self, **options: Any) -> None:
@@ -73,14 +76,15 @@ class Importer(Builder):
         """What the source holds. Finding out reads all of it."""
         given = self._given_types()
         context = Context(self.options, self.notes, {**self.column_types(), **given})
+        context.classes = classes_in(self.appends_to)
         self._root, self._splitter = Structs("", context), Splitter(self.options, self.key)
         count = 0
         for origin, parts in self._parts.items():
-            for part in parts:
+            for number, part in enumerate(parts):
                 context.folder = self.folder_of(part)
                 for rows in self.read(part):
                     self._root.observe(_as_structs(rows.table), rows.place)
-                    self._splitter.observe(origin, rows)
+                    self._splitter.observe((origin, number), rows)
                     count += rows.table.num_rows
         if not count:
             raise SourceError("the source has no rows, at most a header")
@@ -90,7 +94,7 @@ class Importer(Builder):
             hint = did_you_mean(alike[0] if alike else path, known) or f"; it has {some(known, 20)}"
             raise UsageError(f"the source has no column {path!r}{hint}")
         self._root.settle()
-        return self._root.feature()
+        return widened(self._root.feature(), self.appends_to)
 
     @functools.cached_property
     def _parts(self) -> Mapping[str, Sequence[Any]]:
@@ -98,32 +102,35 @@ class Importer(Builder):
 
     def _given_types(self) -> dict[str, Any]:
         types = {path: _checked_type(path, wanted) for path, wanted in self.options.types.items()}
-        if self.options.label is not None:
-            types.setdefault(self.options.label, "label")
+        if (label := self.options.label) is not None:
+            wanted = types.setdefault(label, "label")
+            if isinstance(wanted, str) and wanted != "label":
+                raise UsageError(
+                    f"give {option('label', label)} or {option('types', {label: wanted})}, not both"
+                )
         return types
 
-    def splits(self) -> dict[str, list[tuple[str, Any]]]:
+    def splits(self) -> dict[str, list[tuple[str, Part, Any]]]:
         self.features  # noqa: B018 - a column may name the splits
         return {
-            split: [(split, part) for origin in origins for part in self._parts[origin]]
+            split: [
+                (split, (origin, number), part)
+                for origin in origins
+                for number, part in enumerate(self._parts[origin])
+            ]
             for split, origins in self._splitter.origins(self._parts).items()
         }
 
-    def examples(self, item: tuple[str, Any]) -> Iterator[Batch]:
-        split, part = item
+    def examples(self, item: tuple[str, Part, Any]) -> Iterator[Batch]:
+        split, position, part = item
         self._root.context.folder = self.folder_of(part)
-        for rows in self.read(part):
-            rows = rows.where(self._splitter.select(split, rows))
-            if rows.table.num_rows:
-                try:
-                    columns = self._root.convert(_as_structs(rows.table))
-                except pa.ArrowInvalid as error:
-                    raise SourceError(
-                        f"from {rows.place(0)} on, the source has changed since its schema was "
-                        f"chosen ({error}); import it when nothing is writing to it"
-                    ) from error
-                places = LazyKeys(rows.place, range(len(columns)))
-                yield Batch(columns, None if self.shuffle else places)
+        for rows in self._splitter.select(split, position, self.read(part)):
+            try:
+                columns = self._root.convert(_as_structs(rows.table))
+            except pa.ArrowInvalid as error:
+                raise changed_source(rows.place(0), error) from error
+            places = LazyKeys(rows.place, range(len(columns)))
+            yield Batch(columns, None if self.shuffle else places)
 
 
 class FileImporter(Importer):

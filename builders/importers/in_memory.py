@@ -66,10 +66,18 @@ class MemoryImporter(Importer):
     def read(self, part: str) -> Iterator[Rows]:
         before = 0
         for table in self._held[part].tables(self.notes):
-            size = rows_per_batch(table.num_rows, table.nbytes)
+            size = rows_per_batch(table.num_rows, _size_of(table))
             for start in range(0, table.num_rows, size):
                 yield Rows(table.slice(start, size), counting(part, "row", before + start))
             before += table.num_rows
+
+
+def _size_of(table: Any) -> int:
+    try:
+        return int(table.nbytes)
+    except pa.ArrowTypeError:
+        # Older versions of Arrow cannot measure views. This counts all that a slice was cut from.
+        return int(table.get_total_buffer_size())
 
 
 class _Held:
@@ -92,7 +100,7 @@ class _Held:
         if not _is_hugging_face(source):
             return self._spooled(lambda: pa.RecordBatchReader.from_stream(source))
         if hasattr(source, "__len__"):
-            rows = rows_per_batch(source.data.num_rows, source.data.nbytes)
+            rows = rows_per_batch(source.data.num_rows, _size_of(source.data.table))
             return source.with_format("arrow").iter(rows)  # type: ignore[no-any-return]
         return self._spooled(lambda: source.with_format("arrow").iter(_STREAMED_ROWS))
 

@@ -147,7 +147,7 @@ class JsonColumn:
         if (kind := self._scalar_type) is not None:
             return kind
         if self._items is not None:
-            return None if (kind := self._items.plain_type) is None else pa.large_list(kind)
+            return None if (kind := self._items.plain_type) is None else pa.list_(kind)
         fields = [(key, column.plain_type) for key, column in self._fields.items()]
         return None if any(kind is None for _, kind in fields) else pa.struct(fields)
 

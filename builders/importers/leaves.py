@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...features import ClassLabel, FeatureConnector
-from ...records.errors import SourceError
+from ...records.errors import SchemaError, SourceError
 from . import arrow_values
 from .cells import parse_as
 from .column import Column, Context
@@ -129,10 +129,7 @@ class Declared(Wrapper):
 
 def optional_if(is_optional: bool, connector: FeatureConnector) -> FeatureConnector:
     """The connector, made optional if need be."""
-    if not is_optional or connector.optional:
-        return connector
-    options: dict[str, Any] = connector.options() | {"optional": True}
-    return type(connector)(**options)
+    return connector.replace(optional=True) if is_optional and not connector.optional else connector
 
 
 class Labels(Wrapper):
@@ -160,9 +157,17 @@ class Labels(Wrapper):
         found = {name for array in arrays for name in self._names_of(array) if name is not None}
         are_numbers = all(re.fullmatch(r"-?\d{1,18}(\.\d+)?", name, re.ASCII) for name in found)
         names = sorted(sorted(found), key=float) if are_numbers else sorted(found)
+        if known := self.context.classes.get(self.path):
+            if new := sorted(found.difference(known)):
+                raise SchemaError(
+                    f"cannot append: the dataset's {self.path!r} has no class {some(new)}; import "
+                    "the old and the new rows together"
+                )
+            names = known
         self._indices = {name: index for index, name in enumerate(names)}
         notes = self.context.notes
-        if are_numbers and (moved := [n for n, at in self._indices.items() if float(n) != at]):
+        numbered = (name for name in names if are_numbers and name in found)
+        if moved := [name for name in numbered if float(name) != self._indices[name]]:
             notes.tell(
                 f"column {self.path!r}: classes are numbered from 0, so the class named "
                 f"{moved[0]!r} is stored as {self._indices[moved[0]]}"

@@ -16,6 +16,7 @@ from ..settings import checked_split_name, require_count
 
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]
+_MOST_SHARES = 256
 
 
 def _as_keyword(name: str, value: Any) -> str:
@@ -85,6 +86,8 @@ class ImportOptions:
             return
         if not isinstance(self.splits, Mapping):
             raise UsageError(f"splits must be a dict from name to share, not {self.splits!r}")
+        if len(self.splits) > _MOST_SHARES:
+            raise UsageError(f"a hash makes at most {_MOST_SHARES} splits, not {len(self.splits)}")
         for name, share in self.splits.items():
             checked_split_name(name)
             if not isinstance(share, numbers.Real) or not float(share) > 0:

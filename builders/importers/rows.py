@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ...records.errors import SourceError
+
 # Says where the value at an index came from, such as "pets.csv, line 7". It may be slow.
 Place = Callable[[int], str]
 
@@ -51,6 +53,14 @@ def among(place: Place, mask: Any) -> Place:
 def counting(source: str, noun: str, before: int) -> Place:
     """Places that count from 1, for rows that follow `before` others."""
     return lambda index: f"{source}, {noun} {before + index + 1}"
+
+
+def changed_source(where: str, how: object) -> SourceError:
+    """The error for rows that are not those of the first reading."""
+    return SourceError(
+        f"from {where} on, the source has changed since its schema was chosen ({how}); "
+        "import it when nothing is writing to it"
+    )
 
 
 def as_mask(booleans: Any) -> Any:

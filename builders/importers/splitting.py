@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,19 @@ from ...records.errors import SourceError, UsageError
 from ..settings import checked_split_name
 from . import arrow_values
 from .options import ImportOptions
-from .rows import Rows, as_mask, one_array
+from .rows import Rows, as_mask, changed_source, one_array
 
 TRAIN = "train"
+
+# A split of the source, and the number of one of its parts.
+Part = tuple[str, int]
 
 
 class Splitter:
     """Says which rows of each of the source's splits go to each of the dataset's.
+
+    Each split is written in a pass of its own, and hashing costs more than parsing. So a row is
+    hashed once, when it is observed, and its share is kept in a byte.
 
     Args:
         key: The column that identifies a row, unless the options name one. None for all columns.
@@ -32,22 +38,26 @@ class Splitter:
         self._column, self._shares = options.split_column, options.splits
         self._key = options.split_key or key
         self._named: dict[str, dict[str, None]] = {}
+        self._drawn: dict[Part, bytearray] = {}
 
-    def observe(self, origin: str, rows: Rows) -> None:
-        """Notes the splits that some rows of the source's split `origin` belong to."""
-        found = self._named.setdefault(origin, {})
-        if self._shares and self._key:
-            _column_of(rows, self._key)
-        if self._column is None:
-            found[origin] = None
-            return
-        names = self._names(rows)
-        for name in names.unique().to_pylist():
+    def observe(self, part: Part, rows: Rows) -> None:
+        """Notes the splits that the next rows of a part belong to."""
+        origin, _ = part
+        names = [origin] if self._column is None else self._checked_names(rows)
+        self._named.setdefault(origin, {}).update(dict.fromkeys(names))
+        if self._shares and (origin == TRAIN or self._column is not None):
+            shares = shares_of(self._keys(rows), self._shares).astype(np.uint8)
+            self._drawn.setdefault(part, bytearray()).extend(shares.tobytes())
+
+    def _checked_names(self, rows: Rows) -> list[str]:
+        cells, names = self._names(rows), []
+        for name in cells.unique().to_pylist():
             try:
-                found[checked_split_name(name)] = None
+                names.append(checked_split_name(name))
             except UsageError as error:
-                where = rows.place(names.to_pylist().index(name))
+                where = rows.place(cells.to_pylist().index(name))
                 raise SourceError(f"{where}, column {self._column!r}: {error}") from None
+        return names
 
     def origins(self, all_origins: Iterable[str]) -> dict[str, list[str]]:
         """For each split of the dataset, the splits of the source that have rows for it."""
@@ -66,15 +76,22 @@ class Splitter:
             )
         return dict.fromkeys(self._shares, divided) | origins
 
-    def select(self, split: str, rows: Rows) -> Any:
-        """A mask of the rows that go to `split`, among rows from one of its origins."""
+    def select(self, split: str, part: Part, blocks: Iterable[Rows]) -> Iterator[Rows]:
+        """The rows that go to `split`, among all those of a part of one of its origins."""
         is_share = self._shares is not None and split in self._shares
-        chosen = np.ones(rows.table.num_rows, np.bool_)
-        if self._column is not None:
-            chosen &= as_mask(pc.equal(self._names(rows), TRAIN if is_share else split))
-        if self._shares and is_share:
-            chosen &= shares_of(self._keys(rows), self._shares) == list(self._shares).index(split)
-        return chosen
+        drawn, start = np.frombuffer(self._drawn.get(part, b""), np.uint8), 0
+        for rows in blocks:
+            count = rows.table.num_rows
+            chosen = np.ones(count, np.bool_)
+            if self._column is not None:
+                chosen &= as_mask(pc.equal(self._names(rows), TRAIN if is_share else split))
+            if self._shares and is_share:
+                if start + count > len(drawn):
+                    raise changed_source(rows.place(len(drawn) - start), "it has more rows")
+                chosen &= drawn[start : start + count] == list(self._shares).index(split)
+            start += count
+            if chosen.any():
+                yield rows.where(chosen)
 
     def _names(self, rows: Rows) -> Any:
         assert self._column is not None

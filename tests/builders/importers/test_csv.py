@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -149,6 +150,7 @@ def test_na_is_missing_among_words_and_kept_among_country_codes(load):
         (table("1.234", delimiter=";"), "line 2.*'1.234'.*decimal", {"decimal": ","}, [1234]),
         (table("1,2"), "line 2.*'1,2'.*types", {"types": {"x": "text"}}, ["1,2"]),
         ('n\tx\n1\t"Hi" he said\n', "line 2.*quotes=False", {"quotes": False}, ['"Hi" he said']),
+        ("Visits\nby day\nn;x\n1;2\n3;4\n", 'line 3.*delimiter=";"', {"delimiter": ";"}, [2, 4]),
         ("x,2023,2024\n5,1,2\n", "line 1.*header_line", {"header_line": 1}, [5]),
         (table("é").encode("cp1252"), "not utf-8.*encoding", {"encoding": "cp1252"}, ["é"]),
         (table("é").encode("utf-16"), "not utf-8.*encoding", {"encoding": "utf-16"}, ["é"]),
@@ -169,7 +171,7 @@ def test_what_is_ambiguous_stops_until_an_option_settles_it(load, text, message,
         ('a,b\n1,"open\n2,swallowed\n', "line 2: a quoted cell"),
         ('a,b\n1,"open\n2,swallowed\n3,"x"\n', "line 2: a quoted cell"),
         ("a,b\r\n" + "1,2\r\n" * 50 + "3\r\n", "line 52: expected 2 cells"),
-        ("a;b\n1\n2\n3\n", "line 1: the header has ';'"),
+        ("a;b\n1\n2\n3\n", "line 2: expected 2 cells divided by ';'"),
         ("", "is empty"),
         ("a,b\n", "no rows"),
     ],
@@ -186,6 +188,20 @@ def test_repeated_and_empty_names_lose_no_column(load):
 
 def test_a_file_with_no_header_keeps_its_first_row(load):
     assert load("1,a\n2,b\n", header_line=0).column("column_1") == [1, 2]
+
+
+def test_a_title_that_may_be_the_header_is_named(load):
+    text = "Values,\ntext,label\ngood,pos\n"
+    assert "header_line=2" in load(text).warnings[0]
+    assert load(text, header_line=2).rows() == [{"text": "good", "label": "pos"}]
+
+
+def test_a_name_that_tells_the_delimiter_needs_no_sniffer(load, monkeypatch):
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    assert load("Visits\n" + CLEAN.replace(",", "\t"), name="t.tsv").rows() == ROWS
+    assert load("text\na, b\nc, d\n", name="t.tsv").column("text") == ["a, b", "c, d"]
+    with pytest.raises(rl.SourceError, match=r'line 1.*delimiter=","'):
+        load(CLEAN, name="t.tsv")
 
 
 def test_one_column_is_not_divided(load):

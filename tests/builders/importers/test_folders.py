@@ -169,6 +169,12 @@ def test_coco_instances_and_captions_in_the_usual_layout(root, tmp_path):
     assert "edge for 1 object;" in done.said
 
 
+def test_coco_ids_written_with_a_point_are_integers(root, tmp_path):
+    put(root, "9.png", "4.png")
+    put(root, "a.json", text=json.dumps(coco(DOG | {"id": 1.0, "image_id": 9.0})))
+    assert repr(imported(root, tmp_path).column("objects")[0][0]["id"]) == "1"
+
+
 def test_a_coco_box_has_y_before_x(root, tmp_path):
     put(root, "9.png", "4.png")
     put(root, "a.json", text=json.dumps(coco(DOG | {"bbox": [10, 0, 5, 2.5]})))

@@ -1,9 +1,11 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import recordloom as rl
-from recordloom.builders.importers import json_files
+from recordloom.builders.importers import json_files, splitting
 from support.importing import imported
 
 
@@ -88,8 +90,11 @@ def test_types_reach_inside_lists(load):
         ('{"a": ' + "[" * 40 + "]" * 40 + "}", "nested"),
         ('{"a": ' + "[" * 100_000 + "}", "nested"),
         ("\n", "is empty"),
+        ("[]", "is empty"),
+        ('{"a": "\\udc00"}', "line 1.*half of a character"),
+        ("\n" * 20 + "[{},\n]", "line 22: this is not JSON"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_malformed_file_is_refused_with_its_line(load, text, message):
     with pytest.raises(rl.SourceError, match=message):
@@ -105,3 +110,51 @@ def test_a_key_that_only_a_new_row_has_moves_no_other_row(tmp_path):
         chosen.append(set(done.column("id", "test")) - {40})
     assert chosen[0] == chosen[1]
     assert 10 < len(chosen[0]) < 30
+
+
+def _columns_of(values):
+    return st.just(st.lists(st.none() | values, max_size=3)) | st.just(
+        st.fixed_dictionaries({}, optional={"a": values, "b": st.none()})
+    )
+
+
+_SCALARS = [st.booleans(), st.integers(-(2**63), 2**63 - 1), st.floats(), st.text(), st.none()]
+
+
+@settings(max_examples=150)
+@given(
+    st.recursive(st.sampled_from(_SCALARS), lambda kinds: kinds.flatmap(_columns_of)).flatmap(
+        lambda values: st.lists(st.none() | values, min_size=1, max_size=5)
+    )
+)
+def test_arrow_reads_lines_as_python_reads_an_array(tmp_path_factory, values):
+    folder, rows, found = tmp_path_factory.mktemp("json"), [{"x": x} for x in values], []
+    for path, text in {
+        folder / "a.jsonl": lines(*rows),
+        folder / "a.json": json.dumps(rows),
+    }.items():
+        path.write_text(text)
+        (read,) = json_files.JsonImporter({"train": [path]}).read(path)
+        found.append((read.table.schema, repr(read.table.to_pylist())))
+    assert found[0] == found[1]
+
+
+def test_lines_are_checked_and_hashed_once_for_all_splits(load, monkeypatch):
+    parsed, hashed, parse, draw = [], [], json_files.parse_json, splitting.shares_of
+    monkeypatch.setattr(json_files, "parse_json", lambda *a: parsed.append(a) or parse(*a))
+    monkeypatch.setattr(splitting, "shares_of", lambda k, s: hashed.extend(k) or draw(k, s))
+    shares = {"train": 50, "val": 25, "test": 25}
+    done = load(lines(*({"id": n} for n in range(30))), splits=shares, split_key="id")
+    assert (len(parsed), len(hashed)) == (30, 30)
+    expected = draw([b"%d" % n for n in range(30)], shares)
+    for share, split in enumerate(shares):
+        assert done.column("id", split) == [n for n in range(30) if expected[n] == share]
+
+
+def test_rows_that_come_after_the_hashing_are_refused(tmp_path):
+    (path := tmp_path / "rows.jsonl").write_text(lines({"id": 1}))
+    importer = json_files.JsonImporter({"train": [path]}, splits={"train": 0.5, "test": 0.5})
+    assert list(importer.features) == ["id"]
+    path.write_text(lines({"id": 1}, {"id": 2}))
+    with pytest.raises(rl.SourceError, match="line 2 on, the source has changed"):
+        rl.import_dataset(importer, tmp_path / "out")

@@ -40,6 +40,8 @@ COLUMNS = {
 def test_every_arrow_type_is_exact(tmp_path, through_parquet):
     source = pa.table({name: array for name, (array, _) in COLUMNS.items()})
     if through_parquet:
+        # Older versions of Arrow write no views to Parquet.
+        source = source.drop_columns("view").append_column("view", source["view"].cast("string"))
         pq.write_table(source, source := tmp_path / "t.parquet", row_group_size=1)
     done = imported(source, tmp_path)
     assert done.rows() == [{n: value for n, (_, value) in COLUMNS.items()}, dict.fromkeys(COLUMNS)]
