@@ -14,7 +14,7 @@ from ...records.errors import SchemaError, UsageError, ValueAtError
 from .conforming import conformed
 from .ops import NumpyOps, Ops, TensorFlowOps
 from .paths import no_such_feature, paths_of
-from .requirements import RequirementError, as_need
+from .requirements import as_need, unmet
 from .transform import Transform
 
 
@@ -66,7 +66,7 @@ class Chain:
         checker = _Checker(features)
         steps = [checker.add(number, t) for number, t in enumerate(transforms, 1)]
         if checker.problems:
-            raise RequirementError.of("the transforms", checker.problems)
+            raise unmet("the transforms", checker.problems)
         self._steps = [step for step in steps if step]
         self.features = checker.features
         read = (keys for step in self._steps for keys in step.sources.values())

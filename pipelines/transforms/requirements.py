@@ -37,14 +37,14 @@ class RequirementError(SchemaError):
 
     problems: tuple[tuple[str, str], ...] = ()
 
-    @classmethod
-    def of(cls, subject: str, problems: ListLike[tuple[str, str]]) -> RequirementError:
-        """The error that lists `problems`."""
-        count = f"{len(problems)} problem{'s' if len(problems) > 1 else ''}"
-        lines = "".join(f"\n  {path!r}: {reason}" for path, reason in problems)
-        error = cls(f"the features do not fit {subject} ({count}):{lines}")
-        error.problems = tuple(problems)
-        return error
+
+def unmet(subject: str, problems: ListLike[tuple[str, str]]) -> RequirementError:
+    """The error that lists `problems`."""
+    count = f"{len(problems)} problem{'s' if len(problems) > 1 else ''}"
+    lines = "".join(f"\n  {path!r}: {reason}" for path, reason in problems)
+    error = RequirementError(f"the features do not fit {subject} ({count}):{lines}")
+    error.problems = tuple(problems)
+    return error
 
 
 class Need:
@@ -162,7 +162,7 @@ def require(features: FeatureConnector, needs: Mapping[str, Any] | FeatureConnec
         elif not (isinstance(declared, NeuralType) and declared.optional):
             problems.append((path, no_such_feature(path, known)))
     if problems:
-        raise RequirementError.of("what is required", problems)
+        raise unmet("what is required", problems)
 
 
 def _flattened(needs: Any, path: str) -> Iterator[tuple[str, Any]]:

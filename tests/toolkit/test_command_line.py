@@ -9,7 +9,7 @@ import pytest
 
 import recordloom as rl
 from recordloom import features as F
-from recordloom.cli import main, recordloom
+from recordloom.cli import recordloom
 from recordloom.pipelines import sampling
 from support.foreign import (
     KINDLESS,
@@ -65,21 +65,6 @@ class Numbers(rl.Builder):
 
 
 @pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, code=0):
-        with pytest.raises(SystemExit) as ending:
-            main(list(map(str, arguments)))
-        out, err = capsys.readouterr()
-        assert ending.value.code == code, err
-        assert (out + err).replace("\n", "").isprintable()
-        return out, err
-
-    return run
-
-
-@pytest.fixture
 def pets(tmp_path):
     splits = {"train": [EXAMPLE] * 3, "test": [EXAMPLE | {"id": 2}]}
     rl.write(tmp_path / "pets", splits, features=FEATURES, description=AWKWARD)
@@ -109,10 +94,12 @@ def test_help_and_version(run):
         (["infos"], "No such command"),
         (["cat", "file", "--limit", "kyes=1"], "the limits are"),
         (["cat", "file", "--limit", "keys=0"], "positive"),
+        (["cat", "file", "--limit", "keys=" + "9" * 400], "positive"),
         (["cat", "file", "--split", "tarin"], "did you mean 'train'"),
         (["cat", "file", "--select", "idd"], "did you mean 'id'"),
         (["verify", "file", "--storage-options", "[1]"], "JSON object"),
         (["repair", "file", "--out", "."], "is not empty"),
+        (["repair", "file", "--out", ""], "the path is empty"),
         (["build", "x.py"], "no file x.py"),
     ],
 )
@@ -192,6 +179,8 @@ def test_source_for_foreign_files(run, tmp_path):
 def test_cat(run, pets):
     lines = lines_of(run("cat", pets)[0])
     assert [line["id"] for line in lines] == [1, 1, 1, 2]
+    assert lines_of(run("cat", pets, "-n", 10**30)[0]) == lines
+    assert run("cat", pets, "-n", 0)[0] == ""
     assert lines[0] == {
         "id": 1,
         "image": {"image": "png", "shape": [4, 5, 3], "bytes": len(EXAMPLE["image"])},
@@ -274,6 +263,13 @@ def test_commands_start_light(pets, tmp_path):
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_source_is_utf8_in_any_locale(tmp_path):
+    path = save(tmp_path / "file", [{"größe": ints(1)}])
+    command = [sys.executable, "-m", "recordloom", "info", path, "--features"]
+    source = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert list(executed(source)["features"]) == ["größe"]
 
 
 def test_a_closed_pipe_is_quiet(tmp_path):

@@ -12,7 +12,7 @@ import click
 from .. import builders
 from ..builders.recipes.recipe import Recipe
 from ..records.errors import BuildError, Error
-from .options import writing_options
+from .options import mode_of, out_option, writing_options
 from .terminal import examples, say
 
 
@@ -24,9 +24,7 @@ from .terminal import examples, say
     )
 )
 @click.argument("file", metavar="FILE.py")
-@click.option(
-    "--out", metavar="DIR", help="The dataset's directory or URL. [default: NAME/VERSION]"
-)
+@out_option("The dataset's directory or URL. [default: NAME/VERSION]")
 @click.option("--builder", "name", metavar="CLASS", help="Which builder, if there are several.")
 @click.option("--config", metavar="NAME", help="One of the builder's configs.")
 @click.option("--dry-run", is_flag=True, help="Try the first examples, and write nothing.")
@@ -47,7 +45,8 @@ def build(
     name: str | None,
     config: str | None,
     no_resume: bool,
-    writing: dict[str, Any],
+    overwrite: bool,
+    append: bool,
     **options: Any,
 ) -> None:
     """Run the builder in a Python file.
@@ -55,11 +54,12 @@ def build(
     The file defines a subclass of recordloom.Builder, or a TFDS builder. If a build is stopped,
     the same command goes on from its finished work.
     """
+    mode = mode_of(overwrite, append)
     warnings.filterwarnings("ignore", ".* is already built and was reused")  # The result says so.
     try:
         builder = builders.find_builder(file, name=name, config=config)
         out = out or _usual_path(builder)
-        result = builders.build(builder, out, resume=not no_resume, **writing, **options)
+        result = builders.build(builder, out, resume=not no_resume, mode=mode, **options)
     except Error:
         raise
     except Exception as error:
@@ -70,7 +70,7 @@ def build(
             failure.add_note(note)
         raise failure from error
     say(result)
-    if result.reused and writing["mode"] == "create":
+    if result.reused and mode == "create":
         say("--overwrite builds it again", err=True)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ from ..pipelines.foreign import RawParser
 from ..pipelines.loading import dataset_of, undecoded
 from .json_values import example_as_json, record_as_json
 from .opening import find_files, parser_for
-from .options import reading_options
+from .options import damage_option, reading_options
 from .terminal import examples, say_json
 
 
@@ -22,16 +23,15 @@ from .terminal import examples, say_json
         "recordloom cat events.out.tfevents --raw",
     )
 )
-@reading_options
 @click.option("-n", "--head", type=click.IntRange(min=0), metavar="N", help="Stop after N records.")
 @click.option(
     "--select", multiple=True, metavar="PATH", help="Print only this feature; repeatable."
 )
 @click.option("--full", is_flag=True, help="Print media in full, where it is otherwise summarised.")
 @click.option("--raw", is_flag=True, help="Print records as they are stored, with no schema.")
-def cat(
-    reading: dict[str, Any], head: int | None, select: tuple[str, ...], full: bool, raw: bool
-) -> None:
+@damage_option
+@reading_options
+def cat(head: int | None, select: tuple[str, ...], full: bool, raw: bool, **reading: Any) -> None:
     """Print records as JSON, one on each line.
 
     Bytes that are not text are {"base64": ...}. Floats that JSON lacks are the strings "NaN",
@@ -49,5 +49,5 @@ def cat(
         dataset = dataset_of(found, undecoded(parser), split, on_damage)
         dataset = dataset.select(select) if select else dataset
         lines = (example_as_json(e, parser.features, full=full) for e in dataset)
-    for line in itertools.islice(lines, head):
+    for line in itertools.islice(lines, head and min(head, sys.maxsize)):
         say_json(line)

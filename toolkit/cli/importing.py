@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import re
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import click
 
 from ..builders import import_dataset
-from .options import pairs, writing_options
+from .options import mode_of, out_option, pairs, writing_options
 from .terminal import examples, say
+
+_IN_SPLIT = re.compile(r"[^/\\=]+=")
 
 
 def as_flag(name: str, value: Any) -> str:
@@ -37,15 +40,13 @@ def _shares(context: Any, option: Any, texts: tuple[str, ...]) -> dict[str, floa
         raise click.BadParameter("expected shares such as train=0.8,test=0.2.") from None
 
 
-def _types(context: Any, option: Any, texts: tuple[str, ...]) -> dict[str, str]:
-    pairs(texts)
-    return dict(text.rsplit("=", 1) for text in texts)  # A column's name may hold "=".
-
-
 def _source(sources: tuple[str, ...]) -> Any:
     """The paths, or the paths of each split if they are given as SPLIT=PATH."""
-    if not all("=" in text and not Path(text).exists() for text in sources):
-        return list(sources)
+    unnamed = [text for text in sources if not _IN_SPLIT.match(text) or os.path.exists(text)]
+    if len(unnamed) == len(sources):
+        return unnamed
+    if unnamed:
+        raise click.UsageError(f"Give {unnamed[0]} a split too, as in train={unnamed[0]}.")
     splits: dict[str, list[str]] = {}
     for split, path in (text.split("=", 1) for text in sources):
         splits.setdefault(split, []).append(path)
@@ -63,7 +64,7 @@ def _source(sources: tuple[str, ...]) -> Any:
     ),
 )
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-@click.option("--out", metavar="DIR", help="The dataset's own directory, or its URL.")
+@out_option("The dataset's own directory, or its URL.")
 @click.option("--dry-run", is_flag=True, help="Print the schema, and write nothing.")
 @click.option("--format", metavar="NAME", help="csv, jsonl, parquet, coco, image, audio or text.")
 @click.option("--label", metavar="COLUMN", help="The column that holds the class.")
@@ -75,7 +76,7 @@ def _source(sources: tuple[str, ...]) -> Any:
     "types",
     multiple=True,
     metavar="COLUMN=TYPE",
-    callback=_types,
+    callback=lambda context, option, texts: pairs(texts),
     help="text, bytes, bool, a dtype such as float32, label, image, rgb, upright, audio or skip.",
 )
 @click.option(
@@ -117,13 +118,15 @@ def import_(
     types: dict[str, str],
     no_quotes: bool,
     missing: tuple[str, ...],
-    writing: dict[str, Any],
+    overwrite: bool,
+    append: bool,
     **options: Any,
 ) -> None:
     """Make a dataset from a folder, COCO files or a table.
 
     SOURCE is a folder of images, audio or text, or one or more CSV, JSON Lines, Parquet or COCO
-    files. Write SPLIT=FILE to put a file in a split. The schema that was chosen is printed.
+    files, or a pattern of them. Write SPLIT=FILE to put a file in a split. The schema that was
+    chosen is printed.
     """
     from ..builders.importers.options import spelling
 
@@ -137,8 +140,8 @@ def import_(
             types=dict.fromkeys(image, "image") | dict.fromkeys(audio, "audio") | types,
             quotes=not no_quotes,
             missing=list(missing) or None,
+            mode=mode_of(overwrite, append),
             **options,
-            **writing,
         )
     finally:
         spelling.reset(token)

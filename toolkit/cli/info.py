@@ -20,7 +20,7 @@ from ..pipelines.foreign import ForeignParser, RawParser
 from ..pipelines.loading import dataset_of
 from ..pipelines.parsers import Parser
 from .opening import find_files, parser_for
-from .options import reading_options
+from .options import damage_option, reading_options
 from .spec_source import spec_source
 from .terminal import examples, printable, say, say_json
 
@@ -40,15 +40,14 @@ _PAYLOADS = {
         "recordloom info 'their-files*' --parse-spec",
     )
 )
-@reading_options
 @click.option("--json", "as_json", is_flag=True, help="Print everything as JSON.")
 @click.option("--features", is_flag=True, help="Print only the features, as Python source.")
 @click.option("--parse-spec", is_flag=True, help="Print only the tf.io spec, as Python source.")
 @click.option("--no-count", is_flag=True, help="Do not read loose files through to count them.")
-def info(
-    reading: dict[str, Any], as_json: bool, features: bool, parse_spec: bool, no_count: bool
-) -> None:
-    """Print the splits, sizes and schema of a dataset or of any TFRecord files.
+@damage_option
+@reading_options
+def info(as_json: bool, features: bool, parse_spec: bool, no_count: bool, **reading: Any) -> None:
+    """Print the splits, sizes and schema of any TFRecord data.
 
     PATH is a dataset directory, a file, a pattern, a folder or a URL.
     """
@@ -204,7 +203,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
 def _remarks(leaf: dict[str, Any]) -> str:
     remarks: list[Any] = [
         leaf["optional"] and "optional",
-        "num_classes" in leaf and f"{leaf['num_classes']:,} classes",
+        "num_classes" in leaf and counted(leaf["num_classes"], "class"),
         "sample_rate" in leaf and f"{leaf['sample_rate']} Hz",
     ]
     return ", ".join(filter(None, remarks))

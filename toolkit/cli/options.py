@@ -1,16 +1,16 @@
-"""Options that several commands share. Each decorator hands its command one dict of keywords."""
+"""Options that several commands share. Each has the name of the keyword that it stands for."""
 
 from __future__ import annotations
 
 import dataclasses
-import functools
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import click
 
+from ..builders.settings import Mode
 from ..records.limits import Limits
 
 Command = Callable[..., Any]
@@ -20,23 +20,31 @@ _UNITS |= {"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40}
 
 
 def parse_size(text: str) -> int:
-    """A whole number, perhaps with a unit.
+    """A whole number from 1, perhaps with a unit.
 
     >>> parse_size("1.5MB"), parse_size("2 KiB"), parse_size("100_000")
     (1500000, 2048, 100000)
     """
-    match = re.fullmatch(r"(\d[\d_]*(?:\.\d+)?) ?((?:[kmgt]i?)?)b?", text.strip().lower())
-    if match is None:
-        raise click.BadParameter(f"expected a number such as 5000, 64MB or 1GiB, found {text!r}.")
-    return round(float(match[1].replace("_", "")) * _UNITS[match[2]])
+    match = re.fullmatch(r"(\d[\d_]{0,20}(?:\.\d+)?) ?((?:[kmgt]i?)?)b?", text.strip().lower())
+    size = round(float(match[1].replace("_", "")) * _UNITS[match[2]]) if match else 0
+    if size < 1:
+        raise click.BadParameter(
+            f"expected a positive number such as 5000, 64MB or 1GiB, found {text!r}."
+        )
+    return size
 
 
 def pairs(texts: tuple[str, ...]) -> dict[str, str]:
-    """The values of a repeated `NAME=VALUE` option."""
+    """The values of a repeated `NAME=VALUE` option. A name may hold `=`, as a column's can."""
+    found: dict[str, str] = {}
     for text in texts:
-        if "=" not in text:
+        name, sign, value = text.rpartition("=")
+        if not sign:
             raise click.BadParameter(f"expected NAME=VALUE, found {text!r}.")
-    return dict(text.split("=", 1) for text in texts)
+        if name in found:
+            raise click.BadParameter(f"{name!r} is given twice.")
+        found[name] = value
+    return found
 
 
 def _limits(context: Any, option: Any, texts: tuple[str, ...]) -> Limits:
@@ -54,95 +62,112 @@ def _storage_options(context: Any, option: Any, text: str | None) -> dict[str, A
         raise click.BadParameter('expected a JSON object, such as {"anon": true}.') from error
 
 
-limit_option = click.option(
-    "--limit",
-    "limits",
-    multiple=True,
-    metavar="NAME=N",
-    callback=_limits,
-    help="Change a limit: record_bytes, decompressed_bytes, nesting_depth or keys.",
-)
-storage_option = click.option(
+def _shard_size(context: Any, option: Any, text: str | None) -> int | None:
+    return None if text is None else parse_size(text)
+
+
+def _not_empty(context: Any, option: Any, text: str | None) -> str | None:
+    if text == "":  # As an unset shell variable gives.
+        raise click.BadParameter("the path is empty.")
+    return text
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+def _switch(
+    flag: str, name: str, values: tuple[str, str], help: str
+) -> Callable[[Command], Command]:
+    """A flag that gives the second of two values. Click 8.2 ignores a `flag_value`'s default."""
+    return click.option(
+        flag, name, is_flag=True, callback=lambda context, option, is_set: values[is_set], help=help
+    )
+
+
+def out_option(help: str, *, required: bool = False) -> Callable[[Command], Command]:
+    """`--out DIR`."""
+    return click.option("--out", metavar="DIR", required=required, callback=_not_empty, help=help)
+
+
+def mode_of(overwrite: bool, append: bool) -> Mode:
+    """The mode that the two flags of `writing_options` choose."""
+    if overwrite and append:
+        raise click.UsageError("Give --overwrite or --append, not both.")
+    return "overwrite" if overwrite else "append" if append else "create"
+
+
+_storage_option = click.option(
     "--storage-options",
     metavar="JSON",
     callback=_storage_options,
     help="Options for the fsspec file system of a URL.",
 )
-paths_argument = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
 
+file_options = _together(
+    click.argument("path", nargs=-1, required=True, metavar="PATH..."),
+    click.option(
+        "--limit",
+        "limits",
+        multiple=True,
+        metavar="NAME=N",
+        callback=_limits,
+        help="Change a limit: record_bytes, decompressed_bytes, nesting_depth or keys.",
+    ),
+    _storage_option,
+)
 
-def _bundled(command: Command, name: str, keys: list[str], options: Sequence[Any]) -> Command:
-    @functools.wraps(command)
-    def with_bundle(**given: Any) -> Any:
-        bundle = {key: given.pop(key) for key in keys}
-        return command(**given, **{name: bundle})
+reading_options = _together(
+    click.option(
+        "--split", metavar="SPLIT", help="A split, or a split string such as 'train[:100]'."
+    ),
+    _switch(
+        "--infer-all",
+        "infer",
+        ("sample", "all"),
+        "Infer the schema of loose files from every record, not from a sample.",
+    ),
+    file_options,
+)
 
-    for option in reversed(options):
-        option(with_bundle)
-    return with_bundle
+damage_option = _switch(
+    "--skip-damage",
+    "on_damage",
+    ("raise", "skip"),
+    "Read on past damaged records, with a warning for each.",
+)
 
-
-def reading_options(command: Command) -> Command:
-    """Adds `PATH...` and the options of `load`. The command calls `load(**reading)`."""
-    options = [
-        click.argument("path", nargs=-1, required=True, metavar="PATH..."),
-        click.option("--split", help="A split, or a split string such as 'train[:100]'."),
-        click.option(
-            "--infer-all",
-            "infer",
-            is_flag=True,
-            callback=lambda context, option, is_set: "all" if is_set else "sample",
-            help="Infer the schema of loose files from every record, not from a sample.",
-        ),
-        click.option(
-            "--skip-damage",
-            "on_damage",
-            is_flag=True,
-            callback=lambda context, option, is_set: "skip" if is_set else "raise",
-            help="Read on past damaged records, with a warning for each.",
-        ),
-        limit_option,
-        storage_option,
-    ]
-    keys = ["path", "split", "infer", "on_damage", "limits", "storage_options"]
-    return _bundled(command, "reading", keys, options)
-
-
-def writing_options(command: Command) -> Command:
-    """Adds the options that every write takes. The command passes on `**writing`."""
-
-    @functools.wraps(command)
-    def with_mode(*, writing: dict[str, Any], **given: Any) -> Any:
-        modes = [mode for mode in ("overwrite", "append") if writing.pop(mode)]
-        if len(modes) > 1:
-            raise click.UsageError("Give --overwrite or --append, not both.")
-        return command(**given, writing=writing | {"mode": modes[0] if modes else "create"})
-
-    count = click.IntRange(min=1)
-    options = [
-        click.option("--overwrite", is_flag=True, help="Replace a dataset that is there."),
-        click.option("--append", is_flag=True, help="Add to a dataset that is there."),
-        click.option("--workers", type=count, default=1, metavar="N", help="Local processes."),
-        click.option("--num-shards", type=count, metavar="N", help="Shards in each split."),
-        click.option(
-            "--shard-size",
-            metavar="SIZE",
-            callback=lambda context, option, text: text and parse_size(text),
-            help="The size to aim for in a shard, such as 200MB.",
-        ),
-        click.option(
-            "--compression",
-            type=click.Choice(["gzip"]),
-            help="Compress the shards. TFDS cannot read them then.",
-        ),
-        click.option(
-            "--skip-bad",
-            type=click.IntRange(min=0),
-            default=0,
-            metavar="N",
-            help="Leave out up to N bad examples, and list them in the dataset's directory.",
-        ),
-        storage_option,
-    ]
-    keys = ["overwrite", "append", "workers", "num_shards", "shard_size", "compression"]
-    return _bundled(with_mode, "writing", [*keys, "skip_bad", "storage_options"], options)
+writing_options = _together(
+    click.option("--overwrite", is_flag=True, help="Replace a dataset that is there."),
+    click.option("--append", is_flag=True, help="Add to a dataset that is there."),
+    click.option(
+        "--workers", type=click.IntRange(min=1), default=1, metavar="N", help="Local processes."
+    ),
+    click.option(
+        "--num-shards", type=click.IntRange(min=1), metavar="N", help="Shards in each split."
+    ),
+    click.option(
+        "--shard-size",
+        metavar="SIZE",
+        callback=_shard_size,
+        help="The size to aim for in a shard, such as 200MB.",
+    ),
+    click.option(
+        "--compression",
+        type=click.Choice(["gzip"]),
+        help="Compress the shards. TFDS cannot read them then.",
+    ),
+    click.option(
+        "--skip-bad",
+        type=click.IntRange(min=0),
+        default=0,
+        metavar="N",
+        help="Leave out up to N bad examples, and list them in the dataset's directory.",
+    ),
+    _storage_option,
+)

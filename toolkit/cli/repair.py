@@ -10,7 +10,7 @@ import click
 
 from .. import builders
 from ..builders.progress import Progress
-from .options import limit_option, storage_option
+from .options import file_options, out_option
 from .terminal import examples, printable, say, say_json
 
 
@@ -20,12 +20,10 @@ from .terminal import examples, printable, say, say_json
         "recordloom repair 'downloads/*.tfrecord*' --out repaired --json",
     )
 )
-@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-@click.option("--out", required=True, metavar="DIR", help="A new or empty directory.")
+@out_option("A new or empty directory.", required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-@limit_option
-@storage_option
-def repair(sources: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
+@file_options
+def repair(path: tuple[str, ...], out: str, as_json: bool, **options: Any) -> None:
     """Copy every intact record to a new place, and say what was lost.
 
     The source is never changed. A dataset directory gives a dataset directory again; loose
@@ -33,7 +31,7 @@ def repair(sources: tuple[str, ...], out: str, as_json: bool, **options: Any) ->
     """
     with contextlib.closing(Progress(None)) as progress:
         progress.start("Copying")
-        result = builders.repair(sources, out, on_progress=progress.advance, **options)
+        result = builders.repair(path, out, on_progress=progress.advance, **options)
     if as_json:
         say_json(dataclasses.asdict(result), indent=2)
         return

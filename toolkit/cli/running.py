@@ -41,6 +41,8 @@ _AS_OPTIONS = (
     (r"with split=('[^']*') or dataset\['[^']*'\]", r"with --split \1"),
     (r"dataset\.records\(\)", "`recordloom cat --raw`"),
     (r"; to decode it, give its feature in overrides=", ""),
+    (r"; (pass features=[\w ]+|to keep splits apart, load a mapping from split to pattern)", ""),
+    (r"give num_shards or shard_size", "give --num-shards or --shard-size"),
     (r"call again to resume", "run the command again to resume"),
 )
 
@@ -48,7 +50,8 @@ _AS_OPTIONS = (
 def run(group: click.Group, arguments: Sequence[str] | None) -> int:
     """Runs the command that `arguments` name, and returns the exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # JSON and Python source are UTF-8, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8")
     settings = types.SimpleNamespace(traceback=False)
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from .. import report
+from ..builders.result import counted
 from .options import reading_options
 from .running import as_options
 from .terminal import examples, printable, say
@@ -22,7 +23,6 @@ _FINDINGS_PRINTED = 10
         "recordloom show data/pets --split test --sample 1000000 --out test.html",
     )
 )
-@reading_options
 @click.option(
     "--out",
     required=True,
@@ -45,7 +45,8 @@ _FINDINGS_PRINTED = 10
     metavar="N",
     help="How many of each split to display. By default 4, or 8 if there is one split.",
 )
-def show(reading: dict[str, Any], out: Path, sample: int, shown: int | None) -> None:
+@reading_options
+def show(out: Path, sample: int, shown: int | None, **reading: Any) -> None:
     """Write one HTML page that describes a dataset.
 
     It has the schema, each feature's statistics by split, some examples, and what looks
@@ -55,5 +56,5 @@ def show(reading: dict[str, Any], out: Path, sample: int, shown: int | None) -> 
     for finding in made.findings[:_FINDINGS_PRINTED]:
         say(printable(as_options(f"{finding.kind}: {finding}")))
     more = len(made.findings) - _FINDINGS_PRINTED
-    remarks = [f", which lists {more:,} more findings"] * (more > 0)
-    say(printable(f"Wrote {out}{''.join(remarks)}{', from a sample' if made.is_sampled else ''}."))
+    listed = f", which lists {counted(more, 'more finding')}" if more > 0 else ""
+    say(printable(f"Wrote {out}{listed}{', from a sample' if made.is_sampled else ''}."))

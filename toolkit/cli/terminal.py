@@ -26,8 +26,7 @@ def say(text: object = "", *, err: bool = False) -> None:
 
 def say_json(value: Any, *, indent: int | None = None) -> None:
     """Prints strict JSON. Letters of any script stay readable, and controls are escaped."""
-    is_unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-    text = json.dumps(value, ensure_ascii=not is_unicode, allow_nan=False, indent=indent)
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, indent=indent)
     if not text.isprintable():
         text = "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
     print(text)

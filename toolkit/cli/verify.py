@@ -10,7 +10,7 @@ import click
 
 from .. import pipelines
 from ..builders.progress import Progress
-from .options import limit_option, paths_argument, storage_option
+from .options import file_options
 from .running import Exit, as_options
 from .terminal import examples, printable, say, say_json
 
@@ -21,11 +21,9 @@ from .terminal import examples, printable, say, say_json
         "recordloom verify 'downloads/*.tfrecord*' --json",
     )
 )
-@paths_argument
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-@limit_option
-@storage_option
-def verify(paths: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
+@file_options
+def verify(path: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
     """Check every record, and name each one that is damaged.
 
     Checks CRCs, counts, stored checksums and indexes, that records fit the schema, and that
@@ -33,7 +31,7 @@ def verify(paths: tuple[str, ...], as_json: bool, **options: Any) -> Exit:
     """
     with contextlib.closing(Progress(None)) as progress:
         progress.start("Verifying")
-        result = pipelines.verify(paths, on_progress=progress.advance, **options)
+        result = pipelines.verify(path, on_progress=progress.advance, **options)
     if as_json:
         say_json({"ok": result.ok, **dataclasses.asdict(result)}, indent=2)
     else:
