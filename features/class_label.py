@@ -94,7 +94,7 @@ class ClassLabel(FeatureConnector):
                 raise SchemaError(f"the class name {name!r} is given {times} times")
         if self._names not in (None, given) or self.num_classes not in (None, len(given)):
             raise SchemaError(f"{len(given)} names cannot replace the classes of {self!r}")
-        self._names, self.num_classes = list(map(str, given)), len(given)
+        self._names, self.num_classes = list(map(str.__str__, given)), len(given)
         vars(self).pop("_indices", None)
 
     @property
@@ -157,7 +157,8 @@ class ClassLabel(FeatureConnector):
         return labels
 
     def _from_names(self, values: Values) -> list[Any]:
-        items = values.tolist() if isinstance(values, np.ndarray) else as_list(values)
+        is_text = isinstance(values, np.ndarray) and values.dtype.kind == "U"
+        items = values.tolist() if is_text else as_list(values)
         try:
             return list(map(self._indices.__getitem__, items))
         except (KeyError, TypeError):

@@ -70,7 +70,8 @@ class FeaturesDict(FeatureConnector):
             if not isinstance(name, str) or not name or not _is_utf8(name):
                 raise SchemaError(f"a feature's name must be text and not empty, found {name!r}")
             try:
-                self.feature_dict[name] = as_connector(declared)
+                # A member of an enum would be spelled one way in keys, and another in JSON.
+                self.feature_dict[str.__str__(name)] = as_connector(declared)
             except SchemaError as error:
                 raise SchemaError(f"feature {name!r}: {error}") from None
         if common.get("axes") is not None:
@@ -205,6 +206,8 @@ class FeaturesDict(FeatureConnector):
         self._check_keys(given)
         for name, column in given.items():
             with under_key(name):
+                if column is None and name in self._required:
+                    raise ExampleError(f"expected a list or an array, found {describe(None)}")
                 self[name]._check_empty(column, outer)
 
     def _layout(self, key: str) -> layout.Node:

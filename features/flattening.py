@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ..records.errors import ExampleError
 from ..records.value_lists import Offsets, offsets_of
+from .arrow_arrays import is_list, list_offsets
 from .inputs import (
     Table,
     Values,
@@ -26,14 +27,17 @@ from .inputs import (
 )
 
 
-def flatten(values: Values, length: int | None = None) -> tuple[Values, Offsets]:
+def flatten(
+    values: Values, length: int | None = None, *, named: bool = True
+) -> tuple[Values, Offsets]:
     """The items of all lists end to end, and where each list starts.
 
     Args:
         values: One list per row. A row may also be an array, or a dict of lists.
         length: The length that every list must have, if any.
+        named: Whether items may be dicts. If not, a row that is a table is taken as a matrix.
     """
-    items, offsets = _flatten(values)
+    items, offsets = _flatten(values, named)
     if length is not None:
         wrong = np.flatnonzero(np.diff(offsets) != length)
         if len(wrong):
@@ -63,32 +67,24 @@ def _row_of(values: Values, at: int) -> Any:
     return values[at]
 
 
-def _flatten(values: Values) -> tuple[Values, Offsets]:
-    if isinstance(values, Table):
+def _flatten(values: Values, named: bool = True) -> tuple[Values, Offsets]:
+    if isinstance(values, Table) and named:
         return _flatten_table(values)
     if isinstance(values, np.ndarray) and values.ndim > 1:
         rows, length, *rest = values.shape
         items = values.reshape(rows * length, *rest)
         return as_values(items), np.arange(rows + 1, dtype=np.int64) * length
-    if (
-        isinstance(values, pa.Array)
-        and hasattr(values.type, "value_field")
-        and not values.null_count
-    ):
-        if pa.types.is_fixed_size_list(values.type):
-            offsets = np.arange(len(values) + 1, dtype=np.int64) * values.type.list_size
-        else:
-            offsets = offsets_of(values.value_lengths().to_numpy())
-        return as_values(values.flatten()), offsets
-    return _flatten_rows(as_list(values))
+    if isinstance(values, pa.Array) and is_list(values.type) and not values.null_count:
+        return as_values(values.flatten()), list_offsets(values)
+    return _flatten_rows(as_list(values), named)
 
 
-def _flatten_rows(rows: list[Any]) -> tuple[Values, Offsets]:
+def _flatten_rows(rows: list[Any], named: bool) -> tuple[Values, Offsets]:
     types = set(map(type, rows))
-    if types == {dict} and (table := _columns_of_dicts(rows)) is not None:
+    if named and types == {dict} and (table := _columns_of_dicts(rows)) is not None:
         return _flatten_table(table)
     if not all(kind is np.ndarray or issubclass(kind, list | tuple) for kind in types):
-        rows = map_values(_items_of, rows)
+        rows = map_values(_items_of if named else as_sequence, rows)
         types = set(map(type, rows))
     try:
         lengths = struct.Struct(f"{len(rows)}q").pack(*map(len, rows))
@@ -122,7 +118,7 @@ def _items_of(row: Any) -> Any:
     if isinstance(row, Mapping):
         # A key given as None stands for an optional value that every item lacks.
         columns = {key: column for key, column in row.items() if column is not None}
-        return as_list(as_values(columns))
+        return [dict.fromkeys(row) | item for item in as_list(as_values(columns))]
     if isinstance(row, pa.Table | pa.RecordBatch):
         return as_list(as_values(row))
     if hasattr(row, "iloc") and row.ndim == 2 and all(isinstance(n, str) for n in row.columns):

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from ..records.errors import Error, ExampleError, ValueAtError
 from ..records.value_lists import Offsets, row_of
-from .missing import has_gaps, is_missing, missing_marks, with_gaps_marked
+from .arrow_arrays import dense_numbers, plain_array
+from .missing import has_gaps, is_missing, may_have_marks, with_gaps_marked
 from .ragged import Ragged
 from .snapshots import deep_copy
 
@@ -41,10 +42,11 @@ class Table:
 
 def describe(value: Any) -> str:
     """A value, short enough for an error message."""
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and value.dtype.kind not in "mM":
         value = value.item()
     if is_missing(value):
-        return f"{value!r} (declare the feature with optional=True to allow it)"
+        shown = "masked" if isinstance(value, np.ndarray) else repr(value)
+        return f"{shown} (declare the feature with optional=True to allow it)"
     if isinstance(value, np.ndarray):
         return f"an array of shape {value.shape} and dtype {value.dtype}"
     return f"{type(value).__name__} {_brief.repr(value)}"
@@ -67,7 +69,7 @@ def as_values(data: Any) -> Values:
     if hasattr(data, "__arrow_c_stream__") and not is_pandas:
         return as_values(pa.table(data) if hasattr(data, "columns") else pa.chunked_array(data))
     items = as_sequence(data)
-    return items if isinstance(items, np.ndarray) and items.dtype.kind != "O" else list(items)
+    return items if isinstance(items, np.ndarray) and items.dtype.kind not in "OT" else list(items)
 
 
 def _by_name(names: list[str], columns: Iterable[Any]) -> dict[str, Any]:
@@ -80,10 +82,19 @@ def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
     """One value that holds several items, as a list, tuple or array."""
     if isinstance(value, list | tuple):
         return value
+    if type(value) is np.ndarray and value.ndim:
+        return value
     if isinstance(value, pa.Array | pa.ChunkedArray):
-        return list(value.to_pylist())
+        return _arrow_items(plain_array(value))
+    if isinstance(value, pa.Table | pa.RecordBatch):
+        return _side_by_side(value.columns)
+    if hasattr(value, "iloc") and value.ndim == 2 and not _is_one_array(value):
+        return _side_by_side(column for _, column in value.items())
+    if hasattr(getattr(value, "dtype", None), "pyarrow_dtype"):
+        return as_sequence(pa.array(value))
     if isinstance(value, np.ma.MaskedArray) and value.ndim and value.mask.any():
-        return list(value.tolist())
+        # `tolist` would turn times into bare integers.
+        return list(value if value.dtype.kind in "mM" else value.tolist())
     if hasattr(value, "ragged_rank"):
         return list(value.to_list())
     if hasattr(value, "as_numpy_iterator"):
@@ -94,13 +105,36 @@ def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
         array = as_array(value)
         if array.ndim:
             return array
-    elif isinstance(value, Iterable) and not isinstance(value, _NOT_SEQUENCES):
+    elif _is_ordered(value):
         # An iterator may refill one buffer for each item.
         return list(deep_copy(value) if isinstance(value, Iterator) else value)
     raise ExampleError(f"expected a list or an array, found {describe(value)}")
 
 
-_NOT_SEQUENCES = (str, bytes, bytearray, Mapping, set, frozenset)
+def _is_ordered(value: Any) -> bool:
+    # Each row of one of SciPy's sparse matrices is a matrix again, without end.
+    unfit = isinstance(value, (str, bytes, bytearray, Mapping, set, frozenset))
+    return isinstance(value, Iterable) and not unfit and not hasattr(value, "toarray")
+
+
+def _is_one_array(frame: Any) -> bool:
+    """Whether NumPy takes a frame as it is. It would round mixed columns to a common dtype."""
+    first, *others = set(frame.dtypes) or [np.dtype(float)]
+    return not others and isinstance(first, np.dtype) and not frame.isna().any(axis=None)
+
+
+def _side_by_side(columns: Iterable[Any]) -> list[Any]:
+    return list(zip(*map(as_sequence, columns), strict=True))
+
+
+def _arrow_items(array: Any) -> list[Any] | NDArray[Any]:
+    if (numbers := dense_numbers(array)) is not None:
+        return numbers
+    try:
+        return list(array.to_pylist())
+    except UnicodeDecodeError:
+        # Arrow does not check its strings. This names the one that is not UTF-8.
+        return map_values(lambda scalar: scalar.as_py(), array)
 
 
 def is_array(value: Any) -> bool:
@@ -151,24 +185,13 @@ def unequal_lengths(key: str, length: int, other_key: str, other_length: int) ->
 
 
 def _plain_arrow(array: Any) -> Values:
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    array = plain_array(array)
     kind = array.type
-    if pa.types.is_dictionary(kind):
-        return _plain_arrow(array.dictionary_decode())
-    if isinstance(kind, pa.FixedShapeTensorType):
-        tensors = iter(
-            array.drop_null().to_numpy_ndarray() if array.null_count < len(array) else ()
-        )
-        return [next(tensors) if valid else None for valid in array.is_valid().to_pylist()]
-    if isinstance(kind, pa.BaseExtensionType):
-        return _plain_arrow(array.storage)
-    if pa.types.is_map(kind):
-        return array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
     if pa.types.is_struct(kind) and not array.null_count:
-        children = zip(kind, array.flatten(), strict=True)
-        return Table({field.name: _plain_arrow(child) for field, child in children}, len(array))
-    return [None] * len(array) if pa.types.is_null(kind) else array
+        names = [field.name for field in kind]
+        return Table(_by_name(names, map(_plain_arrow, array.flatten())), len(array))
+    # A union does not count the nulls of its members.
+    return as_list(array) if pa.types.is_null(kind) or pa.types.is_union(kind) else array
 
 
 def as_list(values: Values) -> list[Any]:
@@ -177,18 +200,21 @@ def as_list(values: Values) -> list[Any]:
         columns = {key: as_list(column) for key, column in values.columns.items()}
         return [{key: rows[at] for key, rows in columns.items()} for at in range(values.count)]
     if isinstance(values, pa.Array):
-        return list(values.to_pylist())
+        items = _arrow_items(values)
+        return list(items.tolist() if isinstance(items, np.ndarray) and items.ndim == 1 else items)
     return values if isinstance(values, list) else list(values)
 
 
 def without_missing(values: Values) -> tuple[Values, NDArray[np.bool_]]:
     """The values that are not missing, and where they were."""
     if isinstance(values, list):
-        gap, masked, na = missing_marks()
-        flags = [v is not None and v is not gap and v is not masked and v is not na for v in values]
-        if not all(flags):
-            return list(itertools.compress(values, flags)), np.frombuffer(bytes(flags), np.bool_)
-    elif isinstance(values, pa.Array) and values.null_count:
+        flags = [value is not None for value in values]
+        kept = list(itertools.compress(values, flags))
+        if may_have_marks(kept):
+            flags = [not is_missing(value) for value in values]
+            kept = list(itertools.compress(values, flags))
+        return kept, np.frombuffer(bytes(flags), np.bool_)
+    if isinstance(values, pa.Array) and values.null_count:
         return as_values(values.drop_null()), values.is_valid().to_numpy(zero_copy_only=False)
     return values, np.ones(len(values), np.bool_)
 

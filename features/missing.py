@@ -1,4 +1,4 @@
-"""The marks that stand for a missing value, in Python, NumPy and pandas."""
+"""The marks that stand for a missing value, in Python, NumPy, Arrow and pandas."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 
 class _Gap(float):
@@ -21,14 +22,24 @@ class _Gap(float):
 GAP = _Gap("nan")
 
 
-def missing_marks() -> tuple[Any, Any, Any]:
-    """What means missing besides None. pandas' own mark can occur only once it is imported."""
-    return GAP, np.ma.masked, getattr(sys.modules.get("pandas"), "NA", None)
+def _type_of_na() -> type:
+    """pandas' own mark can occur only once pandas is imported."""
+    return type(getattr(sys.modules.get("pandas"), "NA", None))
 
 
 def is_missing(value: Any) -> bool:
     """Whether `value` is None, or a mark that means the same."""
-    return value is None or any(value is mark for mark in missing_marks())
+    if isinstance(value, np.ma.MaskedArray):
+        return not value.ndim and np.ma.is_masked(value)
+    if isinstance(value, pa.Scalar):
+        return not value.is_valid
+    return value is None or isinstance(value, (_Gap, _type_of_na()))
+
+
+def may_have_marks(values: list[Any]) -> bool:
+    """Whether any value has the type of a mark. Quicker than asking `is_missing` of each."""
+    marks = (_Gap, np.ma.MaskedArray, pa.Scalar, _type_of_na())
+    return any(issubclass(kind, marks) for kind in set(map(type, values)))
 
 
 def has_gaps(value: Any) -> bool:
@@ -42,6 +53,7 @@ def has_gaps(value: Any) -> bool:
 def with_gaps_marked(column: Any) -> list[Any]:
     """The values of a pandas column, with None or `GAP` where pandas sees none."""
     holds_floats = isinstance(column.dtype, np.dtype) and column.dtype.kind == "f"
-    values = column.to_numpy(object, copy=True)
+    # Straight to NumPy, integer categories would pass through floats.
+    values = np.array(column.astype(object))
     values[np.asarray(column.isna())] = GAP if holds_floats else None
     return list(values)

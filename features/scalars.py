@@ -6,26 +6,29 @@ import contextlib
 import decimal
 import numbers
 import struct
-import sys
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ..records.byte_ranges import binary_parts
 from ..records.errors import ExampleError, ValueAtError
 from ..records.value_lists import offsets_of
+from .arrow_arrays import dense_numbers
 from .dtypes import dtype_name, is_float
 from .inputs import Values, as_array, as_list, describe, map_values
+from .missing import is_missing
 
 _FLOAT_TYPES = frozenset({float, np.float16, np.float32, np.float64})
+_STRING_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _PLAIN_NUMBERS = (int, float, np.generic)
 
 
 def to_numbers(values: Values, dtype: np.dtype[Any]) -> NDArray[Any]:
     """`values` as a vector of `dtype`. Floats round; any other change is an error."""
-    if isinstance(values, pa.Array) and not values.null_count and _is_arrow_number(values.type):
-        values = values.to_numpy(zero_copy_only=False)
+    if isinstance(values, pa.Array) and (numbers := dense_numbers(values)) is not None:
+        values = numbers
     if isinstance(values, np.ndarray) and values.ndim == 1 and _is_number(values.dtype):
         return cast_exactly(values, dtype)
     items = as_list(values)
@@ -34,12 +37,6 @@ def to_numbers(values: Values, dtype: np.dtype[Any]) -> NDArray[Any]:
         wide = _widest(dtype)
         packed = np.array(map_values(lambda item: _one_number(item, dtype), items), wide)
     return cast_exactly(packed, dtype)
-
-
-def _is_arrow_number(kind: Any) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    )
 
 
 def _is_number(dtype: np.dtype[Any]) -> bool:
@@ -58,8 +55,7 @@ def _pack(items: list[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:
     try:
         if wide is np.complex128 or (wide is np.float64 and not _all_real(items)):
             return None
-        # `struct` would take a PyTorch tensor of any rank for the one integer that it holds.
-        if wide is not np.float64 and "torch" in sys.modules and not _has_no_tensors(items):
+        if wide is not np.float64 and not _has_no_arrays(items):
             return None
         code = "d" if wide is np.float64 else "Q" if wide is np.uint64 else "q"
         return np.frombuffer(struct.Struct(f"{len(items)}{code}").pack(*items), wide)
@@ -81,7 +77,8 @@ def _all_real(items: list[Any]) -> bool:
     return all(issubclass(kind, (*_FLOAT_TYPES, int)) for kind in set(map(type, items)))
 
 
-def _has_no_tensors(items: list[Any]) -> bool:
+def _has_no_arrays(items: list[Any]) -> bool:
+    # `struct` would take the one integer in a PyTorch tensor of any rank, or under a mask.
     if items and type(items[0]) is int:
         with np.errstate(all="ignore"), contextlib.suppress(ValueError, RuntimeError):
             if type(sum(items)) is int:
@@ -111,9 +108,11 @@ def _one_number(item: Any, dtype: np.dtype[Any]) -> int | float | complex:
 
 
 def unwrap(item: Any) -> Any:
-    """The Python value inside a NumPy scalar, or inside an array or tensor of rank 0."""
-    if isinstance(item, np.ma.MaskedArray) and not item.ndim and item.mask:
+    """The Python value inside a NumPy or Arrow scalar, or inside an array or tensor of rank 0."""
+    if is_missing(item) and not isinstance(item, float):
         return None
+    if isinstance(item, pa.Scalar):
+        return item.as_py()
     if hasattr(item, "__array__") and getattr(item, "ndim", None) == 0:
         array = as_array(item)
         # A datetime64 in nanoseconds would come out as a bare integer.
@@ -167,11 +166,12 @@ def _outside_integers(source: NDArray[Any], dtype: np.dtype[Any]) -> Any:
 
 def to_strings(values: Values, *, text: bool = False) -> Any:
     """`values` as an Arrow array of bytes, with `str` as UTF-8. `text` refuses other bytes."""
-    if isinstance(values, pa.Array) and not values.null_count:
-        if values.type in (pa.string(), pa.large_string(), pa.string_view()):
-            return values.cast(pa.large_string()).view(pa.large_binary())
-        if values.type in (pa.binary(), pa.large_binary()) and not text:
-            return values.cast(pa.large_binary())
+    if isinstance(values, pa.Array) and not values.null_count and values.type in _STRING_TYPES:
+        strings = values.cast(pa.large_binary())
+        # Arrow does not check its own strings. Most are ASCII, which is quick to see.
+        return (
+            _as_text(strings) if text and binary_parts(strings)[0].max(initial=0) > 127 else strings
+        )
     items = values.tolist() if isinstance(values, np.ndarray) else as_list(values)
     types = set(map(type, items))
     if types == {str}:
@@ -181,11 +181,14 @@ def to_strings(values: Values, *, text: bool = False) -> Any:
     if types != {bytes}:
         items = map_values(_one_string, items)
     strings = binary_array(b"".join(items), _lengths(items))
-    if text and types != {str}:
-        try:
-            strings.view(pa.large_string()).validate(full=True)
-        except pa.ArrowInvalid:
-            map_values(_check_utf8, items)
+    return _as_text(strings) if text and types != {str} else strings
+
+
+def _as_text(strings: Any) -> Any:
+    try:
+        strings.view(pa.large_string()).validate(full=True)
+    except pa.ArrowInvalid:
+        map_values(_check_utf8, strings.to_pylist())
     return strings
 
 

@@ -43,7 +43,7 @@ def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArray
     items = values
     with _naming_shapes(values, shape, levels):
         for axis, size in enumerate(shape):
-            rows, (items, offsets) = items, flatten(items, size)
+            rows, (items, offsets) = items, flatten(items, size, named=False)
             if not size:
                 check = functools.partial(check_empty_shape, shape=shape[axis:])
                 check_empty_rows(rows, offsets, check)
@@ -74,7 +74,7 @@ def _naming_shapes(values: Values, shape: Shape, levels: list[Offsets]) -> Itera
             row = row_of(offsets, error.index)
             error.index, error.path = row, (error.index - int(offsets[row]), *error.path)
         value = as_list(values)[error.index]
-        found = _shape_of(value)
+        found = shape_of(value)
         if not fits(found, shape):
             raise ExampleError(_wrong_shape(value, found, shape), error.index) from None
         raise
@@ -84,7 +84,7 @@ def _wrong_shape(value: Any, found: tuple[int, ...], shape: Shape) -> str:
     return f"expected shape {shape}, found {f'shape {found}' if found else describe(value)}"
 
 
-def _shape_of(value: Any) -> tuple[int, ...]:
+def shape_of(value: Any) -> tuple[int, ...]:
     """The shape that `value` has if it is rectangular, judged by its first items."""
     try:
         items = as_sequence(value)
@@ -92,12 +92,12 @@ def _shape_of(value: Any) -> tuple[int, ...]:
         return ()
     if isinstance(items, np.ndarray) and (items.dtype != BYTES or not items.size):
         return items.shape
-    return (len(items), *(_shape_of(items[0]) if len(items) else ()))
+    return (len(items), *(shape_of(items[0]) if len(items) else ()))
 
 
 def _one_by_one(rows: list[Any], shape: Shape, dtype: np.dtype[Any]) -> FlatArrays:
     def one(value: Any) -> FlatArrays:
-        found = _shape_of(value)
+        found = shape_of(value)
         if found and not found[-1] and not isinstance(value, np.ndarray):
             # An empty list has nothing inside to show the remaining sizes.
             found += tuple(size or 0 for size in shape[len(found) :])

@@ -78,12 +78,13 @@ class TranslationVariableLanguages(Sequence):
             pairs = list(zip(texts["language"], texts["translation"], strict=True))
         else:
             pairs = [(code, text) for code, items in texts.items() for text in items]
+        pairs = [(code.decode() if isinstance(code, bytes) else code, text) for code, text in pairs]
         for code, text in pairs:
-            if not isinstance(code, str | bytes):
+            if not isinstance(code, str):
                 raise ExampleError(f"expected a language code, found {describe(code)}")
             if self.languages is not None and code not in self.languages:
                 raise ExampleError(f"the language {code!r} is not one of {self.languages}")
             if not isinstance(text, str | bytes):
-                raise ExampleError(f"expected text, found {describe(text)}", path=(str(code),))
+                raise ExampleError(f"expected text, found {describe(text)}", path=(code,))
         pairs.sort(key=lambda pair: [p.encode() if isinstance(p, str) else p for p in pair])
         return [{"language": code, "translation": text} for code, text in pairs]

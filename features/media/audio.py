@@ -141,7 +141,7 @@ class Audio(Media):
 
     def encode_example(self, value: Any) -> Any:
         if (source := as_file(value)) is None:
-            return self._stored_array(*sound.array_and_rate(value))
+            return self._stored_array(*sound.array_and_rate(value, self.decoded_dtype))
         with source.opened() as data:
             file = AudioFile(data)
             header = file.header
@@ -240,15 +240,12 @@ class Audio(Media):
         return decode_wav(stored, self, self._is_normalized) if self._decodes else stored
 
     def decode_column(self, stored: Column) -> Column:
-        is_own = type(self).decode_example_np is not Audio.decode_example_np
-        return (
-            super().decode_column(stored) if self._decodes or (is_own and self.decode) else stored
-        )
+        return super().decode_column(stored) if self._needs("decode_example_np") else stored
 
     def decode_column_tf(self, stored: Column) -> Column:
-        is_own = type(self).decode_example is not Audio.decode_example
-        return (
-            super().decode_column_tf(stored)
-            if self._decodes or (is_own and self.decode)
-            else stored
-        )
+        return super().decode_column_tf(stored) if self._needs("decode_example") else stored
+
+    def _needs(self, method: str) -> bool:
+        """Whether rows must go through `method`: to decode files, or for a subclass's sake."""
+        is_own = getattr(type(self), method) is not getattr(Audio, method)
+        return self.decode and (self.lazy_decode or is_own)

@@ -10,10 +10,12 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from ...records.errors import LimitError, MismatchError, SchemaError
+from ...records.errors import ExampleError, LimitError, MismatchError, SchemaError
 from ..connector import FeatureConnector
 from ..declaration import CommonOptions
 from ..dtypes import BYTES, Shape
+from ..inputs import as_sequence
+from ..tensor_values import flat_arrays, shape_of
 from .sources import TooLargeError, as_file
 
 
@@ -95,6 +97,22 @@ def reading() -> Iterator[None]:
         raise LimitError(str(error)) from None
     except ValueError as error:
         raise MismatchError(str(error)) from error
+
+
+def array_of(value: Any, dtype: np.dtype[Any]) -> NDArray[Any] | None:
+    """A user's array as it is, or lists in `dtype`. None for any other value."""
+    if np.ma.is_masked(value):
+        raise ValueError("the array has masked values, which a file cannot hold; fill them")
+    try:
+        items = as_sequence(value)
+    except ExampleError:
+        return None
+    if isinstance(items, np.ndarray):
+        return items
+    # NumPy would drop the masks inside a list, and round its integers if it also has floats.
+    shape = shape_of(items)
+    values: NDArray[Any] = flat_arrays([items], shape, dtype).values
+    return values.reshape(shape)
 
 
 def as_flag(value: Any, name: str) -> bool:

@@ -17,7 +17,7 @@ from ..registry import register
 from ..scalars import cast_exactly
 from ..tensor import Scalar
 from . import image_tf, pillow
-from .base import Media, as_count, as_flag
+from .base import Media, array_of, as_count, as_flag
 from .image_files import ImageFile, check_pixels
 from .jpeg import encode_jpeg
 from .pictures import Picture, Pixels, orientation_in, turned_upright, with_channels, with_depth
@@ -138,10 +138,8 @@ class Image(Media):
             return self._stored_file(ImageFile(data, self.max_pixels, strict=True))
 
     def _as_pixels(self, value: Any) -> Pixels:
-        if np.ma.is_masked(value):
-            raise ValueError("the array has masked values, which a picture cannot hold; fill them")
-        array = np.asarray(value)
-        if array.dtype.kind not in "biuf" or not array.ndim:
+        array = array_of(value, self.decoded_dtype)
+        if array is None or array.dtype.kind not in "biuf":
             raise ValueError(
                 f"expected a path, bytes, a file, a PIL image or an array, found {describe(value)}"
             )
@@ -227,6 +225,9 @@ class Image(Media):
             )
         if self._holds_labels:
             return self._exactly(picture.labels())
+        if picture.samples.dtype.kind == "i":
+            # Signed or 32-bit samples have no full range to be scaled from.
+            return with_channels(self._exactly(picture.samples), self._channels)
         pixels = with_channels(picture.colours(self._channels), self._channels)
         return with_depth(pixels, self.decoded_dtype)
 
@@ -259,7 +260,7 @@ class Image(Media):
         picture = file.decode(as_grey=self._wants_brightness, thorough=thorough)
         if self._is_float and file.png and picture.samples.shape[2] == 4 and header.depth == 8:
             return picture.samples.view("<f4")
-        if self._holds_labels or self._is_float or header.is_float:
+        if self._holds_labels or self._is_float or picture.samples.dtype.kind != "u":
             return self._converted(picture)
         return as_tensorflow_decodes(file, picture, self._channels, self.decoded_dtype)
 

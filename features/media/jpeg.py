@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .pictures import ImageHeader, Picture, Pixels
-from .pillow import decoding
+from .pillow import decoded_samples
 
 SIGNATURE = b"\xff\xd8\xff"
 MAX_SIDE = 65_500
@@ -23,6 +23,7 @@ _COMMON_FRAMES = (0xC0, 0xC1, 0xC2)
 _SEGMENTS = _FRAMES | {_HUFFMAN_TABLES, 0xCC, *range(_SCAN, 0xDE), *range(0xE0, 0xF0), 0xFE}
 _OTHER_BYTES = bytes(range(1, 255, 4))
 _COLOURS = {1: "grey", 3: "rgb", 4: "cmyk"}
+_MODES = {"grey": "L", "rgb": "RGB", "cmyk": "CMYK"}
 # Any marker but a restart. Decoders skip stray bytes on the way to one.
 _MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
 
@@ -112,12 +113,11 @@ def _end_of_scans(jpeg: Jpeg) -> int:
 def decode(jpeg: Jpeg, as_grey: bool = False, thorough: bool = False) -> Picture:
     """The pixels in grey or RGB. `thorough` also refuses damage that decoders paint over."""
     as_grey = as_grey and jpeg.header.colour == "rgb"
-    pixels = _decoded(jpeg.data, as_grey)
+    pixels = _decoded(jpeg.data, jpeg.header, as_grey)
     if thorough:
-        _check_scans(jpeg, _decoded(jpeg.data, False) if as_grey else pixels)
+        _check_scans(jpeg, _decoded(jpeg.data, jpeg.header) if as_grey else pixels)
     if jpeg.header.colour == "cmyk":
-        # Pillow inverts every CMYK file, though only Adobe's are stored so.
-        light = (255 - pixels if jpeg.is_adobe else pixels).astype(np.uint16)
+        light = (pixels if jpeg.is_adobe else 255 - pixels).astype(np.uint16)
         pixels = (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
     return Picture(pixels)
 
@@ -131,7 +131,9 @@ def _check_scans(jpeg: Jpeg, pixels: Pixels) -> None:
     data, end = jpeg.data, _end_of_scans(jpeg)
 
     def is_same_with_other_bytes(start: int) -> bool:
-        return np.array_equal(pixels, _decoded(data[:start] + _OTHER_BYTES + data[end:], False))
+        return np.array_equal(
+            pixels, _decoded(data[:start] + _OTHER_BYTES + data[end:], jpeg.header)
+        )
 
     # Once the data runs out, libjpeg fills in mid-grey.
     if (np.abs(pixels[-1, -1].astype(int) - 128) < 3).all() and not is_same_with_other_bytes(end):
@@ -143,13 +145,13 @@ def _check_scans(jpeg: Jpeg, pixels: Pixels) -> None:
         raise ValueError("the JPEG file is damaged: its pixels end before its data does")
 
 
-def _decoded(data: bytes, as_grey: bool) -> Pixels:
-    from PIL import JpegImagePlugin
-
-    with decoding("JPEG"), JpegImagePlugin.JpegImageFile(io.BytesIO(data)) as image:
-        if as_grey:
-            image.draft("L", None)
-        return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, -1)
+def _decoded(data: bytes, header: ImageHeader, as_grey: bool = False) -> Pixels:
+    """Goes straight to Pillow's decoder. Its reader of headers takes as long as a small picture."""
+    mode = "L" if as_grey else _MODES[header.colour]
+    try:
+        return decoded_samples(data, header, mode, "jpeg", mode, "")
+    except ValueError as error:
+        raise ValueError(f"the JPEG file is damaged or cut short: {error}") from None
 
 
 def encode_jpeg(pixels: Pixels) -> bytes:

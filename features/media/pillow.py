@@ -1,4 +1,4 @@
-"""PIL images, and the formats that are left wholly to Pillow."""
+"""PIL images, Pillow's decoders, and the formats that are left wholly to it."""
 
 from __future__ import annotations
 
@@ -12,8 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..scalars import cast_exactly
-from .pictures import ImageHeader, Picture
+from .pictures import ImageHeader, Picture, Pixels
 from .sources import TooLargeError
 
 _BITS_PER_SAMPLE_TAG = 258
@@ -77,6 +76,17 @@ def decode(data: bytes, format: str) -> Picture:
         return picture_of(image)
 
 
+def decoded_samples(data: bytes, header: ImageHeader, mode: str, *decoder: Any) -> Pixels:
+    """What one of Pillow's decoders, given by name and arguments, makes of `data`."""
+    import PIL.Image
+
+    try:
+        image = PIL.Image.frombytes(mode, (header.width, header.height), data, *decoder)
+    except OSError as error:
+        raise ValueError(str(error)) from None
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(header.height, header.width, -1)
+
+
 def picture_of(image: Any) -> Picture:
     """A copy of a PIL image's samples."""
     image.load()
@@ -91,7 +101,7 @@ def picture_of(image: Any) -> Picture:
         strip.frombytes(bytes(range(256)))
         palette = strip.convert("RGBA" if image.has_transparency_data else "RGB")
         return Picture(samples, palette=np.asarray(palette)[0])
-    if image.mode.startswith("I"):
-        samples = cast_exactly(samples.ravel(), np.dtype(np.uint16)).reshape(samples.shape)
+    if image.mode.startswith("I;16"):
+        samples = samples.astype(np.uint16)
     key = image.info.get("transparency") if image.mode in ("L", "RGB", "I;16") else None
     return Picture(samples, transparent=None if key is None else np.asarray(key))

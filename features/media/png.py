@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .pictures import ImageHeader, Picture, Pixels
+from .pillow import decoded_samples
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # libpng, and so TensorFlow, reads no picture with a longer side.
@@ -168,14 +169,10 @@ def decode(png: Png, thorough: bool = False) -> Picture:
 
 
 def _unfiltered(png: Png, stream: bytes, mode: str, layout: str) -> Pixels:
-    import PIL.Image
-
-    height, width, _ = png.header.shape
     try:
-        image = PIL.Image.frombytes(mode, (width, height), stream, "zip", layout, png.interlaced)
-    except (OSError, ValueError) as error:
+        return decoded_samples(stream, png.header, mode, "zip", layout, png.interlaced)
+    except ValueError as error:
         raise ValueError(f"the PNG file's pixels are damaged: {error}") from None
-    return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width, -1)
 
 
 def _check_stream(png: Png, stream: bytes) -> None:

@@ -12,27 +12,35 @@ from numpy.typing import NDArray
 from ...records.errors import ExampleError
 from ..dtypes import is_float
 from ..inputs import describe
-from ..scalars import cast_exactly
+from ..scalars import cast_exactly, unwrap
+from .base import array_of
 
 Samples = NDArray[Any]
 
+_RATE_KEYS = ("sampling_rate", "sample_rate")
 
-def array_and_rate(value: Any) -> tuple[Samples, int | None]:
+
+def array_and_rate(value: Any, dtype: np.dtype[Any]) -> tuple[Samples, int | None]:
     """A user's samples, and their rate if they came with one."""
     rate: Any = None
     if isinstance(value, Mapping) and "array" in value:
-        value, rate = value["array"], value.get("sampling_rate", value.get("sample_rate"))
+        value, rate = value["array"], _rate_in(value)
     elif isinstance(value, tuple | list) and len(value) == 2:
         # soundfile and librosa put the rate last, and SciPy puts it first.
         first, second = map(_is_number, value)
         if first != second:
             value, rate = value[::-1] if first else value
+    rate = unwrap(rate)
     if rate is not None and not (_is_number(rate) and rate >= 1 and rate % 1 == 0):
         raise ValueError(f"a sample rate is a whole number from 1, found {describe(rate)}")
-    if np.ma.is_masked(value):
-        raise ValueError("the array has masked values, which a sound cannot hold; fill them")
-    array = np.asarray(value)
-    if not array.ndim or not (array.dtype.kind in "biu" or is_float(array.dtype)):
+    try:
+        array = array_of(value, dtype)
+    except ExampleError:
+        # A list of fractions goes on as an array of them does, to an error with advice.
+        array = array_of(value, np.dtype(np.float64))
+        if array is None or is_float(dtype) or np.array_equal(array, array.round()):
+            raise
+    if array is None or not (array.dtype.kind in "biu" or is_float(array.dtype)):
         raise ValueError(
             "expected a path, bytes, a file, an array of numbers, or an array with its sample "
             f"rate; found {describe(value)}"
@@ -40,8 +48,18 @@ def array_and_rate(value: Any) -> tuple[Samples, int | None]:
     return array, None if rate is None else int(rate)
 
 
+def _rate_in(sound: Mapping[str, Any]) -> Any:
+    for key in _RATE_KEYS:
+        if sound.get(key) is not None:
+            return sound[key]
+    # The rate may stand under another name, and must not go unchecked.
+    if others := [key for key in sound if key not in ("array", "path", "bytes", *_RATE_KEYS)]:
+        raise ValueError(f"expected the keys 'array' and 'sampling_rate', found {others[0]!r}")
+    return None
+
+
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real)
+    return isinstance(unwrap(value), numbers.Real)
 
 
 def exactly(samples: Samples, dtype: Any) -> Samples:

@@ -1,5 +1,6 @@
 """The containers that users hold their values in."""
 
+import enum
 import pickle
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import recordloom as rl
 from recordloom import features as F
 from recordloom.features.inputs import as_values
-from support.connectors import record_of, refusal, through
+from support.connectors import column_records, record_of, refusal, through
 from support.tfds_reading import plain
 
 FEATURES = F.FeaturesDict(
@@ -46,10 +47,6 @@ def records(examples, features=FEATURES):
     return features.encode_batch(examples).to_pylist()
 
 
-def column_records(connector, column):
-    return records({"x": column}, F.FeaturesDict({"x": connector}))
-
-
 @pytest.mark.parametrize(("start", "stop"), [(0, 12), (1, 12), (5, 9), (7, 8), (3, 3)])
 def test_an_arrow_table_sliced_and_chunked(start, stop):
     table = pa.Table.from_pylist(ROWS)
@@ -66,63 +63,6 @@ def test_a_dict_of_columns_and_a_data_frame():
     assert records(pd.DataFrame(columns).iloc[::-2]) == records(ROWS[::-2])
 
 
-@pytest.mark.parametrize(
-    ("connector", "values", "kind"),
-    [
-        (F.Text(optional=True), ["a", None, "é"], pa.dictionary(pa.int8(), pa.string())),
-        (F.Text(), ["a", "", "é"], pa.string_view()),
-        (F.Text(), ["a", "", "é"], pa.large_string()),
-        (F.Text(), [b"a", b"", b"c"], pa.binary()),
-        (bytes, [b"a\0", b"\0\0", b"cd"], pa.binary(2)),
-        (F.ClassLabel(names=["b", "a"]), ["a", "b", "a"], pa.dictionary(pa.int8(), pa.string())),
-        ("uint64", [0, 2**64 - 1, 1], pa.uint64()),
-        (F.Scalar("int64", optional=True), [1, None, 2**63 - 1], pa.int64()),
-        ("int8", [1, 2, 3], pa.decimal128(5, 2)),
-        (F.Text(optional=True), [None] * 3, pa.null()),
-        (F.Sequence(int), [[], [], []], pa.list_(pa.null())),
-        (F.Sequence(int), [[1], [], [2, 3]], pa.large_list(pa.int8())),
-        (F.Sequence(int), [[1], [], [2, 3]], pa.list_view(pa.int8())),
-        (F.Sequence(int, optional=True), [[1, 2], None, [3, 4]], pa.list_(pa.int8(), 2)),
-        (F.Sequence(F.Text()), [["a"], ["b"], []], pa.list_(pa.dictionary(pa.int8(), pa.utf8()))),
-        (int, [1, 1, 2], pa.run_end_encoded(pa.int32(), pa.int64())),
-    ],
-)
-def test_every_arrow_type(connector, values, kind):
-    expected = [record_of(connector, value) for value in values]
-    array = pa.array(values, kind)
-    assert column_records(connector, array) == expected
-    assert column_records(connector, array[1:]) == expected[1:]
-    assert column_records(connector, pa.chunked_array([array[:1], array[1:]])) == expected
-
-
-def test_arrow_tensors_and_maps():
-    stack = np.arange(18).reshape(3, 2, 3)
-    tensor = F.Tensor(shape=(2, 3), dtype=int)
-    array = pa.FixedShapeTensorArray.from_numpy_ndarray(stack)
-    assert column_records(tensor, array[1:]) == column_records(tensor, stack[1:])
-    pairs = F.Sequence({"key": F.Text(), "value": int})
-    maps = pa.array([[], [("a", 1)]], pa.map_(pa.string(), pa.int8()))
-    assert column_records(pairs, maps[1:]) == [record_of(pairs, {"key": ["a"], "value": [1]})]
-
-
-@pytest.mark.parametrize(
-    ("connector", "values", "path"),
-    [
-        (int, [0, 1, None], "x"),
-        ("float32", [0.0, 1.0, None], "x"),
-        (F.Text(), ["", "a", None], "x"),
-        (F.Sequence(int), [[], [1], None], "x"),
-        (F.Sequence("float32"), [[], [1.0], [1.0, None]], "x[1]"),
-        ({"a": int}, [{"a": 1}, {"a": 1}, None], "x"),
-        ("uint8", [0, 1, 256], "x"),
-    ],
-)
-def test_a_null_or_a_bad_value_in_arrow_is_placed(connector, values, path):
-    with pytest.raises(rl.ExampleError) as caught:
-        column_records(connector, pa.array(values)[1:])
-    assert (caught.value.index, caught.value.feature) == (1, path)
-
-
 def test_masked_values_are_missing():
     masked, optional = np.ma.array([1, 2], mask=[False, True]), F.Scalar(int, optional=True)
     assert through(F.Sequence(optional), masked) == [1, None]
@@ -135,6 +75,58 @@ def test_masked_values_are_missing():
         refusal(F.Tensor(shape=(None, 2), dtype=dtype), [masked])
 
 
+@pytest.mark.parametrize("connector", [int, bool, "float32", F.ClassLabel(num_classes=2)])
+def test_a_masked_array_of_rank_0_is_missing(connector):
+    masked, shown = np.ma.array(1, mask=True), np.ma.array(1, mask=False)
+    assert through(connector, shown) == 1
+    refusal(connector, masked)
+    assert "x[1]" in refusal(F.Sequence(connector), [0, masked, 0])
+    optional = F.as_connector(connector).replace(optional=True)
+    assert through(F.Sequence(optional), [0, masked, shown]) == [0, None, 1]
+
+
+def test_times_never_pass_for_integers():
+    times = np.array([1, 0], "datetime64[ns]")
+    assert "datetime64" in refusal(F.Sequence(F.ClassLabel(num_classes=2)), times)
+    refusal(F.Sequence(F.Scalar(int, optional=True)), np.ma.array(times, mask=[False, True]))
+
+
+def test_numpy_strings_with_a_missing_value():
+    strings = np.array(["a", None], np.dtypes.StringDType(na_object=None))
+    text = F.Text(optional=True)
+    assert column_records(text, strings) == column_records(text, ["a", None])
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (None, 2), (None, None)])
+def test_a_table_is_a_matrix_to_a_tensor(shape):
+    matrix, expected = F.Tensor(shape=shape, dtype=int), [[2**60 + 1, 2], [3, 4]]
+    mixed = pd.DataFrame({"a": [2**60 + 1, 3], "b": [2.0, 4.0]})
+    for table in (mixed, mixed.astype(int), mixed.set_axis([0, 1], axis=1), pa.table(mixed)):
+        assert through(matrix, table).tolist() == expected
+    assert "x[1][0]" in refusal(
+        matrix.replace(dtype=float), pa.table({"a": [1, None], "b": [2, 4]})
+    )
+
+
+def test_a_sparse_matrix_is_refused():
+    from scipy.sparse import csr_matrix
+
+    assert "csr_matrix" in refusal(F.Tensor(shape=(2, 2), dtype=float), csr_matrix(np.eye(2)))
+
+
+def test_none_in_place_of_a_list_is_missing_and_not_empty():
+    objects = F.Sequence({"a": int, "b": F.Scalar(int, optional=True)})
+    assert plain(through(objects, {"a": [1], "b": None})) == {"a": [1], "b": [None]}
+    assert "x/a" in refusal(objects, {"a": None, "b": None})
+    assert "unexpected key 'c'" in refusal(objects, {"a": [1], "c": None})
+
+
+def test_members_of_a_string_enum_stand_for_their_values():
+    Pet = enum.Enum("Pet", {"CAT": "cat"}, type=str)
+    assert F.ClassLabel(names=list(Pet)).names == ["cat"]
+    assert record_of({Pet.CAT: int}, {Pet.CAT: 1}) == record_of({"cat": int}, {"cat": 1})
+
+
 def test_pandas_values():
     optional = F.Sequence(F.Scalar(int, optional=True))
     nullable = pd.Series([2**63 - 1, None], dtype="Int64", index=[5, 3])
@@ -143,6 +135,7 @@ def test_pandas_values():
         assert through(optional, form) == [2**63 - 1, None]
         assert "x[1]" in refusal(F.Sequence("float64"), form)
     assert through(F.Sequence(F.Text(optional=True)), pd.Categorical(["a", None])) == ["a", None]
+    assert through(optional, pd.Categorical([2**63 - 1, None])) == [2**63 - 1, None]
     assert through(F.Sequence("complex64"), pd.Series([complex(np.nan, 2)]))[0].imag == 2
     assert through(F.Sequence(F.Text()), pd.Categorical(["b", "a"])).tolist() == ["b", "a"]
     assert np.isnan(through(F.Sequence("float32"), pd.Series([1.0, np.nan]))[1])
@@ -237,5 +230,6 @@ def test_a_frame_that_arrow_holds_and_one_with_repeated_names():
     lists = pd.Series([[2**63 - 1, None]], dtype=pd.ArrowDtype(pa.list_(pa.int64())))
     optional = F.Sequence(F.Scalar(int, optional=True))
     assert column_records(optional, lists) == [record_of(optional, [2**63 - 1, None])]
+    assert plain(through(F.Sequence(optional), lists)) == [[2**63 - 1, None]]
     with pytest.raises(rl.ExampleError, match="repeated"):
         records(pd.DataFrame([[1, 2]], columns=["x", "x"]), F.FeaturesDict({"x": int}))

@@ -248,5 +248,7 @@ def test_translations():
     assert found["language"].tolist() == ["en", "fr", "fr"]
     assert found["translation"].tolist() == ["cat", "chat", "chatte"]
     assert through(many, found)["translation"].tolist() == ["cat", "chat", "chatte"]
+    as_tensorflow_reads = {"language": [b"en"], "translation": [b"cat"]}
+    assert through(many, as_tensorflow_reads)["language"].tolist() == ["en"]
     assert "'de'" in refusal(many, {"de": "Katze"})
     assert "x/en" in refusal(many, {"en": 3})

@@ -6,12 +6,10 @@ import zlib
 
 import numpy as np
 import PIL.Image
-import pytest
 import soundfile
 
-import recordloom as rl
 from recordloom import features as F
-from recordloom.features.checks import checking
+from support.connectors import record_of
 
 
 def photo(height=24, width=32, channels=3, dtype=np.uint8, seed=0):
@@ -62,10 +60,6 @@ def recorded(samples, rate=8000, format="WAV", subtype=None):
     return file.getvalue()
 
 
-def record_of(feature, value):
-    return F.FeaturesDict({"x": feature}).serialize_example({"x": value})
-
-
 def foreign_record(file):
     """A record that holds a file unchecked, as other tools write it."""
     return record_of(F.Scalar(bytes), file)
@@ -107,11 +101,3 @@ def read_back(feature, value, readers=(read_tf, read_tfds)):
     for reader in readers:
         assert_same(reader(feature, record), found)
     return found
-
-
-def refusal(feature, value, check="structure"):
-    """The message of the error for a value, which must name the feature."""
-    with pytest.raises(rl.ExampleError) as caught, checking(check):
-        record_of(feature, value)
-    assert caught.value.path[0] == "x"
-    return str(caught.value)

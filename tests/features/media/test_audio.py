@@ -12,15 +12,14 @@ from recordloom.features import elements as E
 from recordloom.features.media import audio_header, sniff_audio
 from recordloom.testing import check_connector
 from support import DATA, needs_data
+from support.connectors import record_of, refusal
 from support.media import (
     assert_same,
     foreign_record,
     read_back,
     read_numpy,
     read_tf,
-    record_of,
     recorded,
-    refusal,
     stored_bytes,
     tone,
 )
@@ -325,3 +324,15 @@ def test_audio_knows_what_it_holds():
 def test_a_declaration_that_cannot_work_is_refused(options):
     with pytest.raises(rl.SchemaError):
         F.Audio(**options)
+
+
+def test_samples_in_a_list_or_in_arrow_are_exact():
+    assert read_back(F.Audio(), [2**60 + 1, 2.0], []).tolist() == [2**60 + 1, 2]
+    assert "x[1]" in refusal(FLOATS, pa.array([0.5, None]))
+
+
+def test_a_rate_never_goes_unseen():
+    audio = F.Audio(sample_rate=8000)
+    assert "found 'rate'" in refusal(audio, {"array": PCM, "rate": 16000})
+    assert "16000 Hz" in refusal(audio, {"array": PCM, "sampling_rate": None, "sample_rate": 16000})
+    assert "16000 Hz" in refusal(audio, (PCM, np.array(16000)))

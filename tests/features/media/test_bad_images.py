@@ -10,6 +10,7 @@ import recordloom as rl
 from recordloom import features as F
 from recordloom.features.checks import checking
 from recordloom.features.media import image_header, sniff_image
+from support.connectors import record_of, refusal
 from support.media import (
     chunk,
     foreign_record,
@@ -17,8 +18,6 @@ from support.media import (
     png_of,
     read_numpy,
     read_tf_data,
-    record_of,
-    refusal,
     saved,
     stored_bytes,
 )

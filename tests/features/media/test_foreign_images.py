@@ -13,6 +13,7 @@ from recordloom.features.checks import checking
 from recordloom.features.examples import to_examples
 from recordloom.records.payloads import Records
 from support import DATA, needs_data
+from support.connectors import record_of
 from support.media import (
     assert_same,
     chunk,
@@ -22,7 +23,6 @@ from support.media import (
     png_of,
     read_numpy,
     read_tf,
-    record_of,
     saved,
 )
 
@@ -57,7 +57,9 @@ collections = pytest.mark.parametrize(
 def both_readers(feature, records):
     """The NumPy reader's pictures, once tf.data is seen to give the same."""
     features = F.FeaturesDict({"x": feature})
-    found = [row["x"] for row in to_examples(features.decode_batch(Records.of(records)), 0)]
+    found = [
+        row["x"] for row in to_examples(features.decode_batch(Records.of(records)), len(records))
+    ]
     dataset = tf.data.Dataset.from_tensor_slices(records).map(features.deserialize_example)
     for example, pixels in zip(dataset.as_numpy_iterator(), found, strict=True):
         assert_same(example["x"], pixels)

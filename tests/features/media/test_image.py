@@ -14,6 +14,7 @@ from recordloom import features as F
 from recordloom.features import elements as E
 from recordloom.features.media import image_header
 from recordloom.testing import check_connector
+from support.connectors import record_of, refusal
 from support.media import (
     assert_same,
     photo,
@@ -22,8 +23,6 @@ from support.media import (
     read_back,
     read_numpy,
     read_tf,
-    record_of,
-    refusal,
     saved,
     stored_bytes,
 )
@@ -336,3 +335,15 @@ def test_an_image_is_a_plain_value():
 def test_a_declaration_that_cannot_work_is_refused(options):
     with pytest.raises(rl.SchemaError):
         F.Image(**options)
+
+
+def test_32_bit_integers_have_no_scale_and_keep_their_values():
+    image = PIL.Image.fromarray(np.array([[0, 200]], np.int32))
+    for value in (image, saved(image, "TIFF")):
+        assert read_back(GREY, value, []).ravel().tolist() == [0, 200]
+    assert read_numpy(GREY, record_of(bytes, saved(image, "TIFF"))).ravel().tolist() == [0, 200]
+    assert "256 does not fit" in refusal(GREY, PIL.Image.new("I", (1, 1), 256))
+
+
+def test_a_mask_inside_a_list_of_rows_is_not_dropped():
+    assert "x[1][0]" in refusal(GREY, [np.ma.array([1]), np.ma.array([2], mask=True)])

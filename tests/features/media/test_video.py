@@ -9,14 +9,13 @@ import recordloom as rl
 from recordloom import features as F
 from recordloom.features import elements as E
 from recordloom.testing import check_connector
+from support.connectors import record_of, refusal
 from support.media import (
     assert_same,
     photo,
     read_back,
     read_numpy,
     read_tf,
-    record_of,
-    refusal,
     saved,
     stored_bytes,
 )
