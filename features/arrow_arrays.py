@@ -29,7 +29,19 @@ _UNUSUAL = (
     pa.ListViewType,
     pa.LargeListViewType,
 )
+_ARROW_STREAMS = (pa.Table, pa.RecordBatch, pa.ChunkedArray)
 _VIEWS = (pa.string_view().id, pa.binary_view().id)
+
+
+def as_arrow(data: Any) -> Any:
+    """A table or column that another library keeps in Arrow, as Arrow's own. Others as they are."""
+    if hasattr(getattr(data, "dtype", None), "pyarrow_dtype"):
+        return pa.array(data)
+    # Through Arrow, a pandas column that Arrow does not hold would lose every NaN.
+    is_other = not hasattr(data, "iloc") and not isinstance(data, _ARROW_STREAMS)
+    if is_other and hasattr(data, "__arrow_c_stream__"):
+        return pa.table(data) if hasattr(data, "columns") else pa.chunked_array(data)
+    return data
 
 
 def plain_array(array: Any) -> Any:

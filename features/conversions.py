@@ -15,6 +15,7 @@ from .columns import Column, count_rows, slice_rows, stack_arrays
 from .dtypes import Shape, fits
 from .examples import to_examples
 from .inputs import Values, as_list, map_values
+from .scalars import cast_exactly
 from .tf_rows import stack_rows
 
 _DECODERS = ("decode_example_np", "decode_example", "decode_column", "decode_column_tf")
@@ -83,7 +84,9 @@ class Converting(abc.ABC):
                 f"{type(self).__name__} declares shape {self.shape} and dtype {self.dtype}, but "
                 f"decoded shape {array.shape} and dtype {array.dtype}"
             )
-        return array
+        if array.dtype == self.dtype or self.dtype.kind == "O":
+            return array
+        return cast_exactly(array.ravel(), self.dtype, MismatchError).reshape(array.shape)
 
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(Converting, method)

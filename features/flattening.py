@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ..records.errors import ExampleError
 from ..records.value_lists import Offsets, offsets_of
-from .arrow_arrays import is_list, list_offsets
+from .arrow_arrays import as_arrow, is_list, list_offsets
 from .inputs import (
     Table,
     Values,
@@ -119,6 +119,7 @@ def _items_of(row: Any) -> Any:
         # A key given as None stands for an optional value that every item lacks.
         columns = {key: column for key, column in row.items() if column is not None}
         return [dict.fromkeys(row) | item for item in as_list(as_values(columns))]
+    row = as_arrow(row)
     if isinstance(row, pa.Table | pa.RecordBatch):
         return as_list(as_values(row))
     if hasattr(row, "iloc") and row.ndim == 2 and all(isinstance(n, str) for n in row.columns):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..records.errors import Error, ExampleError, ValueAtError
 from ..records.value_lists import Offsets, row_of
-from .arrow_arrays import dense_numbers, plain_array
+from .arrow_arrays import as_arrow, dense_numbers, plain_array
 from .missing import has_gaps, is_missing, may_have_marks, with_gaps_marked
 from .ragged import Ragged
 from .snapshots import deep_copy
@@ -56,6 +56,7 @@ def as_values(data: Any) -> Values:
     """Any column that a user may hold, in one of the forms of `Values`."""
     if isinstance(data, list | Table):
         return data
+    data = as_arrow(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return Table(_by_name(data.column_names, map(as_values, data.columns)), data.num_rows)
     if isinstance(data, pa.Array | pa.ChunkedArray):
@@ -64,10 +65,6 @@ def as_values(data: Any) -> Values:
         return _table_of(data)
     if hasattr(data, "iloc") and data.ndim == 2:
         return _table_of(_by_name(list(data.columns), (column for _, column in data.items())))
-    # Through Arrow, a pandas column that Arrow does not hold would lose every NaN.
-    is_pandas = hasattr(data, "iloc") and not hasattr(data.dtype, "pyarrow_dtype")
-    if hasattr(data, "__arrow_c_stream__") and not is_pandas:
-        return as_values(pa.table(data) if hasattr(data, "columns") else pa.chunked_array(data))
     items = as_sequence(data)
     return items if isinstance(items, np.ndarray) and items.dtype.kind not in "OT" else list(items)
 
@@ -84,14 +81,13 @@ def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
         return value
     if type(value) is np.ndarray and value.ndim:
         return value
+    value = as_arrow(value)
     if isinstance(value, pa.Array | pa.ChunkedArray):
         return _arrow_items(plain_array(value))
     if isinstance(value, pa.Table | pa.RecordBatch):
         return _side_by_side(value.columns)
     if hasattr(value, "iloc") and value.ndim == 2 and not _is_one_array(value):
         return _side_by_side(column for _, column in value.items())
-    if hasattr(getattr(value, "dtype", None), "pyarrow_dtype"):
-        return as_sequence(pa.array(value))
     if isinstance(value, np.ma.MaskedArray) and value.ndim and value.mask.any():
         # `tolist` would turn times into bare integers.
         return list(value if value.dtype.kind in "mM" else value.tolist())

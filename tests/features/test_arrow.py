@@ -138,6 +138,26 @@ def test_a_struct_with_a_repeated_name():
         column_records({"a": int}, pa.StructArray.from_arrays([[1], [2]], ["a", "a"]))
 
 
+class Exported:
+    """As in Polars: a stream for Arrow, and an array for NumPy in which a null is NaN."""
+
+    def __init__(self, data):
+        self.__arrow_c_stream__, self._data = data.__arrow_c_stream__, data
+        if isinstance(data, pa.Table):
+            self.columns = data.column_names
+
+    def __array__(self, dtype=None, copy=None):
+        return np.asarray(self._data)
+
+
+def test_another_librarys_columns_and_tables_keep_their_nulls():
+    table, optional = pa.table({"a": [0.5, None]}), F.Scalar("float32", optional=True)
+    for connector, data in ((optional, table["a"]), ({"a": optional}, table)):
+        many = F.Sequence(connector)
+        assert record_of(many, Exported(data)) == record_of(many, data.to_pylist())
+        assert column_records(connector, Exported(data)) == column_records(connector, data)
+
+
 def test_scalars():
     values = [2**63 - 1, None]
     assert column_records(INTEGER, list(pa.array(values))) == column_records(INTEGER, values)

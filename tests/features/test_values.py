@@ -252,3 +252,15 @@ def test_translations():
     assert through(many, as_tensorflow_reads)["language"].tolist() == ["en"]
     assert "'de'" in refusal(many, {"de": "Katze"})
     assert "x/en" in refusal(many, {"en": 3})
+
+
+def test_a_decoded_value_does_not_wrap_into_the_declared_dtype():
+    class Doubled(F.FeatureConnector):
+        storage, dtype = F.Scalar("int64"), np.dtype("int8")
+
+        def decode_example_np(self, stored):
+            return stored * 2
+
+    assert through(Doubled(), 63) == 126
+    with pytest.raises(rl.MismatchError, match="128 does not fit int8"):
+        through(Doubled(), 64)
