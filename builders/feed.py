@@ -57,7 +57,7 @@ class Feed:
         self.position = 0  # How many examples have been given, bad ones included.
         self._rows: list[Any] = []
         self._keys: list[Any] = []
-        self._snapshot = encoder.features.snapshotter()
+        self._snapshot = encoder.features.snapshot
         self._has_media = encoder.features.has_media
         self._rows_that_fit = 1 if self._has_media else _FIRST_ROWS
         self._chunk_rows = self._rows_that_fit

@@ -134,10 +134,6 @@ class ClassLabel(FeatureConnector):
     def _implied_element(self) -> ElementType | None:
         return LabelsType()
 
-    @property
-    def is_scalar(self) -> bool:
-        return not self._overrides("encode_example")
-
     def encode_column(self, values: Values) -> Values:
         values = super().encode_column(values)
         if self.num_classes is None and len(values):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,7 +19,7 @@ from .dtypes import Shape
 from .inputs import Values, among_present, without_missing
 from .layout import Node
 from .serializing import Serializing
-from .snapshots import deep_copy, watching, with_scalars_copied
+from .snapshots import deep_copy
 from .tensor_values import check_empty_shape
 
 
@@ -140,25 +140,17 @@ class FeatureConnector(Declaration, Converting, Serializing, Displayable):
 
     # Copies of users' values; `snapshots` says why.
 
-    @property
-    def is_scalar(self) -> bool:
-        """Whether a user's value is one number or string, and so needs no snapshot."""
-        return False
-
     def snapshot(self, value: Any) -> Any:
         """A copy of a user's value that stays as it is until it is encoded."""
         return deep_copy(value)
 
-    def snapshot_all(self, values: Iterable[Any]) -> list[Any]:
-        """The snapshot of each value."""
-        if isinstance(values, Iterator):
-            # It may change an item before it gives the next, and there is no second look.
-            return [with_scalars_copied(self.snapshot(value)) for value in values]
-        return list(map(self.snapshot, values))
+    def snapshot_all(self, values: Iterable[Any]) -> Any:
+        """The snapshots of a list or an iterator of values, in a form that a Sequence takes."""
+        return list(map(self.snapshot, values)) if self._has_own_snapshot else deep_copy(values)
 
-    def snapshotter(self) -> Callable[[Any], Any]:
-        """What takes the snapshots of one stream of examples."""
-        return watching(self.snapshot)
+    @functools.cached_property
+    def _has_own_snapshot(self) -> bool:
+        return type(self).snapshot is not FeatureConnector.snapshot
 
     # Other forms of the connector itself.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import difflib
 import functools
 import operator
@@ -11,16 +10,15 @@ from typing import Any, Unpack
 
 from ..records.errors import ExampleError, SchemaError, ValueAtError
 from . import layout
+from .cells import Cells, joined, transposed
 from .columns import Column
 from .connector import FeatureConnector
 from .declaration import CommonOptions
 from .dtypes import Shape, as_dtype
 from .inputs import Table, Values, as_list, describe, map_values, under_key
 from .registry import register
-from .snapshots import all_immutable, deep_copy
+from .snapshots import copy_dict
 from .tensor import Scalar
-
-_FEW_KEYS = 4
 
 
 class UnknownFeatureError(SchemaError, KeyError):
@@ -151,52 +149,25 @@ class FeaturesDict(FeatureConnector):
         return example | {name: f.finish_example_tf(example[name]) for name, f in self.items()}
 
     @functools.cached_property
-    def _copied(self) -> list[tuple[str, Callable[[Any], Any], bool]]:
-        """The features that need a snapshot, and whether a tuple of theirs holds only scalars."""
-        return [
-            (
-                name,
-                feature.snapshot,
-                isinstance(feature.shape, tuple)
-                and len(feature.shape) == 1
-                and not feature.has_media,
-            )
-            for name, feature in self.items()
-            if not feature.is_scalar
-        ]
-
-    def snapshot_all(self, values: Iterable[Any]) -> list[Any]:
-        if type(values) is not list:
-            return super().snapshot_all(values)
-        try:
-            copies: list[Any] = list(map(dict.copy, values))
-        except TypeError:
-            return super().snapshot_all(values)
-        for name, snapshot, is_vector in self._copied:
-            for copy in copies:
-                value = copy.get(name)
-                if value is not None and not (is_vector and isinstance(value, tuple)):
-                    copy[name] = snapshot(value)
-        return copies
+    def _own_snapshots(self) -> dict[str, Callable[[Any], Any]]:
+        return {name: f.snapshot for name, f in self.items() if f._has_own_snapshot}
 
     def snapshot(self, value: Any) -> Any:
-        if type(value) is dict:
-            copy = value.copy()
-        elif isinstance(value, Mapping):
-            copy = dict(value)
-        else:
-            return super().snapshot(value)
-        for name, snapshot, _ in self._copied:
-            if name in copy:
-                copy[name] = snapshot(copy[name])
-        # The first examples may have shown nothing of these.
-        if self._optional_scalars and not all_immutable(map(copy.get, self._optional_scalars)):
-            copy.update({n: deep_copy(copy[n]) for n in self._optional_scalars if n in copy})
-        return copy
+        if type(value) is dict or isinstance(value, Mapping):
+            return copy_dict(value, self._own_snapshots)
+        return super().snapshot(value)
+
+    def snapshot_all(self, values: Iterable[Any]) -> Any:
+        is_plain = type(self).snapshot is FeaturesDict.snapshot and not self._own_snapshots
+        cells = Cells.of(values, self._names) if is_plain and isinstance(values, list) else None
+        if cells is None:
+            return super().snapshot_all(values)
+        cells.detach()
+        return cells
 
     @functools.cached_property
-    def _optional_scalars(self) -> list[str]:
-        return [name for name, feature in self.items() if feature.optional and feature.is_scalar]
+    def _names(self) -> tuple[str, ...]:
+        return tuple(self)
 
     def _check_empty(self, given: Any, outer: Shape) -> None:
         if hasattr(given, "columns"):
@@ -237,16 +208,17 @@ class FeaturesDict(FeatureConnector):
         if isinstance(values, Table):
             self._check_keys(values.columns)
             return {n: values.columns.get(n, [None] * values.count) for n in self}
-        rows, names = as_list(values), tuple(self)
-        # A subclass such as defaultdict could make up a value for a key that it lacks.
+        rows, names = as_list(values), self._names
+        if (columns := transposed(rows, names)) is not None:
+            return columns
         if operator.countOf(map(type, rows), dict) < len(rows):
-            rows = map_values(self._checked_dict, rows)
-        if sum(map(len, rows)) == len(rows) * len(names):
-            with contextlib.suppress(KeyError):
-                return _transposed(rows, names)
-        if not all(map(self._required.issubset, rows)) or not all(map(set(names).issuperset, rows)):
+            return self.columns_of(map_values(self._checked_dict, rows))
+        # A row laid over the blank one has every key in order, and unexpected ones after them.
+        filled = joined(map(dict.values, map(dict.fromkeys(names).__or__, rows)))
+        lacks_one = self._required and not all(map(self._required.issubset, rows))
+        if lacks_one or len(filled) > len(rows) * len(names):
             map_values(self._check_keys, rows)
-        return {name: [row.get(name) for row in rows] for name in names}
+        return Cells(names, filled).columns()
 
     @functools.cached_property
     def _required(self) -> frozenset[str]:
@@ -271,14 +243,6 @@ class FeaturesDict(FeatureConnector):
         if problems:
             more = f"; and {len(problems) - 8} more" if len(problems) > 8 else ""
             raise ExampleError("; ".join(problems[:8]) + more)
-
-
-def _transposed(rows: list[dict[str, Any]], names: tuple[str, ...]) -> dict[str, list[Any]]:
-    if len(names) <= _FEW_KEYS:
-        return {name: list(map(operator.itemgetter(name), rows)) for name in names}
-    # Reading each dict once, whole, is kinder to the cache than a pass for each key.
-    cells: list[Any] = functools.reduce(operator.iadd, map(operator.itemgetter(*names), rows), [])
-    return {name: cells[at :: len(names)] for at, name in enumerate(names)}
 
 
 def _is_utf8(name: str) -> bool:

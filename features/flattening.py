@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-import operator
-import struct
 from collections.abc import Callable, Mapping
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ import pyarrow as pa
 from ..records.errors import ExampleError
 from ..records.value_lists import Offsets, offsets_of
 from .arrow_arrays import as_arrow, is_list, list_offsets
+from .cells import Cells, joined, transposed
 from .inputs import (
     Table,
     Values,
@@ -21,6 +20,7 @@ from .inputs import (
     as_sequence,
     as_values,
     column_has_length,
+    lengths_of,
     map_values,
     under_key,
     unequal_lengths,
@@ -54,7 +54,7 @@ def check_empty_rows(values: Values, offsets: Offsets, check: Callable[[Any], No
     for at in np.flatnonzero(offsets[1:] == offsets[:-1]).tolist():
         row = _row_of(values, at)
         try:
-            if type(row) is not list:
+            if type(row) not in (list, Cells):
                 check(row)
         except ExampleError as error:
             error.index = at
@@ -81,21 +81,23 @@ def _flatten(values: Values, named: bool = True) -> tuple[Values, Offsets]:
 
 def _flatten_rows(rows: list[Any], named: bool) -> tuple[Values, Offsets]:
     types = set(map(type, rows))
+    if types == {Cells}:
+        cells = Cells(rows[0].names, joined(row.values for row in rows))
+        return Table(cells.columns(), len(cells)), offsets_of(lengths_of(rows))
     if named and types == {dict} and (table := _columns_of_dicts(rows)) is not None:
         return _flatten_table(table)
     if not all(kind is np.ndarray or issubclass(kind, list | tuple) for kind in types):
         rows = map_values(_items_of if named else as_sequence, rows)
         types = set(map(type, rows))
     try:
-        lengths = struct.Struct(f"{len(rows)}q").pack(*map(len, rows))
+        offsets = offsets_of(lengths_of(rows))
     except TypeError:
         map_values(as_sequence, rows)  # Names the array that has no axis.
         raise
-    offsets = offsets_of(np.frombuffer(lengths, np.int64))
     if np.ndarray not in types:
-        return functools.reduce(operator.iadd, rows, []), offsets
-    if (joined := _join_arrays(rows, types)) is not None:
-        return as_values(joined), offsets
+        return joined(rows), offsets
+    if (stacked := _join_arrays(rows, types)) is not None:
+        return as_values(stacked), offsets
     return [item for row in rows for item in row], offsets
 
 
@@ -129,11 +131,8 @@ def _items_of(row: Any) -> Any:
 
 def _columns_of_dicts(rows: list[dict[str, Any]]) -> Table | None:
     """Dicts of lists as a dict of columns of lists, if they all have the same keys."""
-    keys = rows[0].keys()
-    if not all(row.keys() == keys for row in rows):
-        return None
-    columns = {key: [row[key] for row in rows] for key in keys}
-    if any(value is None for column in columns.values() for value in column):
+    columns = transposed(rows, tuple(rows[0]))
+    if columns is None or any(NoneType in map(type, column) for column in columns.values()):
         return None
     return Table(columns, len(rows))
 

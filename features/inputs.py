@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import reprlib
+import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -199,6 +200,11 @@ def as_list(values: Values) -> list[Any]:
         items = _arrow_items(values)
         return list(items.tolist() if isinstance(items, np.ndarray) and items.ndim == 1 else items)
     return values if isinstance(values, list) else list(values)
+
+
+def lengths_of(items: Sequence[Any]) -> Offsets:
+    """The length of each item."""
+    return np.frombuffer(struct.Struct(f"{len(items)}q").pack(*map(len, items)), np.int64)
 
 
 def without_missing(values: Values) -> tuple[Values, NDArray[np.bool_]]:

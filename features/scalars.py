@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..records.byte_ranges import binary_parts
+from ..records.byte_ranges import binary_array, binary_parts
 from ..records.errors import ExampleError, ValueAtError
 from ..records.value_lists import offsets_of
 from .arrow_arrays import dense_numbers
 from .dtypes import dtype_name, is_float
-from .inputs import Values, as_array, as_list, describe, map_values
+from .inputs import Values, as_array, as_list, describe, lengths_of, map_values
 from .missing import is_missing
 
 _FLOAT_TYPES = frozenset({float, np.float16, np.float32, np.float64})
@@ -177,10 +177,10 @@ def to_strings(values: Values, *, text: bool = False) -> Any:
     if types == {str}:
         joined = "".join(items)
         if joined.isascii():
-            return binary_array(joined.encode(), _lengths(items))
+            return _joined(joined.encode(), items)
     if types != {bytes}:
         items = map_values(_one_string, items)
-    strings = binary_array(b"".join(items), _lengths(items))
+    strings = _joined(b"".join(items), items)
     return _as_text(strings) if text and types != {str} else strings
 
 
@@ -192,14 +192,8 @@ def _as_text(strings: Any) -> Any:
     return strings
 
 
-def _lengths(items: list[Any]) -> NDArray[np.int64]:
-    return np.frombuffer(struct.Struct(f"{len(items)}q").pack(*map(len, items)), np.int64)
-
-
-def binary_array(data: Any, lengths: NDArray[np.int64]) -> Any:
-    """An Arrow array that cuts the buffer `data` into values of the given lengths."""
-    buffers = [None, pa.py_buffer(offsets_of(lengths)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_binary(), len(lengths), buffers)
+def _joined(data: bytes, items: list[Any]) -> Any:
+    return binary_array(data, offsets_of(lengths_of(items)))
 
 
 def _one_string(item: Any) -> bytes:

@@ -110,14 +110,10 @@ class Sequence(FeatureConnector):
     def _takes_other_values(self) -> bool:
         return self._overrides("encode_example")
 
-    @functools.cached_property
-    def _holds_scalars(self) -> bool:
-        return self.feature.is_scalar
-
     def snapshot(self, value: Any) -> Any:
         if self._takes_other_values:
             return deep_copy(value)
-        if isinstance(value, _ITEMS) and not self._holds_scalars:
+        if isinstance(value, _ITEMS):
             return self.feature.snapshot_all(value)
         if isinstance(value, Mapping) and self.has_media:
             return {name: self._snapshot_column(name, column) for name, column in value.items()}
@@ -127,7 +123,7 @@ class Sequence(FeatureConnector):
         if not isinstance(self.feature, FeaturesDict) or name not in self.feature:
             return deep_copy(column)
         feature = self.feature[name]
-        if isinstance(column, _ITEMS) and not feature.is_scalar:
+        if isinstance(column, _ITEMS):
             return feature.snapshot_all(column)
         if isinstance(column, Mapping) and isinstance(feature, FeaturesDict) and feature.has_media:
             return Sequence(feature).snapshot(column)

@@ -2,19 +2,15 @@
 
 Examples are encoded many at a time, so one waits while its generator runs on. The generator may
 then refill the same array or list, or close a file. A copy taken at the door keeps the value
-that was yielded.
-
-Looking at every number of every example would slow all writes for the sake of a rare case: a
-single value that can change in place, such as an array of rank 0. So a snapshot trusts required
-scalars and the middle of a list, and `watching` makes up for that if an early example has one.
+that was yielded. Even a single number may change in place, as an array of rank 0 does, so the type
+of every value is looked at.
 """
 
 from __future__ import annotations
 
 import copy
-import math
-import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +19,6 @@ _NUMPY_SCALARS = set(np.sctypeDict.values()) - {np.void}  # A record is a view o
 _IMMUTABLE = frozenset({int, float, bool, complex, str, bytes, type(None), *_NUMPY_SCALARS})
 # A union would be built anew at each check, which costs more than the copy.
 _LISTS = (list, tuple)
-_WATCHED_EXAMPLES = 100
 
 
 def deep_copy(value: Any) -> Any:
@@ -34,16 +29,12 @@ def deep_copy(value: Any) -> Any:
     if kind is np.ndarray and value.dtype.kind != "O":
         return value.copy()
     if isinstance(value, _LISTS):
-        # Looking at the ends alone keeps a long list of numbers at the cost of one copy.
-        if not value or (
-            type(value[0]) in _IMMUTABLE
-            and type(value[-1]) is type(value[0])
-            and value[0] is not None
-        ):
+        if are_constant(value):
             return value if isinstance(value, tuple) else list(value)
-        return _like(value, [deep_copy(item) for item in value])
+        items = list(map(deep_copy, value))
+        return value._make(items) if hasattr(value, "_make") else items
     if isinstance(value, Mapping):
-        return {key: deep_copy(item) for key, item in value.items()}
+        return copy_dict(value, {})
     if isinstance(value, bytearray):
         return bytes(value)
     if isinstance(value, memoryview):
@@ -51,7 +42,7 @@ def deep_copy(value: Any) -> Any:
     if hasattr(value, "as_numpy_iterator"):
         return list(value.as_numpy_iterator())
     if isinstance(value, Iterator) and not hasattr(value, "read"):
-        return [with_scalars_copied(deep_copy(item)) for item in value]
+        return list(map(deep_copy, value))
     try:
         # A deep copy of a PIL image loses the alpha of its palette.
         return value.copy() if hasattr(value, "getpalette") else copy.deepcopy(value)
@@ -60,43 +51,20 @@ def deep_copy(value: Any) -> Any:
         return value
 
 
-def _like(original: Any, items: list[Any]) -> Any:
-    return original._make(items) if hasattr(original, "_make") else items
+def are_constant(values: Any) -> bool:
+    """Whether all are plain numbers, strings or None, or else all are tuples of those."""
+    if _IMMUTABLE.issuperset(map(type, values)):
+        return True
+    return all(map(isinstance, values, itertools.repeat(tuple))) and _IMMUTABLE.issuperset(
+        map(type, itertools.chain.from_iterable(values))
+    )
 
 
-def all_immutable(values: Iterable[Any]) -> bool:
-    """Whether each value is a plain number or string, or None."""
-    return _IMMUTABLE.issuperset(map(type, values))
-
-
-def with_scalars_copied(snapshot: Any) -> Any:
-    """`snapshot` with a copy of each single value that can change; itself if it holds none."""
-    if type(snapshot) is dict:
-        if all_immutable(snapshot.values()):
-            return snapshot
-        values = list(snapshot.values())
-        copies = with_scalars_copied(values)
-        return snapshot if copies is values else dict(zip(snapshot, copies, strict=True))
-    if isinstance(snapshot, _LISTS):
-        if all_immutable(snapshot):
-            return snapshot
-        copies = [v if type(v) in _IMMUTABLE else with_scalars_copied(v) for v in snapshot]
-        return snapshot if all(map(operator.is_, copies, snapshot)) else _like(snapshot, copies)
-    is_buffer = isinstance(snapshot, bytearray | memoryview)
-    return deep_copy(snapshot) if is_buffer or getattr(snapshot, "ndim", None) == 0 else snapshot
-
-
-def watching(snapshot: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """`snapshot`, made thorough for the first examples, and for good if they show the need."""
-    left: float = _WATCHED_EXAMPLES
-
-    def take(example: Any) -> Any:
-        nonlocal left
-        if not left:
-            return snapshot(example)
-        taken = snapshot(example)
-        thorough = with_scalars_copied(taken)
-        left = left - 1 if thorough is taken else math.inf
-        return thorough
-
-    return take
+def copy_dict(value: Mapping[Any, Any], own: Mapping[Any, Callable[[Any], Any]]) -> dict[Any, Any]:
+    """A deep copy, in which the keys of `own` are copied by their own functions."""
+    copied = dict(value)
+    if own or not _IMMUTABLE.issuperset(map(type, copied.values())):
+        for key, item in copied.items():
+            if type(item) not in _IMMUTABLE or key in own:
+                copied[key] = own.get(key, deep_copy)(item)
+    return copied

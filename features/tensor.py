@@ -18,7 +18,7 @@ from .checks import warn_once
 from .columns import Column, Lists, with_one_unknown
 from .connector import FeatureConnector
 from .declaration import CommonOptions
-from .dtypes import BYTES, Shape, as_dtype, as_shape, dtype_name, is_text, known_sizes
+from .dtypes import BYTES, Shape, as_dtype, as_shape, dtype_name, known_sizes
 from .inputs import Values, describe
 from .registry import register
 from .scalars import cast_exactly
@@ -124,11 +124,6 @@ class Tensor(FeatureConnector):
         if self.encoding is self._default_encoding:
             options.pop("encoding", None)
         return options
-
-    @property
-    def is_scalar(self) -> bool:
-        may_be_a_buffer = self.dtype == BYTES and not is_text(self.dtype)
-        return not (self.shape or may_be_a_buffer or self._overrides("encode_example"))
 
     def _check_empty(self, given: Any, outer: Shape) -> None:
         if isinstance(given, Mapping) and not self._overrides("encode_example"):

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..records.byte_ranges import binary_array
 from ..records.errors import ExampleError, MismatchError
+from ..records.value_lists import offsets_of
 from .backends import NUMPY, TENSORFLOW, after_check, import_tensorflow
 from .columns import Column, column_of
 from .dtypes import BYTES, Shape, known_sizes
 from .inputs import map_values
 from .layout import Group, Leaf, Node, join_key
-from .scalars import binary_array, to_strings
+from .scalars import to_strings
 from .tensor_values import FlatArrays
 from .tf_parsing import tf_dtype
 
@@ -45,7 +47,7 @@ def encode(arrays: FlatArrays, shape: Shape, deflate: bool) -> Column:
         raise ExampleError(
             f"a tensor may hold {MAX_TENSOR_BYTES} bytes at most", int(lengths.argmax())
         )
-    buffers = binary_array(values.view(np.uint8), lengths)
+    buffers = binary_array(values.view(np.uint8), offsets_of(lengths))
     if deflate:
         buffers = to_strings([zlib.compress(buffer.as_buffer()) for buffer in buffers])
     return {"shape": arrays.shapes, "value": buffers} if _stores_shape(shape) else buffers

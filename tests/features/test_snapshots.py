@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import warnings
 
 import numpy as np
 import PIL.Image
@@ -81,11 +82,12 @@ def test_a_generator_may_close_a_file_and_leave_a_group_behind(tmp_path):
 @pytest.mark.parametrize(
     ("connector", "early", "count", "around"),
     [
-        (int, 0, 99, lambda cell: cell),
-        (F.Sequence(int), [], 99, lambda cell: [0, cell, 0]),
-        (F.Sequence({"a": int}), [], 99, lambda cell: [{"a": cell}]),
+        (int, 0, 300, lambda cell: cell),
+        (F.Sequence(int), [], 300, lambda cell: [0, cell, 0]),
+        (F.Sequence({"a": int}), [], 300, lambda cell: [{"a": cell}]),
         (F.Scalar(int, optional=True), None, 300, lambda cell: cell),
-        (F.Sequence(int), [], 300, lambda cell: [0, cell]),
+        (F.Sequence({"a": int, "b": int}), [], 300, lambda cell: [{"a": 0, "b": cell}]),
+        (F.Sequence(F.Sequence(int)), [], 300, lambda cell: [(0,), (0, cell, 0), (0,)]),
     ],
 )
 def test_an_array_of_rank_0_that_first_appears_later(tmp_path, connector, early, count, around):
@@ -124,3 +126,35 @@ def test_an_iterator_may_repaint_a_pil_image():
     frames = _refilled(lambda: PIL.Image.new("P", (1, 1)), repaint, count=2)
     found = through(F.Video((None, 1, 1, 4)), frames)
     assert found.reshape(2, 4).tolist() == [[0, 0, 0, 9], [1, 0, 0, 9]]
+
+
+@pytest.mark.parametrize("skip_bad", [0, 1])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        [],
+        [{"b": "x", "a": 1}],
+        [{"a": 1}],
+        ({"a": 1, "b": None},),
+        {"a": [1], "b": ["x"]},
+        [{"a": 1, "b": "x"}, {"a": 0.5, "b": "x"}],
+        [{"a": 1, "c": "x"}],
+        [{"b": "x"}],
+        [3],
+        None,
+    ],
+)
+def test_lists_of_dicts_from_a_generator_fare_as_they_do_in_a_list(tmp_path, odd, skip_bad):
+    features = {"x": F.Sequence({"a": int, "b": F.Text(optional=True)})}
+    usual = {"x": [{"a": 1, "b": "p"}, {"a": 2, "b": "q"}]}
+    rows = [usual, {"x": []}, {"x": odd}, usual]
+
+    def outcome(name, source):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                rl.write(tmp_path / name, {"train": source}, features=features, skip_bad=skip_bad)
+        except rl.ExampleError as error:
+            return str(error)
+        return list(rl.load(tmp_path / name).records())
+
+    assert outcome("generator", iter(rows)) == outcome("list", rows)
