@@ -18,7 +18,7 @@ _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 _PHOTO_FILTERS, _DRAWING_FILTERS = (_UP, _AVERAGE, _PAETH), (_NONE, _SUB, _UP, _PAETH)
 _ONE_ROW_IN, _LEAST_ROWS = 64, 3
-_DRAWING_SHRINKS = 8
+_DRAWING_SHRINKS, _SMALL_DRAWING_SHRINKS = 8, 5
 # Below this many bytes, sampling costs more time than it can save space.
 _SMALL = 4096
 # A slower method must leave at most this share of the size.
@@ -34,10 +34,11 @@ def encode_png(pixels: Pixels) -> bytes:
     stored = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
     padded[1:, step:] = stored.view(np.uint8).reshape(height, -1)
     rows, above = padded[1:], padded[:-1]
-    kind, level, strategy = _UP, 2, zlib.Z_DEFAULT_STRATEGY
-    if pixels.nbytes >= _SMALL:
+    if pixels.nbytes < _SMALL:
+        compressed = _deflate_small(_filtered(_UP, rows, above, step))
+    else:
         kind, level, strategy = _best_method(rows, above, step)
-    compressed = _deflate(_filtered(kind, rows, above, step), level, strategy)
+        compressed = _deflate(_filtered(kind, rows, above, step), level, strategy)
     header = struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, _COLOUR_TYPES[channels])
     chunks = (*_chunk(b"IHDR", header), *_chunk(b"IDAT", compressed), *_chunk(b"IEND", b""))
     return b"".join((SIGNATURE, *chunks))
@@ -86,6 +87,13 @@ def _best_method(rows: Pixels, above: Pixels, step: int) -> tuple[int, int, int]
     if searched < _WORTHWHILE * sizes[kind]:
         return kind, 2, zlib.Z_DEFAULT_STRATEGY
     return kind, 1, zlib.Z_RLE
+
+
+def _deflate_small(lines: Pixels) -> bytes:
+    quick = _deflate(lines, 1, zlib.Z_RLE)
+    if len(quick) * _SMALL_DRAWING_SHRINKS > lines.size:
+        return quick
+    return min(quick, _deflate(lines, 2), key=len)
 
 
 def _deflate(lines: Pixels, level: int, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> bytes:

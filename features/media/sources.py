@@ -44,6 +44,8 @@ class SourceFile:
 
 def as_file(value: Any) -> SourceFile | None:
     """Reads a path, bytes, a file object or a Hugging Face dict; None for anything else."""
+    if type(value) is np.ndarray and value.ndim:
+        return None
     if isinstance(value, SourceFile):
         return value
     if isinstance(value, bytes | bytearray):
