@@ -6,6 +6,7 @@ Batching is written once against these, so the two readers cannot drift apart.
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -163,6 +164,10 @@ class _TensorFlow:
 
     def spread(self, values: Any, present: Any) -> Any:
         tf = self.tf
+        if values.shape.rank == 1 and values.dtype != tf.string:
+            # The fewest ops, for tables of optional numbers. The cast's ones are all replaced.
+            zeros = tf.cast(present, values.dtype)
+            return tf.tensor_scatter_nd_update(zeros, tf.where(present), values)
         ones = tf.cast(present, tf.int32)
         filler = tf.zeros([1, *values.shape[1:]], values.dtype)
         return tf.gather(tf.concat([filler, values], 0), tf.cumsum(ones) * ones)
@@ -191,6 +196,11 @@ class _TensorFlow:
                 values = after_check(values, longest <= size, message)
         ragged = self.ragged(values, [Axis(axis.offsets) for axis in axes])
         return ragged.to_tensor(shape=[None, *fixed, *values.shape[1:]])
+
+
+def named_ops(name: str) -> Any:
+    """A context whose ops carry a feature's name. An op's error tells nothing else of the place."""
+    return import_tensorflow().name_scope("feature." + re.sub(r"[^A-Za-z0-9.]", "_", name))
 
 
 def after_check(tensor: Any, condition: Any, message: Sequence[Any]) -> Any:

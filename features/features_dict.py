@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import functools
 import operator
@@ -10,6 +11,7 @@ from typing import Any, Unpack
 
 from ..records.errors import ExampleError, SchemaError, ValueAtError
 from . import layout
+from .backends import named_ops
 from .cells import Cells, joined, transposed
 from .columns import Column
 from .connector import FeatureConnector
@@ -189,7 +191,11 @@ class FeaturesDict(FeatureConnector):
         return self._each(lambda name, feature: feature.to_stored(columns[name]))
 
     def _from_stored(self, column: Column, tf: bool) -> Column:
-        return self._decoded(self._each(lambda n, f: f.from_stored(column[n], tf=tf)), tf)
+        def read(name: str, feature: FeatureConnector) -> Column:
+            with named_ops(name) if tf else contextlib.nullcontext():
+                return feature.from_stored(column[name], tf=tf)
+
+        return self._decoded(self._each(read), tf)
 
     def _each(self, convert: Callable[[str, FeatureConnector], Column]) -> dict[str, Column]:
         columns = {}

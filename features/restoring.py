@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -24,6 +25,11 @@ def restore(node: Node, lists: Mapping[str, ValueLists], *, strict: bool = False
         strict: Refuse text that is not UTF-8, which otherwise comes back as its bytes.
     """
     return _Restorer(lists, strict).column(node, 0)[0]
+
+
+def check(node: Node, lists: Mapping[str, ValueLists], *, strict: bool = False) -> None:
+    """Raises what `restore` would, without making an object of each string."""
+    _Checker(lists, strict).column(node, 0)
 
 
 class _Restorer:
@@ -153,6 +159,16 @@ class _Restorer:
             if self._strict:
                 raise MismatchError("expected UTF-8 text, found other bytes", index) from None
             return piece
+
+
+class _Checker(_Restorer):
+    def _values(self, leaf: Leaf, values: Any) -> NDArray[Any]:
+        if leaf.kind is Kind.BYTES:
+            with contextlib.suppress(pa.ArrowInvalid):
+                if self._strict and is_text(leaf.dtype):
+                    values.view(pa.large_string()).validate(full=True)
+                return np.empty(len(values), np.bool_)
+        return super()._values(leaf, values)
 
 
 def _found(expected: int | None, found: int) -> str:

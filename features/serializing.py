@@ -77,9 +77,7 @@ class Serializing(abc.ABC):
 
     def decode_batch_tf(self, records: Any, *, trusted: bool = False) -> Column:
         """The TensorFlow column of a vector of records. `trusted` skips checks in the graph."""
-        tf = import_tensorflow()
-        spec = tf_parsing.flat_spec(self.root_layout)
-        parsed = tf.io.parse_example(records, spec) if spec else {}
+        parsed = tf_parsing.parse_flat(self.root_layout, records) if self.stored_kinds else {}
         stored = tf_parsing.restore_tf(self.root_layout, parsed, trusted=trusted)
         return self.from_stored(stored, tf=True)
 

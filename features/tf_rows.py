@@ -19,8 +19,7 @@ _ROWS_AT_ONCE = 16
 
 def stack_rows(row: RowMaker, count: Any, shape: Shape, dtype: np.dtype[Any]) -> Column:
     """The column of `row(0)` to `row(count - 1)`, each a tensor of the declared shape."""
-    tf = import_tensorflow()
-    return stack_cases([(tf.ones([count], tf.bool), row)], shape, dtype)
+    return _stacked([(None, row)], import_tensorflow().cast(count, "int32"), shape, dtype)
 
 
 def stack_cases(
@@ -31,7 +30,16 @@ def stack_cases(
     A loop for each case is much faster than a conditional inside one loop, or around several.
     """
     tf = import_tensorflow()
-    count, kind = tf.size(cases[0][0]), tf_dtype(dtype)
+    indexed = [(tf.cast(tf.where(mask)[:, 0], tf.int32), row) for mask, row in cases]
+    return _stacked(indexed, tf.size(cases[0][0]), shape, dtype)
+
+
+def _stacked(
+    cases: Sequence[tuple[Any, RowMaker]], count: Any, shape: Shape, dtype: np.dtype[Any]
+) -> Column:
+    """Each case has the indices of its rows, or None for all."""
+    tf = import_tensorflow()
+    kind = tf_dtype(dtype)
     if None in shape:
         # One extra, empty entry lets TensorFlow join the values of no rows at all.
         values = tf.TensorArray(kind, count + 1, infer_shape=False, element_shape=[None])
@@ -39,20 +47,19 @@ def stack_cases(
         made = [values.write(count, tf.zeros([0], kind)), shapes]
     else:
         made = [tf.TensorArray(kind, count, element_shape=shape)]
-    for mask, row in cases:
-        made = _written(made, tf.cast(tf.where(mask)[:, 0], tf.int32), row, shape)
+    for indices, row in cases:
+        made = _written(made, indices, count if indices is None else tf.size(indices), row, shape)
     if None not in shape:
         return made[0].stack()
     sizes = tf.reshape(made[1].stack(), [count, len(shape)])
     return column_of(made[0].concat(), sizes, shape, TENSORFLOW)
 
 
-def _written(made: list[Any], indices: Any, row: RowMaker, shape: Shape) -> list[Any]:
+def _written(made: list[Any], indices: Any, count: Any, row: RowMaker, shape: Shape) -> list[Any]:
     tf = import_tensorflow()
-    count = tf.size(indices)
 
     def step(at: Any, arrays: list[Any]) -> tuple[Any, list[Any]]:
-        index = tf.gather(indices, at)
+        index = at if indices is None else tf.gather(indices, at)
         tensor = tf.ensure_shape(row(index), shape)
         parts = (
             [tf.reshape(tensor, [-1]), tf.shape(tensor, tf.int64)] if None in shape else [tensor]

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from ..features.columns import Column, concatenate
 from ..features.inference import Source
 from ..features.inference.contents import check_media
-from ..features.restoring import restore
+from ..features.restoring import check, restore
 from ..records.errors import DatasetError, MismatchError, RecordError
 from ..records.payloads import Records
 from ..records.sequence_examples import PayloadType
@@ -81,7 +81,7 @@ class ForeignParser(Parser):
         columns = []
         for group in self._groups(records):
             with self._explaining(group):
-                stored = self._restored(self.wiring.lists(group))
+                stored = self._walked(restore, self.wiring.lists(group))
             try:
                 columns.append(self.features.from_stored(stored))
             except RecordError as error:
@@ -90,7 +90,7 @@ class ForeignParser(Parser):
 
     def checked_lists(self, records: Records) -> Mapping[str, ValueLists]:
         with self._explaining(records):
-            self._restored(lists := self.wiring.lists(records))
+            self._walked(check, lists := self.wiring.lists(records))
         return lists
 
     def _groups(self, records: Records) -> list[Records]:
@@ -98,9 +98,9 @@ class ForeignParser(Parser):
             return [records]
         return [records[start : start + size] for start in range(0, len(records), size)]
 
-    def _restored(self, lists: Mapping[str, ValueLists]) -> Column:
+    def _walked(self, walk: Callable[..., Column], lists: Mapping[str, ValueLists]) -> Column:
         is_inferred = self.basis.inferred is not None
-        stored = restore(self.features.root_layout, lists, strict=is_inferred)
+        stored = walk(self.features.root_layout, lists, strict=is_inferred)
         for path, feature in self._inferred_media.items():
             column = values_under(path, lists)
             try:

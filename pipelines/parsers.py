@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..features import FeatureConnector
 from ..features.columns import Column
 from ..features.inference.survey import CELLS_AT_ONCE
-from ..features.restoring import restore
+from ..features.restoring import check
 from ..records.errors import RecordError
 from ..records.example_decoding import decode_examples
 from ..records.limits import DEFAULT_LIMITS, Limits
@@ -42,7 +42,7 @@ class Parser:
         """The lists under each key of the features' layout, once they are known to fit it."""
         try:
             lists = decode_examples(records, self.features.stored_kinds, limits=self.limits)
-            restore(self.features.root_layout, lists)
+            check(self.features.root_layout, lists)
         except RecordError as error:
             raise records.locate(error) from error.__cause__
         return lists

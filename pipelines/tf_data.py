@@ -1,7 +1,7 @@
 """tf.data pipelines.
 
 Records are read by recordloom, a window at a time, and become tensors a batch at a time.
-The exception is a plain pass over recordloom's own shards, which `tf_files` leaves to TensorFlow.
+The exception is a plain pass over large records of our own, which `tf_files` leaves to TensorFlow.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ import numpy as np
 
 from ..features.backends import TENSORFLOW, import_tensorflow
 from ..features.columns import Column
+from ..features.media.image_tf import screened
+from ..features.media.screening import Screen
 from ..records.errors import UsageError
 from . import tf_files
 from .finishing import Finish
@@ -24,6 +26,8 @@ from .tf_handover import Handover, handover_for
 # Single examples that are all dense are parsed together, and then taken apart.
 _PARSED_AT_ONCE = 256
 _ENDLESS = 1 << 62
+# Below this size, what a reader spends on each record outweighs copying its bytes.
+_SMALL_RECORD_BYTES = 4096
 
 
 def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: bool) -> Any:
@@ -37,11 +41,13 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
     graph = tf.autograph.experimental.do_not_convert
     end_iterators_at_exit()
     view = finish.view
-    if not view.narrow_parser.features.stored_kinds:
+    parser = view.narrow_parser
+    if not parser.features.stored_kinds:
         raise UsageError("tf.data needs at least one feature, and these records have none")
     next_epoch = _epoch_counter(plan, advance_epochs)
 
-    plan.most_records = min(plan.most_records, view.narrow_parser.most_at_once)
+    plan.most_records = min(plan.most_records, parser.most_at_once)
+    is_small = plan.rows.is_counted and plan.rows.typical_bytes < _SMALL_RECORD_BYTES
     full_rows = plan.batch_size if batched and plan.drop_remainder else None
 
     def as_batch(column: Column) -> Any:
@@ -51,13 +57,18 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
         return tf.nest.map_structure(lambda value: _with_rows(value, full_rows), batch)
 
     def parsed(size: int, rows: int | None, arrange: Callable[[Column], Any]) -> Any:
-        handover = handover_for(view.narrow_parser, size)
-        parse = graph(lambda *batch: arrange(view.after_steps_tf(handover.column(batch, rows))))
-        if tf_files.suits(plan, view.narrow_parser):
-            batches = tf_files.record_batches(plan, size)
+        if not is_small and tf_files.suits(plan, parser):
+            batches, column = tf_files.record_batches(plan, parser, size)
         else:
-            batches = handover.batches(_windows(plan, handover, next_epoch))
-        return batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+            handover = handover_for(parser, size, small_records=is_small)
+            batches, column = (
+                handover.batches(_windows(plan, handover, next_epoch)),
+                handover.column,
+            )
+        parse = graph(lambda *batch: arrange(view.after_steps_tf(column(batch, rows))))
+        # Image files were checked when we wrote them, or else are on their way across.
+        with screened(Screen(parser.features).images.values()):
+            return batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
 
     if batched:
         dataset = parsed(plan.batch_size, full_rows, as_batch)
@@ -123,7 +134,14 @@ def _windows(plan: Plan, handover: Handover, next_epoch: Callable[[], int]) -> A
         return epoch
 
     def numbers(epoch: Any) -> Any:
-        return tf.data.Dataset.range(first, stop).map(graph(lambda number: (epoch, number)))
+        epochs = tf.data.Dataset.from_tensors(epoch).repeat()
+        return tf.data.Dataset.zip(epochs, tf.data.Dataset.range(first, stop))
 
-    numbered = tf.data.Dataset.range(1).map(graph(one_pass)).flat_map(graph(numbers))
-    return numbered.map(graph(lambda *place: call(read, list(place), specs))).prefetch(1)
+    if plan.shuffle:
+        # A checkpoint holds what `flat_map` was given, so the epoch is drawn before it.
+        numbered = tf.data.Dataset.range(1).map(graph(one_pass)).flat_map(graph(numbers))
+    else:
+        numbered = numbers(np.int64(0))
+    # Reading and NumPy's loops release the GIL, so several windows can be under way.
+    window = graph(lambda *place: call(read, list(place), specs))
+    return numbered.map(window, tf.data.AUTOTUNE, deterministic=True).prefetch(1)

@@ -3,6 +3,8 @@
 TensorFlow's threads read ahead by calling Python. One that does so while the interpreter shuts
 down is killed, and an iterator that is freed after that waits for it forever. So a script that
 ended, or failed, with a half-read iterator in a variable would never exit.
+
+TensorFlow has no call that closes an iterator. Its handle is found by type among its attributes.
 """
 
 from __future__ import annotations
@@ -10,8 +12,10 @@ from __future__ import annotations
 import atexit
 import functools
 import gc
+from typing import Any, NoReturn
 
 from ..features.backends import import_tensorflow
+from ..records.errors import UsageError
 
 
 @functools.cache
@@ -24,17 +28,29 @@ def _end_iterators() -> None:
     tf = import_tensorflow()
     # Nothing tells a dataset of its iterators, nor an iterator of its sources.
     objects = gc.get_objects()
-    kinds = {kind for kind in set(map(type, objects)) if _is_iterator(kind)}
-    for iterator in [each for each in objects if type(each) in kinds]:
-        # A distribution strategy's iterator reads ahead for those of its devices.
-        vars(iterator).pop("_multi_device_iterator_resource", None)
-        handle = getattr(iterator, "_iterator_resource", None)
-        if tf.is_tensor(handle) and not tf.is_symbolic_tensor(handle):
-            # Dropping the handle is not enough, since a `tf.function` may hold it too.
-            empty = tf.data.Dataset.from_generator(tuple, output_signature=iterator.element_spec)
-            tf.raw_ops.MakeIterator(dataset=tf.data.experimental.to_variant(empty), iterator=handle)
+    # `isinstance` would ask each object for its class, which wakes lazy proxies.
+    kinds = set(map(type, objects))
+    plain = {kind for kind in kinds if tf.data.Iterator in kind.__mro__}
+    shared = {kind for kind in kinds if kind.__name__ == "OwnedMultiDeviceIterator"}
+    for iterator in [each for each in objects if type(each) in plain or type(each) in shared]:
+        for name in [name for name, value in vars(iterator).items() if _is_handle(value)]:
+            if type(iterator) in shared:
+                # A distribution strategy's iterator reads ahead for those of its devices.
+                delattr(iterator, name)
+            else:
+                # Dropping the handle is not enough, since a `tf.function` may hold it too.
+                ended = tf.data.Dataset.from_generator(
+                    _fail, output_signature=iterator.element_spec
+                )
+                variant = tf.data.experimental.to_variant(ended)
+                tf.raw_ops.MakeIterator(dataset=variant, iterator=getattr(iterator, name))
 
 
-def _is_iterator(kind: type) -> bool:
-    is_named = kind.__name__ in ("OwnedIterator", "OwnedMultiDeviceIterator")
-    return is_named and kind.__module__.startswith("tensorflow.")
+def _is_handle(value: Any) -> bool:
+    tf = import_tensorflow()
+    is_eager = isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value)
+    return is_eager and value.dtype == tf.resource
+
+
+def _fail() -> NoReturn:
+    raise UsageError("recordloom has ended this tf.data iterator, since Python is exiting")

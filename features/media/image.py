@@ -278,7 +278,7 @@ class Image(Media):
             return stored
         if type(self).decode_example is not Image.decode_example:
             return super().decode_column_tf(stored)
-        return self._graph_decoder.column(stored)
+        return self._graph_decoder.column(stored, self)
 
     @property
     def _graph_decoder(self) -> image_tf.GraphDecoder:

@@ -6,7 +6,9 @@ wrong or fail on goes to the NumPy decoder, which gives the right pixels or says
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Collection, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +18,23 @@ from ..backends import import_tensorflow
 from ..columns import Column
 from ..dtypes import Shape
 from ..tf_parsing import tf_dtype
-from ..tf_rows import RowMaker, stack_cases
+from ..tf_rows import RowMaker, stack_cases, stack_rows
 from . import jpeg, png
 from .pictures import Pixels
 
 _PNG_START = png.SIGNATURE + b"\0\0\0\x0dIHDR"
 _GREY, _GREY_ALPHA, _RGBA = 0, 4, 6
+_SCREENED: ContextVar[Collection[object]] = ContextVar("screened", default=())
+
+
+@contextlib.contextmanager
+def screened(images: Collection[object]) -> Iterator[None]:
+    """Graphs made inside get only files that pass `screening` for these features."""
+    token = _SCREENED.set(images)
+    try:
+        yield
+    finally:
+        _SCREENED.reset(token)
 
 
 def _is_jpeg(files: Any) -> Any:
@@ -38,19 +51,22 @@ class GraphDecoder:
     holds_labels: bool
     to_array: Callable[[bytes], Pixels]
 
-    def column(self, files: Any) -> Column:
-        """The column for a vector of files."""
+    def column(self, files: Any, feature: object) -> Column:
+        """The column for a vector of `feature`'s files."""
         tf = import_tensorflow()
+        is_screened = any(image is feature for image in _SCREENED.get())
+        listed = tf.TensorArray(tf.string, tf.size(files), element_shape=[]).unstack(files)
 
         def by_row(decode: Callable[[Any], Any]) -> RowMaker:
-            return lambda row: decode(tf.gather(files, row))
+            return lambda row: decode(listed.read(row))
 
-        is_png = self._is_plain_png(files)
-        cases, others = [(is_png, by_row(self._png))], ~is_png
+        if is_screened and self._takes_jpeg and self.shape[2] != 1:
+            # Despite its name, that op reads PNG too.
+            return stack_rows(by_row(self._decode_jpeg), tf.size(files), self.shape, self.dtype)
+        cases = [(self._is_plain_png(files), by_row(self._png))]
         if self._takes_jpeg:
-            is_jpeg = _is_jpeg(files)
-            cases.append((is_jpeg, by_row(self._jpeg)))
-            others &= ~is_jpeg
+            cases.append((_is_jpeg(files), by_row(self._jpeg)))
+        others = ~(cases[0][0] | cases[-1][0])
         return stack_cases([*cases, (others, by_row(self._in_python))], self.shape, self.dtype)
 
     def one(self, file: Any) -> Any:
@@ -111,11 +127,11 @@ class GraphDecoder:
         if self.shape[2] == 1:
             # The header does not show whether three channels are CMYK, which has no grey here.
             plain &= channels == 1
-        return tf.cond(
-            plain,
-            lambda: tf.io.decode_jpeg(file, self.shape[2] or 0, dct_method="INTEGER_ACCURATE"),
-            lambda: self._in_python(file),
-        )
+        return tf.cond(plain, lambda: self._decode_jpeg(file), lambda: self._in_python(file))
+
+    def _decode_jpeg(self, file: Any) -> Any:
+        tf = import_tensorflow()
+        return tf.io.decode_jpeg(file, self.shape[2] or 0, dct_method="INTEGER_ACCURATE")
 
     def _in_python(self, file: Any) -> Any:
         tf = import_tensorflow()
