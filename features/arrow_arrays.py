@@ -59,29 +59,37 @@ def _is_plain(kind: Any) -> bool:
     return all(_is_plain(kind.field(at).type) for at in range(kind.num_fields))
 
 
-def _rebuilt(array: Any) -> Any:
-    """The plain array, with 64-bit offsets, since joined or repeated values may pass 2 GiB."""
+def unwrapped(array: Any) -> Any:
+    """The same values with no extension, dictionary, run, map or string view at the top."""
     kind = array.type
-    if isinstance(kind, pa.FixedShapeTensorType):
-        return _of_tensors(_rebuilt(array.storage), kind)
     if isinstance(kind, pa.BaseExtensionType):
-        return _rebuilt(array.storage)
+        return unwrapped(array.storage)
     if isinstance(kind, pa.DictionaryType):
         return _rebuilt(array.dictionary).take(array.indices)
     if isinstance(kind, pa.RunEndEncodedType):
         rows = np.arange(len(array)) + array.offset
         return _rebuilt(array.values).take(np.searchsorted(array.run_ends, rows, side="right"))
     if isinstance(kind, pa.MapType):
-        return _rebuilt(array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
+        fields = [kind.key_field.with_name("key"), kind.item_field.with_name("value")]
+        return array.view(pa.list_(pa.struct(fields)))
+    return array.cast(_LARGE[kind.id]) if kind.id in _VIEWS else array
+
+
+def _rebuilt(array: Any) -> Any:
+    """The plain array, with 64-bit offsets, since joined or repeated values may pass 2 GiB."""
+    if isinstance(array.type, pa.FixedShapeTensorType):
+        return _of_tensors(_rebuilt(array.storage), array.type)
+    array = unwrapped(array)
+    kind = array.type
     if isinstance(kind, pa.StructType) and kind.num_fields:
         children = [_rebuilt(array.field(at)) for at in range(kind.num_fields)]
-        return pa.StructArray.from_arrays(children, [f.name for f in kind], mask=_nulls(array))
+        return pa.StructArray.from_arrays(children, [f.name for f in kind], mask=null_mask(array))
     if isinstance(kind, pa.FixedSizeListType) and kind.list_size:
         items = _rebuilt(_all_items(array))
-        return pa.FixedSizeListArray.from_arrays(items, kind.list_size, mask=_nulls(array))
+        return pa.FixedSizeListArray.from_arrays(items, kind.list_size, mask=null_mask(array))
     if is_list(kind):
         items = _rebuilt(array.flatten())
-        return pa.LargeListArray.from_arrays(list_offsets(array), items, mask=_nulls(array))
+        return pa.LargeListArray.from_arrays(list_offsets(array), items, mask=null_mask(array))
     return array.cast(_LARGE[kind.id]) if kind.id in _LARGE else array
 
 
@@ -97,7 +105,7 @@ def _of_tensors(flat: Any, kind: Any) -> Any:
         shape = order.shape
     for length in reversed(shape[1:]):
         items = pa.FixedSizeListArray.from_arrays(items, length)
-    return pa.FixedSizeListArray.from_arrays(items, math.prod(shape[:1]), mask=_nulls(flat))
+    return pa.FixedSizeListArray.from_arrays(items, math.prod(shape[:1]), mask=null_mask(flat))
 
 
 def _all_items(lists: Any) -> Any:
@@ -106,7 +114,8 @@ def _all_items(lists: Any) -> Any:
     return lists.values.slice(lists.offset * size, len(lists) * size)
 
 
-def _nulls(array: Any) -> Any:
+def null_mask(array: Any) -> Any:
+    """The `mask` that gives a new array the nulls of this one."""
     return array.is_null() if array.null_count else None
 
 

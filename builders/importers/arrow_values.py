@@ -6,37 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from .rows import as_mask
 
 _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
-
-
-def unwrapped(array: Any) -> Any:
-    """The same values with no dictionary, run-end, view or extension type at the top."""
-    kind = array.type
-    if pa.types.is_dictionary(kind):
-        return unwrapped(array.dictionary).take(array.indices)
-    if pa.types.is_run_end_encoded(kind):
-        return unwrapped(pc.run_end_decode(array))
-    if isinstance(kind, pa.BaseExtensionType):
-        return unwrapped(array.storage)
-    if pa.types.is_map(kind):
-        fields = [kind.key_field.with_name("key"), kind.item_field.with_name("value")]
-        return array.view(pa.list_(pa.struct(fields)))
-    if kind == pa.string_view():
-        return array.cast(pa.large_string())
-    if kind == pa.binary_view():
-        return array.cast(pa.large_binary())
-    return array
-
-
-def is_list(kind: Any) -> bool:
-    """Whether an unwrapped type is any of Arrow's lists."""
-    return hasattr(kind, "value_field")
 
 
 def is_text(kind: Any) -> bool:

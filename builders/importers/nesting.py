@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from ...features import ClassLabel, FeatureConnector, FeaturesDict, Image, Sequence, Tensor
+from ...features.arrow_arrays import is_list, list_offsets, null_mask, unwrapped
 from ...features.dtypes import dtype_name
 from ...records.errors import SourceError, UsageError
-from ...records.value_lists import offsets_of, row_of
-from . import arrow_values
+from ...records.value_lists import row_of
 from .cells import Cells
 from .column import Column, Context
 from .leaves import Declared, Labels, Plain, Retyped, another_type
@@ -40,7 +39,7 @@ class Slot(Column):
     def observe_field(self, field: Any, array: Any, place: Place) -> None:
         """`observe`, for values that come with their field's metadata."""
         self.has_values |= array.null_count < len(array)
-        array = arrow_values.unwrapped(array)
+        array = unwrapped(array)
         if self._column is None and not pa.types.is_null(array.type):
             self._first_type = array.type
             self._column = _column_for(self.path, self.context, self._wanted, field, array.type)
@@ -67,14 +66,14 @@ class Slot(Column):
 
     def convert(self, array: Any) -> Any:
         assert self._column is not None
-        array = arrow_values.unwrapped(array)
+        array = unwrapped(array)
         if array.null_count == len(array):
             return pa.nulls(len(array))
         return self._column.convert(array)
 
 
 def _form(kind: Any) -> tuple[bool, bool]:
-    return arrow_values.is_list(kind), pa.types.is_struct(kind)
+    return is_list(kind), pa.types.is_struct(kind)
 
 
 class Lists(Column):
@@ -89,7 +88,9 @@ class Lists(Column):
         self.has_missing |= array.null_count > 0
         self._lengths.add(getattr(array.type, "list_size", None))
         self._items.observe_field(
-            array.type.value_field, array.flatten(), lambda at: place(row_of(_offsets(array), at))
+            array.type.value_field,
+            array.flatten(),
+            lambda at: place(row_of(list_offsets(array), at)),
         )
 
     def settle(self) -> None:
@@ -101,15 +102,7 @@ class Lists(Column):
 
     def convert(self, array: Any) -> Any:
         items = self._items.convert(array.flatten())
-        return pa.LargeListArray.from_arrays(_offsets(array), items, mask=_nulls(array))
-
-
-def _offsets(lists: Any) -> Any:
-    return offsets_of(lists.value_lengths().fill_null(0).to_numpy().astype(np.int64))
-
-
-def _nulls(array: Any) -> Any:
-    return array.is_null() if array.null_count else None
+        return pa.LargeListArray.from_arrays(list_offsets(array), items, mask=null_mask(array))
 
 
 class Structs(Column):
@@ -168,7 +161,7 @@ class Structs(Column):
             slot.convert(children[name][1]) if name in children else pa.nulls(len(array))
             for name, slot in self._slots.items()
         ]
-        return pa.StructArray.from_arrays(columns, list(self._slots), mask=_nulls(array))
+        return pa.StructArray.from_arrays(columns, list(self._slots), mask=null_mask(array))
 
 
 def _column_for(path: str, context: Context, wanted: Any, field: Any, kind: Any) -> Column:
@@ -177,10 +170,10 @@ def _column_for(path: str, context: Context, wanted: Any, field: Any, kind: Any)
     connector = wanted if isinstance(wanted, FeatureConnector) else None
     if wanted is None and isinstance(field.type, pa.FixedShapeTensorType):
         return _Tensors(path, context, field.type)
-    if arrow_values.is_list(kind) and (connector is None or _is_for_items(connector, kind)):
+    if is_list(kind) and (connector is None or _is_for_items(connector, kind)):
         return Lists(path, context, wanted)
     if connector is not None:
-        if connector.is_media and not arrow_values.is_list(kind):
+        if connector.is_media and not is_list(kind):
             return Declared(Files(path, context), connector)
         return Declared(_values_for(path, context, connector, field, kind), connector)
     if wanted == "image":
@@ -223,7 +216,7 @@ def _values_for(
 def _is_for_items(connector: FeatureConnector, kind: Any) -> bool:
     """Whether a connector describes the items of lists, as a `ClassLabel` does, and not a list."""
     depth = 0
-    while arrow_values.is_list(kind := getattr(kind, "storage_type", kind)):
+    while is_list(kind := getattr(kind, "storage_type", kind)):
         depth, kind = depth + 1, kind.value_type
     if connector.is_media:
         return not (pa.types.is_integer(kind) or pa.types.is_floating(kind))

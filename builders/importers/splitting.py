@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...features.arrow_arrays import unwrapped
 from ...features.features_dict import did_you_mean
 from ...records.errors import SourceError, UsageError
 from ..settings import checked_split_name
@@ -134,7 +135,7 @@ def _as_bytes(column: Any) -> Any:
 
 
 def _as_text(column: Any) -> Any:
-    array = arrow_values.unwrapped(one_array(column))
+    array = unwrapped(one_array(column))
     if pa.types.is_nested(array.type) or arrow_values.stored_as(array.type) is None:
         texts = [json.dumps(_without_nulls(value), default=repr) for value in array.to_pylist()]
         return pa.array(texts, pa.large_string())
