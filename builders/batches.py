@@ -9,8 +9,11 @@ from typing import Any
 import pyarrow as pa
 
 from ..features.inputs import Table, Values, as_values
+from ..features.snapshots import are_constant, deep_copy
 from ..records.errors import UsageError
 from ..records.payloads import Records
+
+_ARROW = (pa.Table, pa.RecordBatch, pa.Array, pa.ChunkedArray)
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,7 @@ class LazyKeys(Sequence[Any]):
 
 def is_table(data: Any) -> bool:
     """Whether `data` is one Arrow table, record batch or struct array, or one pandas frame."""
-    arrow = pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray
-    return isinstance(data, arrow) or _is_frame(data)
+    return isinstance(data, _ARROW) or _is_frame(data)
 
 
 def is_iterable(source: Any) -> bool:
@@ -95,13 +97,34 @@ def has_python_values(values: Values) -> bool:
     return isinstance(values, list)
 
 
+def has_iterators(values: Values) -> bool:
+    """Whether anything at any depth can be read only once."""
+    return _holds(values, lambda value: isinstance(value, Iterator))
+
+
+def _holds(value: Any, is_wanted: Callable[[Any], bool]) -> bool:
+    if isinstance(value, Table):
+        value = value.columns
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return not are_constant(value) and any(_holds(item, is_wanted) for item in value)
+    return is_wanted(value)
+
+
+def _may_be_a_slice(value: Any) -> bool:
+    return isinstance(value, _ARROW) or hasattr(value, "untyped_storage")
+
+
 def compact(values: Values) -> Values:
     """The same examples, such that pickling a slice does not send all it was cut from."""
     if isinstance(values, pa.Table | pa.RecordBatch | pa.ChunkedArray):
         values = as_values(values)
     if isinstance(values, Table):
         return Table({key: compact(column) for key, column in values.columns.items()}, values.count)
-    return pa.concat_arrays([values]) if isinstance(values, pa.Array) else values
+    # To look at every example would take as long as to copy it.
+    sample = values[:1] if isinstance(values, list) else values
+    return deep_copy(values) if _holds(sample, _may_be_a_slice) else values
 
 
 def checked_keys(keys: Any, count: int) -> Any:

@@ -11,11 +11,11 @@ import pyarrow as pa
 from ..features import FeatureConnector
 from ..features.checks import CheckLevel, checking
 from ..features.inputs import Values
+from ..records.byte_ranges import binary_parts
 from ..records.errors import ExampleError
 from ..records.framing import FRAME_OVERHEAD, frame
-from ..records.limits import DEFAULT_LIMITS
 from ..records.payloads import Records
-from .batches import rows_of
+from .batches import has_iterators, rows_of
 from .ordering.runs import Sizes
 
 
@@ -53,27 +53,17 @@ class Encoder:
                     except ExampleError as error:
                         at = min(error.index, len(rows) - 1)
                         error.index = rows[at]
-                        pending += [rows[at + 1 :], error, rows[:at]]
+                        # A spent iterator would make a good example look bad.
+                        is_spent = not self.skip_bad and has_iterators(values)
+                        pending += [rows[at + 1 :], error, rows[: 0 if is_spent else at]]
         if not pieces:
             return Encoded(b"", np.empty(0, np.int64), errors)
         payloads = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
-        return Encoded(frame(payloads), _lengths(payloads) + FRAME_OVERHEAD, errors)
+        return Encoded(frame(payloads), np.diff(binary_parts(payloads)[1]) + FRAME_OVERHEAD, errors)
 
     def _payloads(self, values: Values, rows: range) -> Any:
         if isinstance(values, Records):  # Copied from a dataset with the same features.
             return values.to_arrow()
         if len(rows) < len(values):
             values = rows_of(values, rows.start, rows.stop)
-        payloads = self.features.encode_batch(values)
-        lengths = _lengths(payloads)
-        if lengths.max() >= DEFAULT_LIMITS.record_bytes:
-            raise ExampleError(
-                f"it takes {lengths.max():,} bytes, and a record must be under 2 GiB",
-                int(lengths.argmax()),
-            )
-        return payloads
-
-
-def _lengths(payloads: Any) -> Sizes:
-    offsets = np.frombuffer(payloads.buffers()[1], np.int64, len(payloads) + 1, payloads.offset * 8)
-    return np.diff(offsets)
+        return self.features.encode_batch(values)

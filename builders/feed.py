@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+import numpy as np
+
 from ..features.inputs import Values, as_list
 from ..pipelines import Dataset
 from ..records.errors import ExampleError, UsageError
@@ -66,7 +68,10 @@ class Feed:
 
     def add(self, example: Any, key: Any = None) -> None:
         """Adds one example. Without a key, its key is its position."""
-        key = self.position if key is None else key
+        if key is None:
+            key = self.position
+        elif type(key) is np.ndarray:
+            key = key.copy()
         self.position += 1
         try:
             self._rows.append(self._snapshot(example))

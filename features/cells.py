@@ -28,7 +28,7 @@ class Cells:
     @classmethod
     def of(cls, rows: list[Any], names: tuple[str, ...]) -> Cells | None:
         """The cells of `rows`, if all are plain dicts whose keys are exactly `names`."""
-        if not _may_have_exactly(rows, names):
+        if not names or not _may_have_exactly(rows, names):
             return None
         values = map(operator.itemgetter(*names), rows)
         try:
@@ -40,10 +40,10 @@ class Cells:
         return len(self.values) // len(self.names)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        rows = zip(*self.columns().values(), strict=True)
+        rows = zip(*self.by_name().values(), strict=True)
         return (dict(zip(self.names, row, strict=True)) for row in rows)
 
-    def columns(self) -> dict[str, list[Any]]:
+    def by_name(self) -> dict[str, list[Any]]:
         """The values under each name."""
         step = len(self.names)
         return {name: self.values[at::step] for at, name in enumerate(self.names)}
@@ -61,7 +61,7 @@ def transposed(rows: list[Any], names: tuple[str, ...]) -> dict[str, list[Any]] 
     if len(names) > _FEW_KEYS:
         # Reading each dict once, whole, is kinder to the cache than a pass for each key.
         cells = Cells.of(rows, names)
-        return None if cells is None else cells.columns()
+        return None if cells is None else cells.by_name()
     if _may_have_exactly(rows, names):
         with contextlib.suppress(KeyError):
             return {name: list(map(operator.itemgetter(name), rows)) for name in names}
@@ -72,7 +72,7 @@ def _may_have_exactly(rows: list[Any], names: tuple[str, ...]) -> bool:
     """If so, and no row lacks a name, then no row has another key."""
     # A subclass such as defaultdict could make up a value for a key that it lacks.
     are_plain = operator.countOf(map(type, rows), dict) == len(rows)
-    return bool(names) and are_plain and sum(map(len, rows)) == len(rows) * len(names)
+    return are_plain and sum(map(len, rows)) == len(rows) * len(names)
 
 
 def joined(lists: Iterable[Iterable[Any]]) -> list[Any]:

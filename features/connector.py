@@ -18,8 +18,9 @@ from .display import Displayable
 from .dtypes import Shape
 from .inputs import Values, among_present, without_missing
 from .layout import Node
+from .missing import is_missing
 from .serializing import Serializing
-from .snapshots import deep_copy
+from .snapshots import Copier, deep_copy
 from .tensor_values import check_empty_shape
 
 
@@ -142,15 +143,36 @@ class FeatureConnector(Declaration, Converting, Serializing, Displayable):
 
     def snapshot(self, value: Any) -> Any:
         """A copy of a user's value that stays as it is until it is encoded."""
-        return deep_copy(value)
+        return self.storage._copier(value) if self._leaves_it_to_storage else deep_copy(value)
 
     def snapshot_all(self, values: Iterable[Any]) -> Any:
         """The snapshots of a list or an iterator of values, in a form that a Sequence takes."""
-        return list(map(self.snapshot, values)) if self._has_own_snapshot else deep_copy(values)
+        if self._has_own_snapshot or not isinstance(values, (list, tuple)):
+            return list(map(self._copier, values))
+        return deep_copy(values)
+
+    @functools.cached_property
+    def _copier(self) -> Copier:
+        """Does what `snapshot` does, and takes a missing value too."""
+        if not self._has_own_snapshot:
+            return deep_copy
+        if not self.optional:
+            return self.snapshot
+        return lambda value: deep_copy(value) if is_missing(value) else self.snapshot(value)
 
     @functools.cached_property
     def _has_own_snapshot(self) -> bool:
-        return type(self).snapshot is not FeatureConnector.snapshot
+        return type(self).snapshot is not FeatureConnector.snapshot or self._leaves_it_to_storage
+
+    @functools.cached_property
+    def _leaves_it_to_storage(self) -> bool:
+        passes_on = hasattr(self, "storage") and not self._takes_other_values
+        return passes_on and self.storage._has_own_snapshot
+
+    @functools.cached_property
+    def _takes_other_values(self) -> bool:
+        """Whether users' values are converted before the connectors inside see them."""
+        return self._overrides("encode_example") or self._overrides("encode_column")
 
     # Other forms of the connector itself.
 

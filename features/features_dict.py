@@ -19,7 +19,7 @@ from .declaration import CommonOptions
 from .dtypes import Shape, as_dtype
 from .inputs import Table, Values, as_list, describe, map_values, under_key
 from .registry import register
-from .snapshots import copy_dict
+from .snapshots import Copier, copy_dict, deep_copy
 from .tensor import Scalar
 
 
@@ -151,17 +151,25 @@ class FeaturesDict(FeatureConnector):
         return example | {name: f.finish_example_tf(example[name]) for name, f in self.items()}
 
     @functools.cached_property
-    def _own_snapshots(self) -> dict[str, Callable[[Any], Any]]:
-        return {name: f.snapshot for name, f in self.items() if f._has_own_snapshot}
+    def _copiers(self) -> dict[str, Copier]:
+        return {name: f._copier for name, f in self.items() if f._has_own_snapshot}
 
     def snapshot(self, value: Any) -> Any:
+        if self._takes_other_values:
+            return deep_copy(value)
         if type(value) is dict or isinstance(value, Mapping):
-            return copy_dict(value, self._own_snapshots)
-        return super().snapshot(value)
+            return copy_dict(value, self._copiers)
+        if hasattr(value, "_asdict"):
+            return copy_dict(value._asdict(), self._copiers)
+        return deep_copy(value)
+
+    @functools.cached_property
+    def _fits_cells(self) -> bool:
+        has_own_code = type(self).snapshot is not FeaturesDict.snapshot or self._takes_other_values
+        return not has_own_code and not self._copiers
 
     def snapshot_all(self, values: Iterable[Any]) -> Any:
-        is_plain = type(self).snapshot is FeaturesDict.snapshot and not self._own_snapshots
-        cells = Cells.of(values, self._names) if is_plain and isinstance(values, list) else None
+        cells = Cells.of(values, self._names) if self._fits_cells and type(values) is list else None
         if cells is None:
             return super().snapshot_all(values)
         cells.detach()
@@ -224,7 +232,7 @@ class FeaturesDict(FeatureConnector):
         lacks_one = self._required and not all(map(self._required.issubset, rows))
         if lacks_one or len(filled) > len(rows) * len(names):
             map_values(self._check_keys, rows)
-        return Cells(names, filled).columns()
+        return Cells(names, filled).by_name()
 
     @functools.cached_property
     def _required(self) -> frozenset[str]:

@@ -83,11 +83,11 @@ def _flatten_rows(rows: list[Any], named: bool) -> tuple[Values, Offsets]:
     types = set(map(type, rows))
     if types == {Cells}:
         cells = Cells(rows[0].names, joined(row.values for row in rows))
-        return Table(cells.columns(), len(cells)), offsets_of(lengths_of(rows))
+        return Table(cells.by_name(), len(cells)), offsets_of(lengths_of(rows))
     if named and types == {dict} and (table := _columns_of_dicts(rows)) is not None:
         return _flatten_table(table)
     if not all(kind is np.ndarray or issubclass(kind, list | tuple) for kind in types):
-        rows = map_values(_items_of if named else as_sequence, rows)
+        rows = map_values(items_of if named else as_sequence, rows)
         types = set(map(type, rows))
     try:
         offsets = offsets_of(lengths_of(rows))
@@ -116,7 +116,8 @@ def _join_arrays(rows: list[Any], types: set[type]) -> Any:
     return np.concatenate(filled)
 
 
-def _items_of(row: Any) -> Any:
+def items_of(row: Any) -> Any:
+    """The items of one list, in whatever form it comes. Those of a table are dicts."""
     if isinstance(row, Mapping):
         # A key given as None stands for an optional value that every item lacks.
         columns = {key: column for key, column in row.items() if column is not None}

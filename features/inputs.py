@@ -103,8 +103,8 @@ def as_sequence(value: Any) -> Sequence[Any] | NDArray[Any]:
         if array.ndim:
             return array
     elif _is_ordered(value):
-        # An iterator may refill one buffer for each item.
-        return list(deep_copy(value) if isinstance(value, Iterator) else value)
+        # What makes its items as it goes may refill one buffer for each.
+        return list(value if isinstance(value, Sequence) else map(deep_copy, value))
     raise ExampleError(f"expected a list or an array, found {describe(value)}")
 
 

@@ -6,7 +6,9 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
-from ..records.errors import SchemaError
+import numpy as np
+
+from ..records.errors import ExampleError, SchemaError
 from . import layout
 from .backends import import_tensorflow
 from .columns import Column, Lists
@@ -15,10 +17,10 @@ from .declaration import CommonOptions
 from .dtypes import Shape, as_size
 from .elements import AxisType, ElementType, as_axes
 from .features_dict import FeaturesDict, UnknownFeatureError, as_connector
-from .flattening import check_empty_rows, flatten
+from .flattening import check_empty_rows, flatten, items_of
 from .inputs import Values, inside_lists
 from .registry import register
-from .snapshots import deep_copy
+from .snapshots import Copier, copy_dict, deep_copy
 
 _ITEMS = (list, tuple, Iterator)
 
@@ -106,34 +108,33 @@ class Sequence(FeatureConnector):
     def undecoded(self) -> FeatureConnector:
         return self.with_feature(self.feature.undecoded()) if self.has_media else self
 
-    @functools.cached_property
-    def _takes_other_values(self) -> bool:
-        return self._overrides("encode_example")
-
     def snapshot(self, value: Any) -> Any:
         if self._takes_other_values:
             return deep_copy(value)
         if isinstance(value, _ITEMS):
             return self.feature.snapshot_all(value)
-        if isinstance(value, Mapping) and self.has_media:
-            return {name: self._snapshot_column(name, column) for name, column in value.items()}
-        return deep_copy(value)
+        if not self.feature._has_own_snapshot:
+            return deep_copy(value)
+        if isinstance(value, Mapping):
+            return copy_dict(value, self._column_copiers)
+        try:
+            items = items_of(value)
+        except ExampleError:
+            items = ()
+        # Numbers name no file. What is wrong or empty stays as it is, to be checked later.
+        if not len(items) or (isinstance(items, np.ndarray) and items.dtype.kind not in "OSTU"):
+            return deep_copy(value)
+        return self.feature.snapshot_all(list(items))
 
-    def _snapshot_column(self, name: str, column: Any) -> Any:
-        if not isinstance(self.feature, FeaturesDict) or name not in self.feature:
-            return deep_copy(column)
-        feature = self.feature[name]
-        if isinstance(column, _ITEMS):
-            return feature.snapshot_all(column)
-        if isinstance(column, Mapping) and isinstance(feature, FeaturesDict) and feature.has_media:
-            return Sequence(feature).snapshot(column)
-        return deep_copy(column)
+    @functools.cached_property
+    def _column_copiers(self) -> dict[str, Copier]:
+        return {name: column.snapshot for name, column in _columns_to_copy(self).items()}
 
     def _layout(self, key: str) -> layout.Node:
         return layout.Repeated(key, self.feature.layout(key), self.length)
 
     def _check_empty(self, given: Any, outer: Shape) -> None:
-        if not self._takes_other_values:
+        if not self._overrides("encode_example"):
             self.feature._check_empty(given, (*outer, self.length))
 
     def _to_stored(self, values: Values) -> Column:
@@ -147,6 +148,16 @@ class Sequence(FeatureConnector):
         with inside_lists(column.offsets):
             values = self.feature.from_stored(column.values, tf=tf)
         return self._decoded(Lists(values, column.offsets, self.length), tf)
+
+
+def _columns_to_copy(feature: FeatureConnector) -> Mapping[str, FeatureConnector]:
+    """If `feature` is given as a dict, what its keys hold, where a plain copy may not do."""
+    if feature._takes_other_values:
+        return {}
+    if isinstance(feature, Sequence):
+        return {name: Sequence(item) for name, item in _columns_to_copy(feature.feature).items()}
+    members = feature.items() if isinstance(feature, FeaturesDict) else ()
+    return {n: f for n, f in members if f._has_own_snapshot and layout.stored_kinds(f.layout(n))}
 
 
 @register
