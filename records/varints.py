@@ -104,18 +104,18 @@ def encode_varints(values: NDArray[Any], offsets: Offsets) -> Pieces:
 
 
 def _encode_chunk(values: NDArray[Any], offsets: Offsets) -> Pieces:
-    seen = int(np.bitwise_or.reduce(values))
-    if 0 <= seen < 1 << 7:
+    all_bits = int(np.bitwise_or.reduce(values))
+    if 0 <= all_bits < 1 << 7:
         return values.astype(np.uint8), offsets
-    if 0 <= seen < 1 << 16:
+    if 0 <= all_bits < 1 << 16:
         return _without_padding(_short_varints().take(values, mode="wrap"), offsets)
-    if 0 <= seen < 1 << 28:
+    if 0 <= all_bits < 1 << 28:
         return _without_padding(_spread(values.astype(np.uint32)), offsets)
-    if seen < 0 and int(values.min()) >= -_SHORT and int(values.max()) < _SHORT:
+    if all_bits < 0 and int(values.min()) >= -_SHORT and int(values.max()) < _SHORT:
         words, sizes = _short_signed_varints()
         places = np.add(values, _SHORT, dtype=np.intp)
         return _overlaid(words.take(places), sizes.take(places), offsets)
-    if 0 <= seen < 1 << 56:
+    if 0 <= all_bits < 1 << 56:
         words = _spread(values.astype(np.uint64))
         return _overlaid(words, np.bitwise_count(words & _HIGH_BITS) + 1, offsets)
     return _overlaid(*_to_double_words(values.astype(np.uint64)), offsets)
