@@ -125,7 +125,7 @@ class TfdsBuilder(Builder):
     def _seen_by_others(self, split: str) -> str:
         """A digest of what one split's generator could hand on to the others."""
         others = [generator for name, generator in self._generators.items() if name != split]
-        variables = map(inspect.getgeneratorlocals, filter(inspect.isgenerator, others))
+        variables = map(_variables_of, filter(inspect.isgenerator, others))
         return digest([self._attributes(), *variables, random.getstate(), np.random.get_state()])
 
     def _attributes(self) -> dict[str, Any]:
@@ -145,8 +145,13 @@ class TfdsBuilder(Builder):
             map(inspect.isgenerator, generators)
         ):
             return None
-        variables = map(inspect.getgeneratorlocals, generators)
+        variables = map(_variables_of, generators)
         return digest([self._original, self._attributes(), *variables])
+
+
+def _variables_of(generator: Any) -> dict[str, Any]:
+    # From Python 3.13 on, `inspect` gives a view of the frame, which cannot be pickled.
+    return dict(inspect.getgeneratorlocals(generator))
 
 
 def _needs_porting(original: Any) -> UsageError:

@@ -62,17 +62,20 @@ def read_frames(
     pixel_format = _PIXEL_FORMATS[image.decoded_dtype.name][channels]
     # FFmpeg decodes a few frames as it opens a file, and counts the padding of their rows.
     options = {"max_pixels": str(min(2 * image.max_pixels + 2**16, 2**31 - 1))}
+    # Before version 19, PyAV refuses a file whose title is not UTF-8 unless it is told otherwise.
+    lenient = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
     try:
         with av.open(
-            io.BytesIO(data), format=found.lastgroup, options=options, metadata_errors="replace"
+            io.BytesIO(data), format=found.lastgroup, options=options, **lenient
         ) as container:
             if not container.streams.video or container.streams.video[0].codec_context is None:
                 raise ValueError("the file has no video stream that can be decoded")
             stream = container.streams.video[0]
-            check_pixels(stream.height, stream.width, image.max_pixels)
+            codec = stream.codec_context
+            check_pixels(codec.height, codec.width, image.max_pixels)
             if stream.frames > max_frames and not filters:
                 raise too_many_frames(max_frames)
-            stream.codec_context.options = options | {"err_detect": "explode"}
+            codec.options = options | {"err_detect": "explode"}
             frames = _decoded(container, stream, image.max_pixels)
             for frame in _filtered(av, frames, filters, stream) if filters else frames:
                 pixels = np.atleast_3d(frame.to_ndarray(format=pixel_format))

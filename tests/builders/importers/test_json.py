@@ -92,7 +92,7 @@ def test_types_reach_inside_lists(load):
         ("\n", "is empty"),
         ("[]", "is empty"),
         ('{"a": "\\udc00"}', "line 1.*half of a character"),
-        ("\n" * 20 + "[{},\n]", "line 22: this is not JSON"),
+        ("\n" * 20 + "[{},\n?]", "line 22: this is not JSON"),
     ],
     ids=range(11),
 )

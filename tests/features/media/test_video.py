@@ -28,6 +28,7 @@ def filmed(container="matroska", codec="ffv1", pixel_format="bgr0", rotation=0):
     """`CLIP` as a file of 10 frames a second, by default without loss."""
     file = io.BytesIO()
     with av.open(file, "w", format=container) as output:
+        output.metadata["title"] = "cafe"
         stream = output.add_stream(codec, 10, width=32, height=16, pix_fmt=pixel_format)
         if rotation:
             stream.set_display_rotation(rotation)
@@ -60,6 +61,12 @@ def test_files_give_their_frames(tmp_path):
         assert record_of(F.Video(), value) == record_of(F.Video(), CLIP)
     grey = read_back(F.Video((None, None, None, 1), dtype="uint16"), filmed(), [])
     assert (grey.shape, grey.dtype) == ((10, 16, 32, 1), np.uint16)
+
+
+def test_a_title_need_not_be_utf8():
+    file = filmed("avi")
+    assert file.count(b"cafe") == 1
+    assert record_of(F.Video(), file.replace(b"cafe", b"caf\xe9")) == record_of(F.Video(), CLIP)
 
 
 def test_an_animated_gif_is_a_clip():
