@@ -12,7 +12,8 @@ from ..records.errors import ExampleError, SchemaError
 from .connector import FeatureConnector
 from .declaration import CommonOptions
 from .elements import BoxCoordinates, ElementType
-from .inputs import Values, as_list, map_values
+from .inputs import Values, as_list
+from .locating import map_values
 from .registry import register
 from .tensor import Tensor
 from .tensor_values import flat_arrays

@@ -16,7 +16,8 @@ from .connector import FeatureConnector
 from .declaration import CommonOptions
 from .dtypes import as_size
 from .elements import ElementType, LabelsType
-from .inputs import Values, as_list, describe, map_values
+from .inputs import Values, as_list, describe
+from .locating import map_values
 from .registry import register
 from .scalars import to_numbers, unwrap
 from .tensor import Scalar

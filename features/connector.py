@@ -16,8 +16,9 @@ from .conversions import Converting
 from .declaration import Declaration
 from .display import Displayable
 from .dtypes import Shape
-from .inputs import Values, among_present, without_missing
+from .inputs import Values, without_missing
 from .layout import Node
+from .locating import among_present
 from .missing import is_missing
 from .serializing import Serializing
 from .snapshots import Copier, deep_copy

@@ -14,7 +14,8 @@ from .batching import to_single
 from .columns import Column, count_rows, slice_rows, stack_arrays
 from .dtypes import Shape, fits
 from .examples import to_examples
-from .inputs import Values, as_list, map_values
+from .inputs import Values, as_list
+from .locating import map_values
 from .scalars import cast_exactly
 from .tf_rows import stack_rows
 

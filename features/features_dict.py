@@ -17,7 +17,8 @@ from .columns import Column
 from .connector import FeatureConnector
 from .declaration import CommonOptions
 from .dtypes import Shape, as_dtype
-from .inputs import Table, Values, as_list, describe, map_values, under_key
+from .inputs import Table, Values, as_list, describe
+from .locating import map_values, under_key
 from .registry import register
 from .snapshots import Copier, copy_dict, deep_copy
 from .tensor import Scalar

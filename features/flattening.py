@@ -21,10 +21,9 @@ from .inputs import (
     as_values,
     column_has_length,
     lengths_of,
-    map_values,
-    under_key,
     unequal_lengths,
 )
+from .locating import map_values, under_key
 
 
 def flatten(

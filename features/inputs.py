@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import reprlib
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ..records.errors import Error, ExampleError, ValueAtError
-from ..records.value_lists import Offsets, row_of
+from ..records.errors import ExampleError
+from ..records.value_lists import Offsets
 from .arrow_arrays import as_arrow, dense_numbers, plain_array
+from .locating import map_values, under_key
 from .missing import has_gaps, is_missing, may_have_marks, with_gaps_marked
 from .ragged import Ragged
 from .snapshots import deep_copy
-
-T = TypeVar("T")
 
 # A list, an array whose first axis runs over the values, an Arrow array, or a `Table`.
 Values: TypeAlias = Any
@@ -219,52 +217,3 @@ def without_missing(values: Values) -> tuple[Values, NDArray[np.bool_]]:
     if isinstance(values, pa.Array) and values.null_count:
         return as_values(values.drop_null()), values.is_valid().to_numpy(zero_copy_only=False)
     return values, np.ones(len(values), np.bool_)
-
-
-def map_values(
-    convert: Callable[[Any], T], values: Iterable[Any], error: type[ValueAtError] = ExampleError
-) -> list[T]:
-    """Converts each value, and notes in a `ValueError` or `TypeError` which one it was about."""
-    results: list[T] = []
-    try:
-        for value in values:
-            results.append(convert(value))
-    except ValueAtError as problem:
-        problem.index = len(results)
-        raise
-    except Error:
-        raise
-    except (ValueError, TypeError) as problem:
-        raise error(str(problem), len(results)) from problem
-    return results
-
-
-@contextlib.contextmanager
-def under_key(key: str) -> Iterator[None]:
-    """Adds `key` to the path of an error about a dict's child."""
-    try:
-        yield
-    except ValueAtError as error:
-        error.path = (key, *error.path)
-        raise
-
-
-@contextlib.contextmanager
-def inside_lists(offsets: Offsets) -> Iterator[None]:
-    """Turns an error about a flat item into one about its list, at its position."""
-    try:
-        yield
-    except ValueAtError as error:
-        row = row_of(offsets, error.index)
-        error.index, error.path = row, (error.index - int(offsets[row]), *error.path)
-        raise
-
-
-@contextlib.contextmanager
-def among_present(present: NDArray[np.bool_]) -> Iterator[None]:
-    """Turns an error's index among the present values into its index among all."""
-    try:
-        yield
-    except ValueAtError as error:
-        error.index = int(np.flatnonzero(present)[error.index])
-        raise

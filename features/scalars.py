@@ -17,7 +17,8 @@ from ..records.errors import ExampleError, ValueAtError
 from ..records.value_lists import offsets_of
 from .arrow_arrays import dense_numbers
 from .dtypes import dtype_name, is_float
-from .inputs import Values, as_array, as_list, describe, lengths_of, map_values
+from .inputs import Values, as_array, as_list, describe, lengths_of
+from .locating import map_values
 from .missing import is_missing
 
 _FLOAT_TYPES = frozenset({float, np.float16, np.float32, np.float64})

@@ -18,7 +18,8 @@ from .dtypes import Shape, as_size
 from .elements import AxisType, ElementType, as_axes
 from .features_dict import FeaturesDict, UnknownFeatureError, as_connector
 from .flattening import check_empty_rows, flatten, items_of
-from .inputs import Values, inside_lists
+from .inputs import Values
+from .locating import inside_lists
 from .registry import register
 from .snapshots import Copier, copy_dict, deep_copy
 

@@ -15,8 +15,8 @@ from ..records.value_lists import offsets_of
 from .backends import NUMPY, TENSORFLOW, after_check, import_tensorflow
 from .columns import Column, column_of
 from .dtypes import BYTES, Shape, known_sizes
-from .inputs import map_values
 from .layout import Group, Leaf, Node, join_key
+from .locating import map_values
 from .scalars import to_strings
 from .tensor_values import FlatArrays
 from .tf_parsing import tf_dtype

@@ -15,7 +15,8 @@ from ..records.errors import ExampleError
 from ..records.value_lists import Offsets, row_of
 from .dtypes import BYTES, Shape, fits, is_text, known_sizes
 from .flattening import check_empty_rows, flatten
-from .inputs import Values, as_list, as_sequence, describe, is_array, map_values
+from .inputs import Values, as_list, as_sequence, describe, is_array
+from .locating import map_values
 from .scalars import to_numbers, to_strings
 
 

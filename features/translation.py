@@ -8,7 +8,8 @@ from typing import Any, Unpack
 from ..records.errors import ExampleError, SchemaError
 from .declaration import CommonOptions
 from .features_dict import FeaturesDict
-from .inputs import as_sequence, describe, under_key
+from .inputs import as_sequence, describe
+from .locating import under_key
 from .registry import register
 from .sequence import Sequence
 from .text import Text, refuse_text_encoder

@@ -12,15 +12,8 @@ from ..features import FeatureConnector, FeaturesDict, Sequence
 from ..features.columns import Column, Lists, Masked, stack_arrays
 from ..features.dtypes import fits
 from ..features.flattening import flatten
-from ..features.inputs import (
-    among_present,
-    as_list,
-    describe,
-    inside_lists,
-    map_values,
-    under_key,
-    without_missing,
-)
+from ..features.inputs import as_list, describe, without_missing
+from ..features.locating import among_present, inside_lists, map_values, under_key
 from ..records.errors import ExampleError
 
 

@@ -18,7 +18,8 @@ from ..connector import FeatureConnector
 from ..declaration import CommonOptions
 from ..dtypes import Shape, as_shape
 from ..elements import AxisType, as_axes
-from ..inputs import Values, as_list, as_sequence, inside_lists, map_values
+from ..inputs import Values, as_list, as_sequence
+from ..locating import inside_lists, map_values
 from ..registry import register
 from ..scalars import to_strings
 from ..sequence import Sequence

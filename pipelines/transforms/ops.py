@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ...features.backends import NUMPY, TENSORFLOW, Backend, after_check, import_tensorflow
 from ...features.columns import Arrays, Column, Lists, Masked
-from ...features.inputs import among_present, inside_lists
+from ...features.locating import among_present, inside_lists
 from ...features.tf_parsing import tf_dtype
 from ...records.errors import MismatchError
 from .vocabulary import Vocabulary
