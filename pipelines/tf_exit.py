@@ -12,10 +12,9 @@ from __future__ import annotations
 import atexit
 import functools
 import gc
-from typing import Any, NoReturn
+from typing import Any
 
 from ..features.backends import import_tensorflow
-from ..records.errors import UsageError
 
 
 @functools.cache
@@ -33,17 +32,16 @@ def _end_iterators() -> None:
     plain = {kind for kind in kinds if tf.data.Iterator in kind.__mro__}
     shared = {kind for kind in kinds if kind.__name__ == "OwnedMultiDeviceIterator"}
     for iterator in [each for each in objects if type(each) in plain or type(each) in shared]:
-        for name in [name for name, value in vars(iterator).items() if _is_handle(value)]:
+        # Dropping a handle is not enough, since a `tf.function` or a dataset may hold it too.
+        for handle in filter(_is_handle, vars(iterator).values()):
+            ended = tf.data.experimental.to_variant(_ended(iterator.element_spec))
             if type(iterator) in shared:
                 # A distribution strategy's iterator reads ahead for those of its devices.
-                delattr(iterator, name)
-            else:
-                # Dropping the handle is not enough, since a `tf.function` may hold it too.
-                ended = tf.data.Dataset.from_generator(
-                    _fail, output_signature=iterator.element_spec
+                tf.raw_ops.MultiDeviceIteratorInit(
+                    dataset=ended, multi_device_iterator=handle, max_buffer_size=1
                 )
-                variant = tf.data.experimental.to_variant(ended)
-                tf.raw_ops.MakeIterator(dataset=variant, iterator=getattr(iterator, name))
+            else:
+                tf.raw_ops.MakeIterator(dataset=ended, iterator=handle)
 
 
 def _is_handle(value: Any) -> bool:
@@ -52,5 +50,14 @@ def _is_handle(value: Any) -> bool:
     return is_eager and value.dtype == tf.resource
 
 
-def _fail() -> NoReturn:
-    raise UsageError("recordloom has ended this tf.data iterator, since Python is exiting")
+def _ended(element_spec: Any) -> Any:
+    """A dataset that fails without calling Python, which would start the trouble anew."""
+    tf = import_tensorflow()
+    empty = tf.data.Dataset.from_generator(tuple, output_signature=element_spec).take(0)
+
+    def fail(zero: Any) -> Any:
+        reason = "recordloom has ended this tf.data iterator, since Python is exiting"
+        with tf.control_dependencies([tf.debugging.Assert(zero > 0, [reason])]):
+            return empty.take(tf.identity(zero))
+
+    return tf.data.Dataset.range(1).flat_map(tf.autograph.experimental.do_not_convert(fail))
