@@ -32,12 +32,14 @@ from .executors import ProcessPool
 from .ordering.keys import Order, plain_key
 from .ordering.runs import Run, Spill
 from .tally import Tally
+from .weighing import weight_of
 
 CHUNK_BYTES = 2 << 20
 _FIRST_ROWS = 16
 # Rows wait as Python objects, which take many times the room of their records.
 _MOST_ROWS = 4096
-_MOST_MEDIA_ROWS = 32
+# Nothing shows how large the files are that a table names.
+_MOST_MEDIA_TABLE_ROWS = 32
 _MOST_TABLE_ROWS = 1 << 16
 _PAIRS = (tuple, list)
 
@@ -59,6 +61,7 @@ class Feed:
         self.position = 0  # How many examples have been given, bad ones included.
         self._rows: list[Any] = []
         self._keys: list[Any] = []
+        self._weight = 0  # Of the rows, if they hold media.
         self._snapshot = encoder.features.snapshot
         self._has_media = encoder.features.has_media
         self._rows_that_fit = 1 if self._has_media else _FIRST_ROWS
@@ -79,7 +82,9 @@ class Feed:
             self._refuse_unqueued(error, key)
         else:
             self._keys.append(key)
-            if len(self._rows) >= self._chunk_rows:
+            if self._has_media:
+                self._weight += weight_of(self._rows[-1])
+            if len(self._rows) >= self._chunk_rows or self._weight >= CHUNK_BYTES:
                 self._flush()
 
     def add_batch(self, columns: Any, keys: Any = None) -> None:
@@ -145,6 +150,10 @@ class Feed:
 
     def _add_examples(self, examples: Iterator[Any]) -> None:
         """Does what `add` would for each example, in fewer steps."""
+        if self._has_media:
+            for example in examples:
+                self.add(example)
+            return
         self._flush()
         while True:
             rows, wanted, problem = [], self._chunk_rows, None
@@ -180,10 +189,11 @@ class Feed:
             return
         self._flush()
         self.position = positions.stop
-        is_rows = isinstance(values, list) or self._has_media
+        most = _MOST_ROWS if isinstance(values, list) else _MOST_TABLE_ROWS
+        most = _MOST_MEDIA_TABLE_ROWS if self._has_media else most
         start = 0
         while start < len(values):
-            stop = min(start + (self._chunk_rows if is_rows else self._rows_that_fit), len(values))
+            stop = min(start + min(self._rows_that_fit, most), len(values))
             self._send(rows_of(values, start, stop), keys[start:stop], positional=positional)
             start = stop
 
@@ -193,6 +203,7 @@ class Feed:
 
     def _flush(self) -> None:
         rows, keys, self._rows, self._keys = self._rows, self._keys, [], []
+        self._weight = 0
         self._send(rows, keys, positional=False)
 
     def _send(self, values: Values, keys: Sequence[Any], *, positional: bool) -> None:
@@ -230,8 +241,7 @@ class Feed:
             # Grow by steps, since the first few examples may be unlike the rest.
             fit = max(CHUNK_BYTES * count // len(encoded.frames), 1)
             self._rows_that_fit = min(fit, 16 * self._rows_that_fit, _MOST_TABLE_ROWS)
-            most = _MOST_MEDIA_ROWS if self._has_media else _MOST_ROWS
-            self._chunk_rows = min(self._rows_that_fit, most)
+            self._chunk_rows = min(self._rows_that_fit, _MOST_ROWS)
 
     def _refuse_unqueued(self, error: ExampleError, key: Any) -> None:
         self._drain()  # An earlier example may be bad too.

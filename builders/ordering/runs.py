@@ -17,8 +17,8 @@ from ...records.value_lists import offsets_of
 from .. import files
 from .keys import Order, Ranks, keys_to_json, ranks_of
 
-# How many bytes of records are sorted in memory at once.
-SORT_BYTES = 32 << 20
+# How many bytes of records are sorted in memory at once. A split that fits is written only once.
+SORT_BYTES = 128 << 20
 # How many are moved at once: few enough to stay in the processor's cache.
 BLOCK_BYTES = 1 << 20
 

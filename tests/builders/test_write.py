@@ -454,3 +454,25 @@ def test_writes_that_share_a_work_dir_and_a_relative_path_stay_apart(tmp_path, m
         monkeypatch.chdir(tmp_path / "other")
         write("d", {"train": ROWS[:1]}, **options)
     assert stored_ids(tmp_path / "d") == list(range(700))
+
+
+def test_large_pictures_do_not_pile_up_after_small_ones(tmp_path):
+    made, waiting = [], []
+
+    class Counted(F.Image):
+        def encode_example(self, value):
+            waiting.append(len(made) - len(waiting))
+            return super().encode_example(value)
+
+    def examples():
+        for side in [1] * 600 + [1024] * 6:
+            made.append(side)
+            yield {"masks": [np.zeros((side, side, 1), np.uint8)]}
+
+    write(
+        tmp_path,
+        {"train": examples()},
+        features={"masks": F.Sequence(F.register(Counted)(shape=(None, None, 1)))},
+    )
+    assert max(waiting[:600]) > 100
+    assert max(waiting[600:]) <= 2
