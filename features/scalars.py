@@ -53,6 +53,8 @@ def _widest(dtype: np.dtype[Any]) -> type:
 def _pack(items: list[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:
     """Converts ordinary numbers in one C call, which refuses whatever it would have to change."""
     wide = _widest(dtype)
+    if items and type(items[0]) is np.bool_:
+        return np.array(items) if set(map(type, items)) == {np.bool_} else None
     try:
         if wide is np.complex128 or (wide is np.float64 and not _all_real(items)):
             return None
@@ -61,8 +63,7 @@ def _pack(items: list[Any], dtype: np.dtype[Any]) -> NDArray[Any] | None:
         code = "d" if wide is np.float64 else "Q" if wide is np.uint64 else "q"
         return np.frombuffer(struct.Struct(f"{len(items)}{code}").pack(*items), wide)
     except (struct.error, AttributeError, TypeError, OverflowError):
-        types = set(map(type, items))
-        return np.array(items) if types <= _FLOAT_TYPES or types == {np.bool_} else None
+        return np.array(items) if _FLOAT_TYPES.issuperset(map(type, items)) else None
 
 
 def _all_real(items: list[Any]) -> bool:

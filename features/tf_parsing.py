@@ -47,7 +47,7 @@ def parse_spec(node: Node) -> dict[str, Any]:
         else:
             partitions = [ragged.RowLengths(key) for key in leaf.lengths_keys(len(above))]
             partitions += [ragged.UniformRowLength(size) for size in leaf.shape]
-            spec[leaf.key] = ragged(dtype, leaf.values_key(len(above)), partitions, tf.int64)
+            spec[leaf.key] = ragged(dtype, leaf.values_key(len(above)), partitions or (), tf.int64)
     return spec
 
 

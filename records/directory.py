@@ -173,7 +173,8 @@ def _report_other_manifests(location: Location) -> None:
 def _read(location: Location) -> bytes | None:
     try:
         return location.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
+    # For a name that a ZIP archive lacks, older versions of fsspec raise KeyError.
+    except (FileNotFoundError, NotADirectoryError, KeyError):
         return None
 
 
