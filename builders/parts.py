@@ -100,7 +100,7 @@ class PartMaker:
         self, task: Task, tally: Tally, pool: ProcessPool | None = None, said: Sequence[Said] = ()
     ) -> None:
         """Encodes the task's items, and saves them as one part or several."""
-        spill = Spill(self.folder, task.split, self.order)
+        spill = Spill(self.folder, task.split, self.order, in_task=True)
         done = 0
         with contextlib.closing(Feed(spill, self.encoder, tally, pool)) as feed:
             while done < len(task.items):

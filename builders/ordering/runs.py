@@ -109,9 +109,16 @@ class RunWriter:
 
 
 class Spill:
-    """Takes the framed records of one split as they come, and leaves runs on disk."""
+    """Takes the framed records of one split as they come, and leaves runs on disk.
 
-    def __init__(self, folder: Location, split: str, order: Order) -> None:
+    Args:
+        in_task: It serves one task of a build. Many run at once, so it takes less memory.
+    """
+
+    def __init__(
+        self, folder: Location, split: str, order: Order, *, in_task: bool = False
+    ) -> None:
+        self._room = SORT_BYTES // 4 if in_task else SORT_BYTES
         self._folder, self.split, self.order = folder, split, order
         self.runs: list[Run] = []
         self._writer: RunWriter | None = None
@@ -135,10 +142,10 @@ class Spill:
         key_line = b"" if positional else keys_to_json(keys)
         # Sorting takes some 64 bytes for each record, which counts where records are tiny.
         cost = len(frames) + len(key_line) + 64 * len(sizes)
-        if self._held + cost > SORT_BYTES:
+        if self._held + cost > self._room:
             self._sort()
         if len(frames) > len(self._buffer):
-            self._buffer = np.empty(max(len(frames), SORT_BYTES), np.uint8)
+            self._buffer = np.empty(max(len(frames), self._room), np.uint8)
         self._buffer[self._filled : self._filled + len(frames)] = frames
         self._filled += len(frames)
         self._held += cost
