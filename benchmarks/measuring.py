@@ -53,7 +53,7 @@ class Results:
 
 
 def _figure(ratio):
-    decimals = 0 if ratio >= 10 else 1 if ratio >= 2 else 2 if ratio >= 0.01 else 3
+    decimals = 0 if ratio >= 10 else 1 if ratio >= 2 else 2 if ratio >= 0.0095 else 3
     return f"{ratio:.{decimals}f}"
 
 
