@@ -150,14 +150,14 @@ class _Salvage:
             for block in self.blocks(file, report=report):
                 lengths.append(block.lengths)
                 self.kept += len(block)
-                yield frame(block.to_arrow()).data
+                yield frame(block.to_arrow())
                 if self._on_progress:
                     self._on_progress(len(block), block.nbytes)
 
         size = checksum = 0
         with files.replacing(target) as stream:
             for piece in compressed(frames(), compression) if compression else frames():
-                checksum = google_crc32c.extend(checksum, np.frombuffer(piece, np.uint8))
+                checksum = google_crc32c.extend(checksum, piece)
                 size += len(piece)
                 stream.write(piece)
         shard = Shard(target.name, sum(map(len, lengths)), size, f"crc32c:{checksum:08x}")
