@@ -13,11 +13,13 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+from ..records.manifest import OWN_FOLDER, WORK_MARK
+
 _PLAIN = {str, int, float, bool, bytes, type(None), tuple, list, dict}
 
 # An item may name the root of a huge source, which would take long to go through.
 _MOST_ENTRIES = 100_000
-_OWN_FOLDER = re.compile("recordloom-(work|meta)")
+_OWN_FOLDER = re.compile(f"{WORK_MARK}|{OWN_FOLDER}")
 
 Folders = dict[str, str]
 

@@ -14,7 +14,7 @@ from ..records.compression import InflatingStream
 from ..records.directory import INFO_FILE
 from ..records.file_types import HEAD_BYTES, detect_compression
 from ..records.framing import HEADER_BYTES, find_headers
-from ..records.manifest import OWN_FOLDER
+from ..records.manifest import OWN_FOLDER, WORK_MARK
 from ..records.sources import open_source, read_bytes
 from ..records.storage import Location
 
@@ -29,7 +29,7 @@ _OTHER_NAME = re.compile(r"^\.|\.(jpe?g|png|gif|webp|bmp|wav|flac|mp[34])$", re.
 _LOOKS_AT_A_FAMILY = 4
 # What a download or a write leaves while it is not finished.
 _UNFINISHED_NAME = re.compile(
-    r"\.(tmp|part|partial|crdownload|incomplete|recordloom-work)$|^incomplete\.|_\.gstmp$"
+    rf"\.(tmp|part|partial|crdownload|incomplete|{WORK_MARK})$|^incomplete\.|_\.gstmp$"
 )
 
 

@@ -14,6 +14,8 @@ from .errors import DatasetError
 FORMAT_VERSION = 1
 
 OWN_FOLDER = "recordloom-meta"
+# Part of the name of each folder in which a write keeps its work outside the dataset.
+WORK_MARK = "recordloom-work"
 JOURNAL_FILE = f"{OWN_FOLDER}/journal.json"
 SKIPPED_FILE = f"{OWN_FOLDER}/skipped.jsonl"
 

@@ -8,7 +8,7 @@ import tempfile
 
 from ...records.directory import INFO_FILE, Directory, read_directory
 from ...records.errors import BuildError, ExistsError, UsageError
-from ...records.manifest import JOURNAL_FILE, OWN_FOLDER
+from ...records.manifest import JOURNAL_FILE, OWN_FOLDER, WORK_MARK
 from ...records.storage import Location
 from .. import files
 from .locks import is_lock, take_lock
@@ -43,9 +43,9 @@ class Workspace:
         self.scratch = self._folder / _SCRATCH
         if work_dir is not None:
             digest = hashlib.sha256(os.fsencode(location.absolute)).hexdigest()[:16]
-            self.scratch = work_dir / f"recordloom-work-{digest}"
+            self.scratch = work_dir / f"{WORK_MARK}-{digest}"
         elif not location.is_local and not resumable:
-            self.scratch = Location(tempfile.mkdtemp(prefix="recordloom-work-"))
+            self.scratch = Location(tempfile.mkdtemp(prefix=f"{WORK_MARK}-"))
         self._clear()
 
     def _lock_folder(self) -> None:
@@ -128,7 +128,7 @@ def is_at_rest(location: Location) -> bool:
 
 
 def _beside(location: Location) -> Location:
-    return Location(f"{location.path}.recordloom-work")
+    return Location(f"{location.path}.{WORK_MARK}")
 
 
 def _require_empty(location: Location) -> None:
