@@ -16,6 +16,7 @@ from ..features.batching import Pad, to_batch
 from ..features.display import Displayable
 from ..records.dataset_info import DatasetInfo
 from ..records.errors import UsageError
+from ..records.limits import limited_by
 from ..records.record_file import Damage
 from .batches import Batches, check_state, resumed
 from .collating import column_of_examples, to_torch
@@ -202,7 +203,8 @@ class Dataset(Displayable):
     def collate(self, examples: Iterable[Any], *, pad: Pad = True) -> Any:
         """Examples of this dataset as one NumPy batch, for Grain or any other loader."""
         check_pad(pad, self.features)
-        return to_batch(column_of_examples(self.features, list(examples)), NUMPY, pad)
+        with limited_by(self._view.parser.limits):
+            return to_batch(column_of_examples(self.features, list(examples)), NUMPY, pad)
 
     def collate_torch(self, examples: Iterable[Any], *, pad: Pad = True) -> Any:
         """The same as padded PyTorch tensors: a `collate_fn` for a `DataLoader`."""

@@ -11,6 +11,7 @@ from ..features.batching import Pad, pad_sizes, to_batch, to_single
 from ..features.columns import Column
 from ..features.features_dict import UnknownFeatureError, did_you_mean
 from ..records.errors import UsageError
+from ..records.limits import limited_by
 from .plan import whole_number
 from .transforms.paths import paths_of
 from .view import View
@@ -35,7 +36,8 @@ class Finish:
 
     def batch(self, column: Column, backend: Backend) -> Any:
         """A column as a batch."""
-        return self._arranged(to_batch(column, backend, self.pad))
+        with limited_by(self.view.parser.limits):
+            return self._arranged(to_batch(column, backend, self.pad))
 
     def single_tf(self, column: Column, backend: Backend) -> Any:
         """A TensorFlow column of one row as an example."""

@@ -17,6 +17,7 @@ from ..features.columns import Column
 from ..features.media.image_tf import screened
 from ..features.media.screening import Screen
 from ..records.errors import UsageError
+from ..records.limits import limited_by
 from . import tf_files
 from .finishing import Finish
 from .plan import Plan
@@ -67,7 +68,7 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
             )
         parse = graph(lambda *batch: arrange(view.after_steps_tf(column(batch, rows))))
         # Image files were checked when we wrote them, or else are on their way across.
-        with screened(Screen(parser.features).images.values()):
+        with screened(Screen(parser.features).images.values()), limited_by(parser.limits):
             return batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
 
     if batched:

@@ -15,6 +15,7 @@ from ..features.backends import NUMPY, TENSORFLOW
 from ..features.columns import Arrays, Column, Lists, Masked
 from ..features.examples import to_examples
 from ..records.errors import RecordError, UsageError
+from ..records.limits import limited_by
 from ..records.payloads import Records
 from .parsers import Parser
 from .rows import regrouped
@@ -70,12 +71,13 @@ class View:
 
     def columns(self, records: Records) -> Column:
         """The NumPy column of `records`."""
-        column = self.narrow_parser.columns(records)
-        try:
-            for step in self.steps:
-                column = step.apply(column, NUMPY)
-        except RecordError as error:
-            raise records.locate(error) from error.__cause__
+        with limited_by(self.parser.limits):
+            column = self.narrow_parser.columns(records)
+            try:
+                for step in self.steps:
+                    column = step.apply(column, NUMPY)
+            except RecordError as error:
+                raise records.locate(error) from error.__cause__
         return column
 
     def after_steps_tf(self, column: Column) -> Column:
@@ -86,7 +88,8 @@ class View:
 
     def examples(self, records: Records) -> list[Any]:
         """Each record as a NumPy example."""
-        return to_examples(self.columns(records), len(records))
+        with limited_by(self.parser.limits):
+            return to_examples(self.columns(records), len(records))
 
     def example_groups(self, blocks: Iterator[Records]) -> Iterator[list[Any]]:
         """The same for a stream of records, a few at a time."""

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 from .errors import LimitError, UsageError
@@ -16,6 +19,7 @@ class Limits:
         decompressed_bytes: The size of one compressed file after decompression; 1 TiB.
         nesting_depth: The levels of nesting in a schema.
         keys: The distinct keys in the records that are decoded together.
+        batch_bytes: The size that one batch may decode or be padded to; 8 GiB.
 
     Example:
         >>> Limits(record_bytes=1 << 20).record_bytes
@@ -26,6 +30,7 @@ class Limits:
     decompressed_bytes: int = 1 << 40
     nesting_depth: int = 64
     keys: int = 100_000
+    batch_bytes: int = 1 << 33
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -42,3 +47,19 @@ class Limits:
 
 
 DEFAULT_LIMITS = Limits()
+_CURRENT = contextvars.ContextVar("limits", default=DEFAULT_LIMITS)
+
+
+def current_limits() -> Limits:
+    """The limits of the read in progress. Connectors' methods have no argument for them."""
+    return _CURRENT.get()
+
+
+@contextlib.contextmanager
+def limited_by(limits: Limits) -> Iterator[None]:
+    """Makes `limits` the current ones."""
+    token = _CURRENT.set(limits)
+    try:
+        yield
+    finally:
+        _CURRENT.reset(token)
