@@ -10,12 +10,14 @@ import re
 import secrets
 import stat
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..records.manifest import OWN_FOLDER, WORK_MARK
 
-_PLAIN = {str, int, float, bool, bytes, type(None), tuple, list, dict}
+_SCALARS = {str, int, float, bool, bytes, type(None)}
+_CONTAINERS = {tuple, list, dict}
+_SHORT = 16
 
 # An item may name the root of a huge source, which would take long to go through.
 _MOST_ENTRIES = 100_000
@@ -41,32 +43,58 @@ def digest_with_files(item: Any, folders: Folders) -> str:
 
 
 def _digest(value: Any, folders: Folders | None) -> str:
-    hasher = hashlib.sha256()
     try:
-        _Pickler(hasher, folders).dump(value)
+        return _Digester(folders).digest(value)
     except (pickle.PicklingError, TypeError, ValueError, AttributeError, RecursionError):
         return secrets.token_hex(16)
-    return hasher.hexdigest()[:32]
 
 
-class _Pickler(pickle.Pickler):
-    def __init__(self, hasher: Any, folders: Folders | None) -> None:
-        super().__init__(types.SimpleNamespace(write=hasher.update), protocol=4)
-        # Without a memo, it does not matter whether two equal values are one object.
-        self.fast = True
+class _Digester:
+    """Hashes a pickle in which each object or long container stands as its own digest.
+
+    So what many others refer to is gone through once, and yet, unlike with pickle's memo, it does
+    not matter whether two equal values are one object.
+    """
+
+    def __init__(self, folders: Folders | None) -> None:
         self._folders = folders
+        # Values are held so that their ids stay theirs. None marks a digest in the making.
+        self._known: dict[int, tuple[Any, str | None]] = {}
 
-    def persistent_id(self, value: Any) -> Any:
-        if type(value) in _PLAIN:
-            return None
+    def digest(self, value: Any) -> str:
+        if id(value) not in self._known:
+            self._known[id(value)] = value, None
+            hasher = hashlib.sha256()
+            _Pickler(hasher, self._stand_in).dump(value)
+            self._known[id(value)] = value, hasher.hexdigest()[:32]
+        if (found := self._known[id(value)][1]) is None:
+            raise ValueError("a value holds itself")
+        return found
+
+    def _stand_in(self, value: Any, is_root: bool) -> str | None:
         if isinstance(value, type):
             return value.__qualname__
-        if isinstance(value, set | frozenset):
-            return " ".join(sorted(_digest(each, self._folders) for each in value))
         if isinstance(value, os.PathLike):
             stamp = self._folders is not None and _stamp(os.fsdecode(value), self._folders)
             return f"{os.fspath(value)!r} {stamp}"
+        if not is_root:
+            return self.digest(value)
+        if isinstance(value, set | frozenset):
+            return " ".join(sorted(map(self.digest, value)))
         return None
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, hasher: Any, stand_in: Callable[[Any, bool], str | None]) -> None:
+        super().__init__(types.SimpleNamespace(write=hasher.update), protocol=4)
+        self.fast = True
+        self._stand_in, self._is_at_root = stand_in, True
+
+    def persistent_id(self, value: Any) -> str | None:
+        is_root, self._is_at_root = self._is_at_root, False
+        if type(value) in _SCALARS or (type(value) in _CONTAINERS and len(value) <= _SHORT):
+            return None
+        return self._stand_in(value, is_root)
 
 
 def _stamp(path: str, folders: Folders) -> object:
