@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..records.errors import BuildError
+from ..records.arguments import require_kind
+from ..records.errors import BuildError, UsageError
 from ..records.extras import import_extra
 from .executors import Executor, ProcessPool, Task, pickled, unpickled
 
@@ -32,9 +33,22 @@ class BeamExecutor(Executor):
 
     def __init__(self, options: Any = None, *, runner: Any = None) -> None:
         beam = import_extra("apache_beam", "beam")
+        known = beam.options.pipeline_options
         if options is None or isinstance(options, list | tuple):
+            for flag in options or ():
+                require_kind("each of Beam's flags", flag, str, "text")
             # Given no flags at all, Beam would parse this program's own command line.
-            options = beam.options.pipeline_options.PipelineOptions(list(options or []))
+            options = known.PipelineOptions(list(options or []))
+        require_kind("options", options, known.PipelineOptions, "PipelineOptions or a list")
+        kinds = str | type | beam.runners.PipelineRunner | None
+        require_kind("runner", runner, kinds, "a Beam runner or its name")
+        try:
+            options.view_as(known.DirectOptions)
+            named = options.view_as(known.StandardOptions).runner
+        except SystemExit:
+            raise UsageError("one of Beam's flags has a wrong value, as Beam has printed") from None
+        if runner is not None and named and _family(runner) != _family(named):
+            raise UsageError(f"runner={runner!r}, but the options name {named!r}; give only one")
         self._options, self._runner = options, runner
 
     def run(self, function: Callable[[Task], None], tasks: Sequence[Task]) -> Iterator[Task]:
@@ -71,7 +85,10 @@ class _Pipeline:
 
     def run(self, runner: Any) -> None:
         beam = import_extra("apache_beam", "beam")
-        pipeline = beam.Pipeline(runner() if isinstance(runner, type) else runner, self.options)
+        try:
+            pipeline = beam.Pipeline(runner() if isinstance(runner, type) else runner, self.options)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"Beam refuses its runner or its options: {error}") from error
         _ = (
             pipeline
             | "Tasks" >> beam.Create(self.tasks, reshuffle=False)
@@ -84,6 +101,14 @@ class _Pipeline:
             raise _failure(error) from error
         if state not in (None, "DONE"):
             raise BuildError(f"the Beam pipeline ended in the state {state}")
+
+
+def _family(runner: Any) -> str:
+    """One name for all the ways in which Beam spells a runner. Its local ones count as one."""
+    kind = runner if isinstance(runner, type) else type(runner)
+    name = (runner if isinstance(runner, str) else kind.__name__).rpartition(".")[2]
+    name = name.lower().removesuffix("runner")
+    return "direct" if name.endswith(("direct", "fnapi")) else name
 
 
 def _failure(error: BaseException | None) -> BuildError:

@@ -9,7 +9,10 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..features.checks import CheckLevel
+from ..records.arguments import as_count, as_flag
 from ..records.dataset_info import DatasetInfo
 from ..records.directory import Directory, read_directory, read_json
 from ..records.errors import BuildError, ExistsError, SchemaError, UsageError
@@ -21,11 +24,12 @@ from .dry_run import try_examples
 from .executors import Executor, InProcess, send_code_if_unimportable
 from .job import Job, schema_changes, storage_errors
 from .ordering.keys import DuplicateKeyError
+from .ordering.runs import Run
 from .parts import Part, PartMaker, Task
 from .publishing.workspace import is_at_rest
 from .recipes.recipe import Recipe
 from .result import WriteResult
-from .settings import Compression, Mode, PathLike, Settings, checked_metadata, require_count
+from .settings import Compression, Mode, PathLike, Settings, checked_metadata
 from .tally import Tally, error_from_json, warn
 
 DRY_RUN_EXAMPLES = 10
@@ -80,10 +84,13 @@ def build(
         raise UsageError(f"executor must be an Executor such as BeamExecutor(), not {executor!r}")
     if executor is not None and workers != 1:
         raise UsageError("give workers or executor, not both; an executor has its own options")
+    if executor is not None:
+        as_count(f"{type(executor).__name__}.tasks_per_split", executor.tasks_per_split, 1)
+    resume = as_flag("resume", resume)
+    is_switch = isinstance(dry_run, bool | np.bool_ | None)
+    count = DRY_RUN_EXAMPLES * bool(dry_run) if is_switch else as_count("dry_run", dry_run, 0)
     recipe = Recipe(builder, download_dir)
-    if dry_run:
-        count = DRY_RUN_EXAMPLES if dry_run is True else dry_run
-        require_count("dry_run", count, 1)
+    if count:
         return try_examples(recipe, location, settings, count)
     # This takes no lock, so that many processes can reuse a dataset at once, even a read-only one.
     with storage_errors(location):
@@ -109,9 +116,9 @@ def build(
             done = _encode(job, recipe, plan, saved)
             if not job.appends:  # A TFDS builder may fill in its metadata as it yields examples.
                 job.info = replace(job.info, metadata=checked_metadata(recipe.builder.metadata))
-            runs = {
-                split: [run for p in done if p.split == split for run in p.runs] for split in splits
-            }
+            runs: dict[str, list[Run]] = {split: [] for split in splits}
+            for part in done:
+                runs[part.split] += part.runs
             intent = {"plan": plan, "state": job.prepare(runs)}
             with storage_errors(job.location):
                 files.put(job.scratch / _INTENT_FILE, files.json_bytes(intent))
@@ -200,8 +207,8 @@ def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Part]) -> list[Part
             job.tally.repeat(part.warnings)
             for error in part.errors:
                 job.tally.skip(error_from_json(error))
-    splits = list(recipe.splits)
-    done.sort(key=lambda part: (splits.index(part.split), part.start))
+    places = {split: place for place, split in enumerate(recipe.splits)}
+    done.sort(key=lambda part: (places[part.split], part.start))
     job.tally.errors = [error_from_json(error) for part in done for error in part.errors]
     return done
 
@@ -219,8 +226,21 @@ def _run_on_workers(
     send_code_if_unimportable(type(maker.builder))
     try:
         with job.progress.following(job.scratch / parts.PROGRESS_FOLDER):
-            yield from job.executor.run(maker, tasks)
+            yield from _each_once(job.executor, maker, tasks)
     except BuildError as error:
         if failure := read_json(job.scratch / parts.FAILURE_FILE):
             raise error_from_json(failure) from error
         raise
+
+
+def _each_once(executor: Executor, maker: PartMaker, tasks: Sequence[Task]) -> Iterator[Task]:
+    """An executor may be the user's own, and must not make the build drop or repeat examples."""
+    waiting = {task.name: task for task in tasks}
+    for task in executor.run(maker, tasks) or ():
+        if isinstance(task, Task) and task.name in waiting:
+            yield waiting.pop(task.name)
+    if waiting:
+        raise BuildError(
+            f"{type(executor).__name__}.run() ended, but did not yield {len(waiting):,} of its "
+            f"{len(tasks):,} tasks; it must yield each task once that is done"
+        )

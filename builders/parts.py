@@ -178,11 +178,13 @@ def remaining_tasks(
 ) -> list[Task]:
     """Tasks for the work items that no saved part covers."""
     tasks = []
+    covered: dict[str, list[tuple[int, int]]] = {split: [] for split in splits}
+    for part in saved:
+        covered[part.split].append((part.start, part.stop))
     for split, items in splits.items():
         size = max(-(-len(items) // tasks_per_split), 1)
-        covered = sorted((part.start, part.stop) for part in saved if part.split == split)
         reached = 0
-        for gap_end, resumed in [*covered, (len(items), len(items))]:
+        for gap_end, resumed in [*sorted(covered[split]), (len(items), len(items))]:
             for start in range(reached, gap_end, size):
                 tasks.append(Task(split, start, items[start : min(start + size, gap_end)]))
             reached = resumed

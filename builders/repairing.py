@@ -13,6 +13,8 @@ import google_crc32c
 import numpy as np
 
 from ..pipelines.finding import Found, MetadataError, Paths, find
+from ..pipelines.storage_failures import raise_if_storage_failed
+from ..pipelines.verifying import check_options
 from ..records.dataset_info import Shard
 from ..records.directory import FEATURES_FILE, Directory
 from ..records.errors import DatasetError, ExistsError, NotFoundError, UsageError
@@ -84,10 +86,12 @@ def repair(
         ExistsError: `out` is not empty.
         DatasetError: Nothing could be saved, or the source's metadata cannot be read.
     """
+    check_options(limits, on_progress)
     target = Location(out, storage_options)
     try:
         found = find(source, limits, storage_options)
     except MetadataError as error:
+        raise_if_storage_failed(error)
         error.add_note(f"to save the records alone, repair '{error.directory}/*.tfrecord*'")
         raise
     _check_target(found, target)
@@ -134,7 +138,8 @@ class _Salvage:
         """Whether the file exists. One that vanishes while it is read is an error instead."""
         try:
             file.size  # noqa: B018
-        except NotFoundError:
+        except NotFoundError as error:
+            raise_if_storage_failed(error)
             if report:
                 self.damage.append(_missing(str(file.location)))
             return False

@@ -29,6 +29,7 @@ from ..records.storage import Location
 from ..records.value_lists import row_of
 from .foreign import ForeignParser, values_under
 from .parsers import Parser
+from .storage_failures import raise_if_storage_failed
 
 OnProgress = Callable[[int, int], object]
 
@@ -140,10 +141,9 @@ def _index_fault(index: Location, lengths: Any) -> str:
     try:
         with explaining(index):
             offsets = decode_index(index.read_bytes())
-    except NotFoundError:
-        return "this index is missing"
     except DatasetError as error:
-        return str(error)
+        raise_if_storage_failed(error)
+        return "this index is missing" if isinstance(error, NotFoundError) else str(error)
     is_right = np.array_equal(np.diff(offsets) - FRAME_OVERHEAD, lengths)
     return "" if is_right else "the index does not match its shard"
 

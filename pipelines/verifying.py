@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..features.inference import Survey
+from ..records.arguments import require_kind
 from ..records.errors import (
     DatasetError,
     LimitError,
@@ -21,6 +21,7 @@ from .file_check import FileCheck, OnProgress, Problem, problem_of
 from .finding import Found, MetadataError, Paths, find
 from .parsers import Parser
 from .schemas import choose_parser, has_schema, stored_parser, surveyed_parser
+from .storage_failures import raise_if_storage_failed
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -84,10 +85,13 @@ def verify(
 
     Raises:
         NotFoundError: Nothing is at `path`. Bad data is never raised: it is in the result.
+        DatasetError: Storage failed, so that nothing can be said of the data.
     """
+    check_options(limits, on_progress)
     try:
         found = find(path, limits, storage_options)
     except MetadataError as error:
+        raise_if_storage_failed(error)
         problem = Problem(error.directory, str(error))
         return VerifyResult(path=error.directory, checked=("metadata",), problems=[problem])
     problems = [Problem(name, "this shard is missing") for name in found.missing]
@@ -97,6 +101,7 @@ def verify(
     except (SchemaError, DatasetError, LimitError) as error:
         if features is not None:
             raise
+        raise_if_storage_failed(error)
         problems.append(problem_of(error, found.label))
     directory = found.directory
     splits = directory.info.splits.values() if directory else ()
@@ -109,6 +114,7 @@ def verify(
             if directory and not check.is_damaged:
                 check.compare(shards[number], directory.location)
         except (RecordError, DatasetError) as error:
+            raise_if_storage_failed(error)
             check.problems.append(problem_of(error, str(file.location)))
         problems += sorted(check.problems, key=lambda p: (p.record is None, p.record))
         records += check.count
@@ -127,6 +133,13 @@ def verify(
         checked=tuple(name for name, is_made in checks.items() if is_made),
         problems=problems,
     )
+
+
+def check_options(limits: Any, on_progress: Any) -> None:
+    """Checks the options that `verify` and `repair` share."""
+    require_kind("limits", limits, Limits, "a recordloom.Limits")
+    if on_progress is not None:
+        require_kind("on_progress", on_progress, Callable, "a function of two numbers")
 
 
 def _parser_for(found: Found, features: Any, limits: Limits) -> Parser | None:
@@ -150,5 +163,7 @@ def _parser_for(found: Found, features: Any, limits: Limits) -> Parser | None:
 
 def _readable_blocks(file: RecordFile) -> Iterator[Records]:
     """What stops a file here is reported when the file is checked."""
-    with contextlib.suppress(RecordError, DatasetError):
+    try:
         yield from file.blocks(on_damage=lambda damage: None)
+    except (RecordError, DatasetError) as error:
+        raise_if_storage_failed(error)

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import json
+import numbers
 import pickle
-import re
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,10 @@ from .comparisons import compare_batch, compare_example, require
 from .expectations import as_rows, expected_batch
 from .features.backends import import_tensorflow
 from .features.tfds import describe_for_tfds
+from .overhearing import overhearing
 from .pipelines import load
-from .records.errors import DataWarning, Error, ExampleError
+from .records.arguments import as_flag, require_kind
+from .records.errors import DataWarning, Error, ExampleError, UsageError
 
 __all__ = ["check_connector", "check_round_trip"]
 
@@ -47,8 +49,10 @@ def check_connector(
         tolerance: How far a number may be from the expected one, as lossy media needs.
         tensorflow: False leaves out the TensorFlow readers, and does not import TensorFlow.
     """
-    cases = list(cases)
-    require(bool(cases), "give at least one case")
+    require_kind("connector", connector, F.FeatureConnector, "an instance of a connector")
+    cases, tensorflow = _pairs(cases), as_flag("tensorflow", tensorflow)
+    if isinstance(refused, str | bytes) or not isinstance(refused, Iterable):
+        raise UsageError(f"refused must be a list of values, not {refused!r:.80}")
     check_round_trip(
         {"value": connector},
         [({"value": given}, {"value": expected}) for given, expected in cases],
@@ -90,17 +94,23 @@ def check_round_trip(
         tensorflow: False leaves out the TensorFlow readers.
     """
     schema = features if isinstance(features, F.FeaturesDict) else F.FeaturesDict(features)
-    cases = list(cases)
-    require(bool(cases), "give at least one case")
+    cases, tensorflow = _pairs(cases), as_flag("tensorflow", tensorflow)
+    if not (isinstance(tolerance, numbers.Real) and tolerance >= 0):
+        raise UsageError(f"tolerance must be a number from 0 up, not {tolerance!r}")
     givens, expecteds = map(list, zip(*cases, strict=True))
     with _step("serialize_example"):
         records = [schema.serialize_example(example) for example in givens]
     _check_copies(schema, givens, records)
     with tempfile.TemporaryDirectory() as folder:
-        with _step("write"), warnings.catch_warnings():
-            for note in describe_for_tfds(schema).notes:
-                warnings.filterwarnings("ignore", f".*{re.escape(note)}", DataWarning)
-            write(Path(folder, "data"), {"train": iter(givens)}, features=schema, progress=False)
+        with _step("write"):
+            with overhearing() as heard:
+                write(
+                    Path(folder, "data"), {"train": iter(givens)}, features=schema, progress=False
+                )
+            notes = describe_for_tfds(schema).notes
+            for message in heard:
+                if not any(note in message for note in notes):
+                    warnings.warn(message, DataWarning, stacklevel=2)
         with _step("load"):
             dataset = load(Path(folder, "data"))
             require(dataset.features == schema, f"the features are now {dataset.features}")
@@ -124,6 +134,16 @@ def check_round_trip(
             source = import_tensorflow().data.Dataset.from_tensor_slices(records)
             for example, one in zip(source.map(schema.deserialize_example), expecteds, strict=True):
                 compare_batch(example, expected_batch(schema, [one], False), tolerance, first=1)
+
+
+def _pairs(cases: Any) -> list[Any]:
+    require_kind("cases", cases, Iterable, "a list of pairs")
+    pairs = list(cases)
+    require(bool(pairs), "give at least one case")
+    for pair in pairs:
+        if isinstance(pair, str | bytes | Mapping) or not isinstance(pair, Sized) or len(pair) != 2:
+            raise UsageError(f"each case must be a pair (written, expected), not {pair!r:.80}")
+    return pairs
 
 
 def _nested_examples(values: tuple[Any, ...]) -> list[dict[str, Any]]:

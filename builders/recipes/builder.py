@@ -11,6 +11,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from ...records.arguments import require_kind
 from ...records.errors import UsageError
 from ..batches import Batch, is_iterable
 from ..ordering.keys import Key
@@ -71,22 +72,28 @@ class Builder(abc.ABC):
 
     def __init__(self, config: str | None = None) -> None:
         if config is not None:
-            if config not in self.configs:
-                known = f"it has {list(self.configs)}" if self.configs else "it has none"
-                raise UsageError(f"{type(self).__name__} has no config {config!r}; {known}")
+            _require_config(type(self), self.configs, config)
             self.config_name = config
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if isinstance(cls.configs, Mapping) and cls.configs and cls.config_name not in cls.configs:
-            cls.config_name = next(iter(cls.configs))
-        elif isinstance(cls.configs, list | tuple):
+        if isinstance(cls.configs, Mapping):
+            if cls.configs and isinstance(cls.config_name, str | None):
+                if vars(cls).get("config_name"):
+                    _require_config(cls, cls.configs, cls.config_name)
+                elif cls.config_name not in cls.configs:
+                    cls.config_name = next(iter(cls.configs))
+        elif isinstance(cls.configs, Iterable):
             raise UsageError(f"{cls.__name__}.configs must be a dict from each name to its value")
 
     @functools.cached_property
     def config(self) -> Any:
         """The value of the chosen variant in `configs`, or None if there are none."""
-        return self.configs[self.config_name or next(iter(self.configs))] if self.configs else None
+        if not self.configs:
+            return None
+        name = self.config_name or next(iter(self.configs))
+        _require_config(type(self), self.configs, name)
+        return self.configs[name]
 
     @abc.abstractmethod
     def splits(self) -> Mapping[str, Iterable[Any]]:
@@ -103,6 +110,7 @@ class Builder(abc.ABC):
         """Fetches a file once, checks it against its SHA-256, and returns its local path."""
         from . import downloads
 
+        require_kind("url", url, str | os.PathLike, "a URL or a path")
         return downloads.download(os.fspath(url), sha256, self._downloads())
 
     def extract(self, archive: str | os.PathLike[str]) -> Path:
@@ -113,12 +121,27 @@ class Builder(abc.ABC):
         """
         from . import downloads
 
-        return downloads.extract(Path(archive), self._downloads())
+        return downloads.extract(Path(local_path("archive", archive)), self._downloads())
 
     def _downloads(self) -> Path:
         from .downloads import default_download_dir
 
-        return Path(self.download_dir or default_download_dir()).expanduser().absolute()
+        folder = local_path("download_dir", self.download_dir or default_download_dir())
+        return Path(folder).expanduser().absolute()
+
+
+def _require_config(kind: type, configs: Mapping[str, Any], name: Any) -> None:
+    if name not in list(configs or ()):
+        known = f"it has {list(configs)}" if configs else "it has none"
+        raise UsageError(f"{kind.__name__} has no config {name!r}; {known}")
+
+
+def local_path(name: str, path: Any) -> str | os.PathLike[str]:
+    """An option that names a local file or folder. `Path` would take a URL for a relative one."""
+    require_kind(name, path, str | os.PathLike, "a local path")
+    if path == "" or "://" in os.fspath(path):
+        raise UsageError(f"{name} must be a local path, not {path!r}")
+    return path  # type: ignore[no-any-return]
 
 
 def entries_of(builder: Builder, item: Any) -> Iterable[Any]:

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from ...records.errors import NotFoundError, UsageError
-from .builder import Builder
+from .builder import Builder, local_path
 from .tfds_builders import is_tfds_builder, make_tfds_builder
 
 
@@ -31,7 +31,7 @@ def find_builder(
         name: The name of the builder's class, where the file defines several.
         config: The name of one of the builder's configs.
     """
-    path = Path(file).expanduser().resolve()
+    path = Path(local_path("file", file)).expanduser().resolve()
     if not path.is_file():
         raise NotFoundError(f"there is no file {file}")
     if path.suffix != ".py":
@@ -45,7 +45,7 @@ def find_builder(
         and (value.__module__ == module.__name__ or key == name)
     }
     complete = {key: kind for key, kind in classes.items() if not inspect.isabstract(kind)}
-    if name is not None and name not in classes:
+    if name is not None and name not in list(classes):
         raise UsageError(f"{file} has no builder called {name!r}; it has {list(complete)}")
     chosen = {classes[name]} if name else set((complete or classes).values())
     if not chosen:

@@ -10,13 +10,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...features import FeatureConnector, as_connector
+from ...records.arguments import as_flag, require_kind
 from ...records.dataset_info import DatasetInfo
 from ...records.errors import SchemaError, UsageError
 from ..batches import is_table
 from ..ordering.keys import Order
 from ..settings import checked_split_name
 from ..tally import warn
-from .builder import Builder, name_of
+from .builder import Builder, local_path, name_of
 from .finding import make_builder
 from .tfds_builders import TfdsBuilder, is_tfds_builder
 
@@ -49,7 +50,7 @@ class Recipe:
         self.builder: Builder = self._tfds or builder
         self.is_bound_to_process = self._tfds is not None or self.builder._is_bound_to_process
         if download_dir is not None:
-            self.builder.download_dir = download_dir
+            self.builder.download_dir = local_path("download_dir", download_dir)
         for other, name in _OTHER_NAMES.items():
             if hasattr(self.builder, other) and getattr(builder, name) is getattr(Builder, name):
                 warn(f"{type(builder).__name__}.{other} has no effect; set `{name}` instead")
@@ -57,7 +58,7 @@ class Recipe:
     @property
     def order(self) -> Order:
         """How the examples of a split are arranged."""
-        if self.builder.shuffle:
+        if as_flag(f"{type(self.builder).__name__}.shuffle", self.builder.shuffle):
             return Order.HASH
         return Order.GIVEN if self._tfds is None else Order.NUMBER
 
@@ -71,6 +72,7 @@ class Recipe:
     def info(self) -> DatasetInfo:
         """The description as it now is."""
         builder = self.builder
+        require_kind("the name of a config", builder.config_name, str | None, "text")
         return DatasetInfo(
             name=name_of(builder),
             version=builder.version,

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
 import random
 import sys
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from ..digests import digest
 from .builder import Builder
 from .tfds_values import class_names, number_readers, with_numbers
 
+_GCS_UTILS = "tensorflow_datasets.core.utils.gcs_utils"
+
 
 def is_tfds_builder(kind: Any) -> bool:
     """Whether a class is a TFDS builder. It imports nothing: without TFDS there are none."""
@@ -26,18 +30,48 @@ def is_tfds_builder(kind: Any) -> bool:
 
 def make_tfds_builder(kind: Any, config: str | None) -> Any:
     """An instance of a TFDS builder class, made without asking any server."""
-    _stay_offline()
     try:
-        return kind(config=config)
+        with _OFFLINE:
+            return kind(config=config)
     except ValueError as error:
         raise UsageError(f"{kind.__name__}: {error}") from error
 
 
-def _stay_offline() -> None:
-    from tensorflow_datasets.core.utils import gcs_utils
+class _Offline(contextlib.ContextDecorator):
+    """Stops TFDS from asking Google's bucket for metadata, while any thread is inside it.
 
-    # No public switch stops a builder from asking Google's bucket for its metadata.
-    gcs_utils._is_gcs_disabled = True
+    TFDS has no public switch for that, and the private one is for the whole process.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._before: list[bool] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._before.append(sys.modules[_GCS_UTILS]._is_gcs_disabled)
+            self._set(True)
+
+    def __exit__(self, *failure: object) -> None:
+        with self._lock:
+            self._set(self._before.pop())
+
+    def _set(self, value: bool) -> None:
+        vars(sys.modules[_GCS_UTILS])["_is_gcs_disabled"] = value
+
+
+_OFFLINE = _Offline()
+
+
+def _drawn_offline(entries: Iterable[Any]) -> Iterator[Any]:
+    """A generator may be left unfinished, so the switch is never held across a `yield`."""
+    iterator = iter(entries)
+    while True:
+        with _OFFLINE:
+            drawn = list(itertools.islice(iterator, 1))
+        if not drawn:
+            return
+        yield drawn[0]
 
 
 class TfdsBuilder(Builder):
@@ -50,10 +84,10 @@ class TfdsBuilder(Builder):
         state: Once `splits` has run, a digest of what the examples depend on, if that can be seen.
     """
 
+    @_OFFLINE
     def __init__(self, original: Any) -> None:
         if not hasattr(original, "_generate_examples") or hasattr(original, "_build_pcollection"):
             raise _needs_porting(original)
-        _stay_offline()
         self._original = original
         info, config = original.info, original.builder_config
         self.name, self.version = original.name, str(original.version)
@@ -77,6 +111,7 @@ class TfdsBuilder(Builder):
     def metadata(self) -> Mapping[str, Any]:  # type: ignore[override]
         return dict(self._original.info.metadata or {})
 
+    @_OFFLINE
     def splits(self) -> Mapping[str, Iterable[Any]]:
         from tensorflow_datasets.core import download
 
@@ -111,7 +146,7 @@ class TfdsBuilder(Builder):
         features = self._original.info.features
         names, before = list(class_names(features)), self._seen_by_others(item)
         readers = number_readers(features)
-        for entry in self._generators[item]:
+        for entry in _drawn_offline(self._generators[item]):
             is_pair = isinstance(entry, tuple | list) and len(entry) == 2
             yield (entry[0], with_numbers(entry[1], readers)) if readers and is_pair else entry
         if list(class_names(features)) != names:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import enum
-import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ...records.arguments import as_count, as_flag, as_list, require_kind
 from ...records.errors import SchemaError
 
 
@@ -70,17 +70,18 @@ class AxisType:
     is_list: bool
 
     def __init__(self, kind: AxisKind | str, size: int | None = None, is_list: bool = False):
-        if size is not None and not (isinstance(size, numbers.Integral) and size >= 0):
-            raise SchemaError(f"an axis size must be a whole number or None, found {size!r}")
+        size = None if size is None else as_count("an axis size", size, 0, SchemaError)
+        is_list = as_flag("is_list", is_list, SchemaError)
         if size is not None and is_list:
             raise SchemaError(f"a list axis has no size, found {size}")
         kind = kind if isinstance(kind, AxisKind) else AxisKind.from_str(kind)
         object.__setattr__(self, "kind", kind)
-        object.__setattr__(self, "size", None if size is None else int(size))
-        object.__setattr__(self, "is_list", bool(is_list))
+        object.__setattr__(self, "size", size)
+        object.__setattr__(self, "is_list", is_list)
 
     def accepts(self, other: AxisType) -> bool:
         """Says whether an output's axis can feed this one."""
+        require_kind("other", other, AxisType, "an AxisType")
         return self.kind is AxisKind.Any or (
             (self.kind, self.is_list) == (other.kind, other.is_list)
             and self.size in (None, other.size)
@@ -102,6 +103,7 @@ def as_axes(axes: AxesLike) -> tuple[AxisType, ...]:
     """
     if isinstance(axes, str) or not isinstance(axes, Iterable):
         raise SchemaError(f"expected one axis per dimension, such as ('t', 'd'), found {axes!r}")
+    axes = as_list("axes", axes, SchemaError)
     result = tuple(axis if isinstance(axis, AxisType) else AxisType(axis) for axis in axes)
     lists = [axis.is_list for axis in result]
     if lists != sorted(lists, reverse=True):

@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ...records.arguments import require_kind
+
 Lineage = tuple[str, ...]
 
 # Stored names are looked up here, and never imported.
@@ -71,6 +73,7 @@ class ElementType:
         Parameters and fields count only between instances of one class. `Dataset.require` checks
         them between a class and its subclasses too.
         """
+        require_kind("second", second, ElementType, "an instance of an element type")
         result = NeuralTypeComparisonResult
         if "VoidType" in self.lineage:
             return result.SAME

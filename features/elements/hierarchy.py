@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Iterable
 from typing import Any
 
+from ...records.arguments import as_list
 from ...records.errors import SchemaError
 from .element_type import ElementType
 
@@ -166,7 +168,8 @@ class AudioSignal(ElementType):
     """Samples of a waveform, taken `freq` times a second. `None` leaves the rate open."""
 
     def __init__(self, freq: float | None = None) -> None:
-        if freq is not None and not (isinstance(freq, numbers.Real) and freq > 0):
+        is_number = isinstance(freq, numbers.Real) and not isinstance(freq, bool)
+        if freq is not None and not (is_number and 0 < freq < math.inf):
             raise SchemaError(f"a sample rate must be a positive number or None, found {freq!r}")
         self._freq = freq
 
@@ -179,8 +182,8 @@ class BoxCoordinates(ElementType):
     """The numbers that place a box, with `fields` naming them in order."""
 
     def __init__(self, fields: Iterable[str] = ("ymin", "xmin", "ymax", "xmax")) -> None:
-        self._fields = tuple(fields)
-        if isinstance(fields, str) or not all(isinstance(name, str) for name in self._fields):
+        self._fields = tuple(as_list("a box's fields", fields, SchemaError))
+        if not all(isinstance(name, str) for name in self._fields):
             raise SchemaError(f"a box's fields must be a list of names, found {fields!r}")
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ...records.arguments import as_flag, require_kind
 from ...records.errors import SchemaError
 from .axes import AxesLike, AxisType, as_axes
 from .element_type import ElementType, NeuralTypeComparisonResult
@@ -46,10 +47,11 @@ class NeuralType:
             raise SchemaError(f"axes must be all labels or all AxisTypes, found {axes!r}")
         object.__setattr__(self, "axes", None if axes is None else as_axes(axes))
         object.__setattr__(self, "elements_type", elements_type)
-        object.__setattr__(self, "optional", optional)
+        object.__setattr__(self, "optional", as_flag("optional", optional, SchemaError))
 
     def compare(self, second: NeuralType) -> NeuralTypeComparisonResult:
         """Compares this type, as an input, with the type of an output."""
+        require_kind("second", second, NeuralType, "a NeuralType")
         result = NeuralTypeComparisonResult
         elements = self.elements_type.compare(second.elements_type)
         if self.axes is None:

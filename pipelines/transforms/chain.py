@@ -68,7 +68,7 @@ class Chain:
         if checker.problems:
             raise unmet("the transforms", checker.problems)
         self._steps = [step for step in steps if step]
-        self.features = checker.features
+        self.features = features | checker.made
         read = (keys for step in self._steps for keys in step.sources.values())
         self.inputs = tuple(dict.fromkeys("/".join(keys) for keys in read if keys[0] in features))
 
@@ -88,7 +88,8 @@ class _Checker:
     """Follows the features down a chain, and carries on past each problem."""
 
     def __init__(self, features: FeaturesDict) -> None:
-        self.features = features
+        self.made: dict[str, FeatureConnector] = {}
+        self._known = paths_of(features)
         self.problems: list[tuple[str, str]] = []
         # Outputs of steps that have a problem. Nothing is known of them but that they will exist.
         self._unknown: set[str] = set()
@@ -96,7 +97,7 @@ class _Checker:
     def add(self, number: int, transform: Transform) -> _Step | None:
         label = f"{type(transform).__name__} (transform {number})"
         _check_declaration(transform, label)
-        known = paths_of(self.features)
+        known = self._known
         paths = {name: transform.inputs.get(name, name) for name in transform.needs}
         found = {name: known[path] for name, path in paths.items() if path in known}
         earlier = len(self.problems)
@@ -107,16 +108,17 @@ class _Checker:
                 continue
             else:
                 advice = f"; name one with inputs={{{name!r}: ...}}" if path == name else ""
-                reasons = [no_such_feature(path, known) + advice]
+                reasons = [no_such_feature(path, known, len(self.problems)) + advice]
             self.problems += [(path, f"input {name!r} of {label}: {why}") for why in reasons]
         fits = len(self.problems) == earlier and len(found) == len(paths)
-        targets = self._targets(transform, label, {*known, *self._unknown})
+        targets = self._targets(transform, label)
         if fits:
             given = {name: feature for name, (_, feature) in found.items()}
             try:
                 bound = transform.bind(given)
                 made = {target: _made(bound.makes[n], given) for n, target in targets.items()}
-                self.features = self.features | made
+                known |= paths_of(FeaturesDict(made))
+                self.made |= made
             except (SchemaError, UsageError) as error:
                 self.problems.append((", ".join(paths.values()), f"{label}: {error}"))
             else:
@@ -125,11 +127,11 @@ class _Checker:
         self._unknown.update(targets.values())
         return None
 
-    def _targets(self, transform: Transform, label: str, taken: set[str]) -> dict[str, str]:
-        targets = {}
+    def _targets(self, transform: Transform, label: str) -> dict[str, str]:
+        targets, taken = {}, set[str]()
         for name in transform.makes:
             target = transform.outputs.get(name, name)
-            if target in taken:
+            if target in taken or target in self._known or target in self._unknown:
                 advice = f"choose another with outputs={{{name!r}: ...}}"
                 self.problems.append(
                     (target, f"output {name!r} of {label}: the name is taken; {advice}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from ...features import Scalar, Text
 from ...features.columns import Column
 from ...features.dtypes import TEXT
 from ...features.elements import TokenIndex
+from ...records.arguments import as_list, require_kind
 from ...records.errors import UsageError
 from .conforming import densified
 from .ops import Ops
@@ -45,8 +47,10 @@ class JoinMaskedPredictions(Transform):
         outputs: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(outputs=outputs)
-        self.predictions, self.masks = _paths(predictions), _paths(masks)
-        self.vocabularies = [as_vocabulary(words) for words in vocabularies]
+        self.predictions, self.masks = _paths("predictions", predictions), _paths("masks", masks)
+        self.vocabularies = [
+            as_vocabulary(words) for words in as_list("vocabularies", vocabularies)
+        ]
         self.output_vocabulary = as_vocabulary(output_vocabulary)
         counts = [len(self.predictions), len(self.masks), len(self.vocabularies)]
         if len(set(counts)) > 1 or not counts[0]:
@@ -65,14 +69,20 @@ class JoinMaskedPredictions(Transform):
             "output_strings": Text(),
             "output_indices": Scalar(np.int64, element=TokenIndex()),
         }
-        # Every classifier's answers, end to end.
-        self._starts = np.cumsum([0, *(vocabulary.size for vocabulary in self.vocabularies)])
-        self._words = np.full(self._starts[-1], "", TEXT)
-        self._indices = np.full(self._starts[-1], -1, np.int64)
-        for start, vocabulary in zip(self._starts, self.vocabularies, strict=False):
-            for index in vocabulary.values():
-                self._words[start + index] = word = vocabulary.word(index)
-                self._indices[start + index] = self.output_vocabulary.get(word, -1)
+        # Every classifier's answers, end to end. Only those that are words are listed, since a
+        # vocabulary's gaps may be huge; one more entry stands for all the others.
+        self._starts = list(itertools.accumulate((v.size for v in self.vocabularies), initial=0))
+        if self._starts[-1] >= 2**63:
+            raise UsageError(f"the vocabularies need {self._starts[-1]:,} scores; close their gaps")
+        words = {
+            start + index: vocabulary.word(index)
+            for start, vocabulary in zip(self._starts, self.vocabularies, strict=False)
+            for index in sorted(vocabulary.values())
+        }
+        self._answers = np.array([*words, self._starts[-1]], np.int64)
+        self._words = np.array([*words.values(), ""], TEXT)
+        indices = [self.output_vocabulary.get(word, -1) for word in words.values()]
+        self._indices = np.array([*indices, -1], np.int64)
 
     def apply(self, columns: Mapping[str, Column], ops: Ops) -> Mapping[str, Column]:
         masks = [ops.cast(columns[path], np.float64) for path in self.masks]
@@ -84,12 +94,15 @@ class JoinMaskedPredictions(Transform):
             f"expected a 1 in exactly one of {', '.join(self.masks)}, and 0 in the others; found",
             *masks,
         )
-        for path, mask, start in zip(self.predictions, masks, self._starts.tolist(), strict=False):
+        for path, mask, start in zip(self.predictions, masks, self._starts, strict=False):
             best = ops.argmax(densified(columns[path], ops))
             best = ops.check(best, (best >= 0) | (mask == 0), f"the scores {path!r} hold a NaN")
             answer = ops.where(mask == 1, best + start, answer)
-        words = ops.take(ops.constant(self._words), answer)
-        indices = ops.take(ops.constant(self._indices), answer)
+        answers = ops.constant(self._answers)
+        at = ops.search(answers, answer)
+        at = ops.where(ops.take(answers, at) == answer, at, ops.length(answers) - 1)
+        words = ops.take(ops.constant(self._words), at)
+        indices = ops.take(ops.constant(self._indices), at)
         known, message = indices >= 0, "expected a word of the output vocabulary, found"
         return {
             "output_strings": ops.check(words, known, message, words),
@@ -97,5 +110,10 @@ class JoinMaskedPredictions(Transform):
         }
 
 
-def _paths(paths: str | Iterable[str]) -> list[str]:
-    return [path.strip() for path in paths.split(",")] if isinstance(paths, str) else list(paths)
+def _paths(name: str, paths: str | Iterable[str]) -> list[str]:
+    if isinstance(paths, str):
+        return [path.strip() for path in paths.split(",")]
+    listed = as_list(name, paths)
+    for path in listed:
+        require_kind(f"each of {name}", path, str, "the path of a feature")
+    return listed

@@ -16,6 +16,7 @@ from ...features.columns import Arrays, Column, Lists, Masked
 from ...features.locating import among_present, inside_lists
 from ...features.tf_parsing import tf_dtype
 from ...records.errors import MismatchError
+from ...records.limits import current_limits
 from .vocabulary import Vocabulary
 
 
@@ -59,6 +60,13 @@ class Ops(abc.ABC):
             *shown: Arrays shaped as `ok`, whose entries at the first failure end the message.
             rows: The row that each entry of `ok` belongs to, if not its own.
         """
+
+    def _within_limit(self, value: Any, rows: Any, row_bytes: int) -> Any:
+        """Returns `value`, but fails the read if so many rows are more than a batch may hold."""
+        limits, size = current_limits(), int(rows) * row_bytes
+        if size > limits.batch_bytes:
+            raise limits.refusal("batch_bytes", f"the output would take {size:,} bytes")
+        return value
 
     @abc.abstractmethod
     def constant(self, array: NDArray[Any]) -> Any:
@@ -198,6 +206,12 @@ class TensorFlowOps(Ops):
         failures = tf.where(~ok)[:1]
         found = [tf.gather_nd(array, failures) for array in shown]
         return after_check(value, ok, [f"{self.label}: {message}", *found])
+
+    def _within_limit(self, value: Any, rows: Any, row_bytes: int) -> Any:
+        limits = current_limits()
+        refusal = limits.refusal("batch_bytes", f"{self.label}: the output would be too large")
+        most = min(limits.batch_bytes // row_bytes, 2**63 - 1)
+        return after_check(value, rows <= most, [str(refusal)])
 
     def constant(self, array: NDArray[Any]) -> Any:
         return self.tf.constant(array, tf_dtype(array.dtype))

@@ -8,6 +8,9 @@ from typing import NamedTuple
 from ...features import FeatureConnector, FeaturesDict, Sequence
 from ...features.features_dict import did_you_mean
 
+# Each hint takes a search through all features.
+_HINTS = 10
+
 
 class Found(NamedTuple):
     """The keys that lead to a feature, and the feature inside the lists and masks on the way."""
@@ -21,9 +24,9 @@ def paths_of(features: FeatureConnector) -> dict[str, Found]:
     return {"/".join(found.keys): found for found in _below(features)}
 
 
-def no_such_feature(path: str, known: dict[str, Found]) -> str:
-    """The problem of a path that leads nowhere."""
-    return f"there is no such feature{did_you_mean(path, known)}"
+def no_such_feature(path: str, known: dict[str, Found], earlier: int) -> str:
+    """The problem of a path that leads nowhere, after `earlier` other problems."""
+    return f"there is no such feature{did_you_mean(path, known) if earlier < _HINTS else ''}"
 
 
 def may_be_missing(feature: FeatureConnector) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from collections.abc import Sequence as ListLike
 from typing import Any
 
@@ -21,6 +21,7 @@ from ...features.elements import (
 )
 from ...features.elements.axes import AxesLike
 from ...features.elements.element_type import conflicts, frozen
+from ...records.arguments import as_flag
 from ...records.errors import SchemaError, UsageError
 from .paths import may_be_missing, no_such_feature, paths_of
 
@@ -74,9 +75,11 @@ class Need:
     ) -> None:
         if element is not None and not isinstance(element, ElementType):
             raise UsageError(f"expected an instance of an element type, found {element!r}")
-        self.element, self.optional = element, optional
+        self.element, self.optional = element, as_flag("optional", optional)
         self.shape = None if shape is None else as_shape(shape)
         dtypes = () if dtype is None else dtype if isinstance(dtype, tuple) else (dtype,)
+        if dtype is not None and (not dtypes or not all(isinstance(d, Hashable) for d in dtypes)):
+            raise UsageError(f"dtype must be a dtype or a tuple of some, not {dtype!r:.80}")
         self.dtypes = tuple(_FAMILIES.get(d) or dtype_name(as_dtype(d)) for d in dtypes)
         self.axes = None if axes is None else as_axes(axes)
         if self.axes and self.axes[0].kind is AxisKind.Batch:
@@ -139,7 +142,7 @@ def as_need(declared: Any) -> Need:
         raise UsageError(f"{declared.__name__} is a class; call it: {declared.__name__}()")
     try:
         return Need(dtype=declared)
-    except (SchemaError, TypeError):
+    except (SchemaError, UsageError, TypeError):
         raise UsageError(
             "expected a Need, an element type, a NeuralType, the connector of one array, a dtype "
             f"or None, found {declared!r:.200}"
@@ -160,7 +163,7 @@ def require(features: FeatureConnector, needs: Mapping[str, Any] | FeatureConnec
         if path in known:
             problems += [(path, reason) for reason in need.mismatches(known[path].feature)]
         elif not (isinstance(declared, NeuralType) and declared.optional):
-            problems.append((path, no_such_feature(path, known)))
+            problems.append((path, no_such_feature(path, known, len(problems))))
     if problems:
         raise unmet("what is required", problems)
 

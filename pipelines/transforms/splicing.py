@@ -10,6 +10,7 @@ import numpy as np
 from ...features import FeatureConnector, Sequence, Tensor
 from ...features.columns import Column, Lists, Masked
 from ...features.elements import AxisKind, ElementType, MaskType
+from ...records.arguments import require_kind
 from ...records.errors import SchemaError, UsageError
 from .conforming import densified
 from .descriptors import Descriptor
@@ -62,6 +63,8 @@ class SpliceFrames(Transform):
     ) -> None:
         super().__init__(inputs=inputs, outputs=outputs)
         check_options(edges, step)
+        require_kind("frames_of", frames_of, str | None, "the name of a node")
+        require_kind("element", element, ElementType | None, "an instance of an element type")
         self.descriptor = (
             descriptor if isinstance(descriptor, Descriptor) else Descriptor.parse(descriptor)
         )

@@ -12,6 +12,7 @@ from ...features import FeatureConnector, Scalar, Sequence, Tensor, Text
 from ...features.columns import Column
 from ...features.dtypes import as_dtype
 from ...features.elements import ElementType
+from ...records.arguments import require_kind
 from ...records.errors import SchemaError, UsageError
 from .ops import Ops
 
@@ -87,6 +88,10 @@ class Like:
     _: KW_ONLY
     dtype: Any = None
     element: ElementType | None = None
+
+    def __post_init__(self) -> None:
+        require_kind("input", self.input, str, "a name in `needs`")
+        require_kind("element", self.element, ElementType | None, "an instance of an element type")
 
     def __call__(self, given: Given) -> FeatureConnector:
         if self.input not in given:

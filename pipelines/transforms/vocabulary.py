@@ -5,15 +5,17 @@ from __future__ import annotations
 import csv
 import functools
 import io
+import numbers
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
 
 from ...features.backends import import_tensorflow
-from ...records.errors import NotFoundError, UsageError
+from ...records.arguments import as_list, require_kind
+from ...records.errors import DatasetError, NotFoundError, UsageError
 from ...records.storage import Location
 from .vocabulary_csv import read_pairs
 
@@ -58,7 +60,7 @@ class Vocabulary(Mapping[str, int]):
             if self._indices.setdefault(word, int(index)) != index:
                 raise UsageError(f"word {word!r} is at both {self._indices[word]} and {index}")
         self._size = max(self._indices.values(), default=-1) + 1
-        for word in _tokens(additional_tokens):
+        for word in _tokens("additional_tokens", additional_tokens):
             if word not in self._indices:
                 self._indices[word] = self._size
                 self._size += 1
@@ -93,7 +95,12 @@ class Vocabulary(Mapping[str, int]):
         """
         if isinstance(data, str | bytes):
             raise UsageError("expected a list of words, found one string; split it first")
-        specials = dict.fromkeys(_tokens(special_tokens))
+        require_kind("data", data, Iterable, "a dataset or a list")
+        require_kind("feature", feature, str | None, "the path of a feature")
+        if not (isinstance(min_count, numbers.Real) and min_count >= 0):
+            raise UsageError(f"min_count must be a number from 0 up, not {min_count!r}")
+        require_kind("max_size", max_size, numbers.Integral | None, "a whole number")
+        specials = dict.fromkeys(_tokens("special_tokens", special_tokens))
         if max_size is not None and max_size < max(1, len(specials)):
             raise UsageError(f"max_size must be at least {max(1, len(specials))}, found {max_size}")
         from ..dataset import Dataset  # It imports this package.
@@ -114,6 +121,7 @@ class Vocabulary(Mapping[str, int]):
         encoding: str = "utf-8",
     ) -> Vocabulary:
         """Reads a `word,index` file, as `save` and PyTorchPipe write it, from a path or URL."""
+        require_kind("encoding", encoding, str, "the name of an encoding")
         return cls(read_pairs(path, encoding), additional_tokens=additional_tokens)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -125,6 +133,8 @@ class Vocabulary(Mapping[str, int]):
                 file.write(text.getvalue().encode())
         except FileNotFoundError:
             raise NotFoundError(f"{path}: the folder does not exist") from None
+        except OSError as error:
+            raise DatasetError(f"{path} cannot be written: {error}") from error
 
     @property
     def size(self) -> int:
@@ -138,7 +148,7 @@ class Vocabulary(Mapping[str, int]):
 
     def word(self, index: int) -> str:
         """Returns the word at an index: the first, where several share it."""
-        if index not in self._words:
+        if not isinstance(index, Hashable) or index not in self._words:
             raise UsageError(f"the vocabulary has no word at index {index!r}")
         return self._words[index]
 
@@ -183,10 +193,10 @@ def _numbered(words: Iterable[Word]) -> Iterator[tuple[Word, int]]:
     return ((word, index) for index, word in enumerate(words))
 
 
-def _tokens(tokens: str | Iterable[Word]) -> list[str]:
+def _tokens(name: str, tokens: str | Iterable[Word]) -> list[str]:
     if isinstance(tokens, str):
         return [token.strip() for token in tokens.split(",") if token.strip()]
-    return [_text(token) for token in tokens]
+    return [_text(token) for token in as_list(name, tokens)]
 
 
 def _text(word: object) -> str:

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 
 from ...records.errors import DataWarning, NotFoundError, UsageError
+from ...records.sources import explaining
 from ...records.storage import Location
 
 _INDEX = re.compile(r"\s*\+?([0-9]{1,18})(\.0)?\s*")
@@ -18,7 +19,9 @@ _INDEX = re.compile(r"\s*\+?([0-9]{1,18})(\.0)?\s*")
 def read_pairs(path: str | os.PathLike[str], encoding: str) -> dict[str, int]:
     """Returns each word's index. Of two rows for one word the last wins, with a warning."""
     try:
-        text = Location(path).read_bytes().decode(encoding).removeprefix("\ufeff")
+        with explaining(location := Location(path)):
+            content = location.read_bytes()
+        text = content.decode(encoding).removeprefix("\ufeff")
     except FileNotFoundError:
         raise NotFoundError(f"{path}: no such vocabulary file") from None
     except (UnicodeError, LookupError) as error:

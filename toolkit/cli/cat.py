@@ -39,6 +39,8 @@ def cat(head: int | None, select: tuple[str, ...], full: bool, raw: bool, **read
     """
     if raw and select:
         raise click.UsageError("--raw reads no schema, so it cannot --select features.")
+    if raw and reading["infer"] == "all":
+        raise click.UsageError("--raw reads no schema, so --infer-all cannot apply.")
     found = find_files(reading)
     split, on_damage = reading["split"] or "all", reading["on_damage"]
     if raw:

@@ -14,7 +14,7 @@ from ..features import FeatureConnector, FeaturesDict, Sequence
 from ..features.dtypes import dtype_name, is_text
 from ..features.layout import join_key
 from ..features.printing import source_of
-from ..pipelines.dataset import internals
+from ..pipelines.dataset import Dataset, internals
 from ..pipelines.finding import Found
 from ..pipelines.foreign import ForeignParser, RawParser
 from ..pipelines.loading import dataset_of
@@ -55,12 +55,15 @@ def info(as_json: bool, features: bool, parse_spec: bool, no_count: bool, **read
         raise click.UsageError("Give only one of --json, --features and --parse-spec.")
     found = find_files(reading)
     parser = parser_for(found, reading)
+    whole = dataset_of(found, parser, None, reading["on_damage"])
+    names = [reading["split"]] if reading["split"] else found.splits
+    splits = {name: whole[name] for name in names}
     if features or parse_spec:
         source = spec_source(parser) if parse_spec else _features_source(parser.features)
         sampled = _sample_note(_inference(parser))
         say(f"# {sampled}\n{source}" if sampled else source)
         return
-    facts = _facts(found, parser, reading, count=not no_count)
+    facts = _facts(found, parser, splits, count=not no_count)
     if as_json:
         say_json(facts, indent=2)
     else:
@@ -86,7 +89,9 @@ def _sample_note(inference: dict[str, Any] | None) -> str:
     )
 
 
-def _facts(found: Found, parser: Parser, reading: dict[str, Any], count: bool) -> dict[str, Any]:
+def _facts(
+    found: Found, parser: Parser, datasets: dict[str, Dataset], count: bool
+) -> dict[str, Any]:
     is_raw = isinstance(parser, RawParser)
     payload = parser.basis.payload if isinstance(parser, ForeignParser) else "example"
     stored = found.directory and found.directory.info
@@ -94,10 +99,8 @@ def _facts(found: Found, parser: Parser, reading: dict[str, Any], count: bool) -
         if count and not stored:
             progress.start("Counting")
         splits = {
-            name: _split_facts(
-                found, parser, name, reading["on_damage"], progress if count else None
-            )
-            for name in ([reading["split"]] if reading["split"] else found.splits)
+            name: _split_facts(found, dataset, progress if count else None)
+            for name, dataset in datasets.items()
         }
     return {
         "path": found.label,
@@ -112,10 +115,8 @@ def _facts(found: Found, parser: Parser, reading: dict[str, Any], count: bool) -
     }
 
 
-def _split_facts(
-    found: Found, parser: Parser, split: str, on_damage: Any, progress: Progress | None
-) -> dict[str, Any]:
-    rows = internals(dataset_of(found, parser, split, on_damage)).rows
+def _split_facts(found: Found, dataset: Dataset, progress: Progress | None) -> dict[str, Any]:
+    rows = internals(dataset).rows
     files = list({span.file.location: span.file for span in rows.spans}.values())
     if progress is not None:
         for file in files:

@@ -17,6 +17,7 @@ Command = Callable[..., Any]
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40}
+_LIMITS = [field.name for field in dataclasses.fields(Limits)]
 
 
 def parse_size(text: str) -> int:
@@ -26,7 +27,8 @@ def parse_size(text: str) -> int:
     (1500000, 2048, 100000)
     """
     match = re.fullmatch(r"(\d[\d_]{0,20}(?:\.\d+)?) ?((?:[kmgt]i?)?)b?", text.strip().lower())
-    size = round(float(match[1].replace("_", "")) * _UNITS[match[2]]) if match else 0
+    is_whole = match and (match[2] or float(match[1].replace("_", "")).is_integer())
+    size = round(float(match[1].replace("_", "")) * _UNITS[match[2]]) if match and is_whole else 0
     if size < 1:
         raise click.BadParameter(
             f"expected a positive number such as 5000, 64MB or 1GiB, found {text!r}."
@@ -48,10 +50,11 @@ def pairs(texts: tuple[str, ...]) -> dict[str, str]:
 
 
 def _limits(context: Any, option: Any, texts: tuple[str, ...]) -> Limits:
-    names = [field.name for field in dataclasses.fields(Limits)]
     sizes = {name.replace("-", "_"): parse_size(size) for name, size in pairs(texts).items()}
-    for name in sizes.keys() - names:
-        raise click.BadParameter(f"the limits are {', '.join(names)}; found {name!r}.")
+    for name in sizes.keys() - _LIMITS:
+        raise click.BadParameter(f"the limits are {', '.join(_LIMITS)}; found {name!r}.")
+    if len(sizes) < len(texts):
+        raise click.BadParameter("a limit is given twice.")
     return Limits(**sizes)
 
 
@@ -68,7 +71,7 @@ def _shard_size(context: Any, option: Any, text: str | None) -> int | None:
 
 def _not_empty(context: Any, option: Any, text: str | None) -> str | None:
     if text == "":  # As an unset shell variable gives.
-        raise click.BadParameter("the path is empty.")
+        raise click.BadParameter(f"the {'split' if option.name == 'split' else 'path'} is empty.")
     return text
 
 
@@ -117,14 +120,17 @@ file_options = _together(
         multiple=True,
         metavar="NAME=N",
         callback=_limits,
-        help="Change a limit: record_bytes, decompressed_bytes, nesting_depth or keys.",
+        help=f"Change a limit: {', '.join(_LIMITS)}.",
     ),
     _storage_option,
 )
 
 reading_options = _together(
     click.option(
-        "--split", metavar="SPLIT", help="A split, or a split string such as 'train[:100]'."
+        "--split",
+        metavar="SPLIT",
+        callback=_not_empty,
+        help="A split, or a split string such as 'train[:100]'.",
     ),
     _switch(
         "--infer-all",

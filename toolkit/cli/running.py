@@ -16,6 +16,7 @@ from typing import Any
 import click
 
 from ..features.features_dict import UnknownFeatureError
+from ..pipelines.storage_failures import storage_failure
 from ..records.errors import Error, ExistsError, MissingExtraError, NotFoundError, UsageError
 from .terminal import say
 
@@ -98,6 +99,8 @@ def _describe(error: Exception) -> str:
 
 
 def _code_for(error: Exception) -> Exit:
+    if storage_failure(error):
+        return Exit.ENVIRONMENT
     if isinstance(error, UsageError | NotFoundError | ExistsError | UnknownFeatureError):
         return Exit.USAGE
     if isinstance(error, MissingExtraError | OSError) or isinstance(error.__cause__, OSError):

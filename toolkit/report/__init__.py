@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..features import FeatureConnector
 from ..features.display import Displayable
+from ..overhearing import overhearing
 from ..pipelines import Dataset, load
 from ..pipelines.finding import Paths
-from ..records.errors import DamageError, DataWarning, UsageError
+from ..records.arguments import as_count, require_kind
+from ..records.errors import DamageError, UsageError
 
 if TYPE_CHECKING:
     from .findings import Finding
@@ -82,12 +84,15 @@ def show(
     """
     from .survey import survey
 
-    for name, count, least in (("sample", sample, 1), ("examples", examples or 0, 0)):
-        if not isinstance(count, int) or count < least:
-            raise UsageError(f"{name} must be a whole number from {least}, not {count!r}")
+    sample = as_count("sample", sample, 1)
+    examples = (
+        None if examples is None else as_count("examples", 0 if examples is False else examples, 0)
+    )
     out = None if out is None else _page_path(out)
     if isinstance(source, Dataset) and options:
         raise UsageError(f"the dataset is already loaded, so {', '.join(options)} cannot apply")
+    if options.get("on_damage") == "raise":
+        raise UsageError('show reports damage and skips it, so on_damage="raise" cannot apply')
     dataset, remarks = (source, []) if isinstance(source, Dataset) else _load(source, options)
     report = Report(survey(dataset, sample=sample, examples=examples, remarks=remarks))
     if out is not None:
@@ -97,18 +102,21 @@ def show(
 
 def _load(path: Paths, options: dict[str, Any]) -> tuple[Dataset, list[str]]:
     """The dataset, and what `load` warned of. Skipping is slow, so it is the second attempt."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", DataWarning)
+    known = [name for name in inspect.signature(load).parameters if name != "path"]
+    for name in options.keys() - known:
+        raise UsageError(f"show has no option {name!r}; it passes on {', '.join(known)} to load")
+    if isinstance(options.get("split"), list | tuple):
+        raise UsageError("show takes one split, or compares all; join several as in 'train+test'")
+    with overhearing() as remarks:
         try:
             dataset = load(path, **options)
         except DamageError:
-            options["on_damage"] = "skip"
-            dataset = load(path, **options)
-    remarks = (str(each.message) for each in caught if issubclass(each.category, DataWarning))
+            dataset = load(path, **options | {"on_damage": "skip"})
     return dataset, list(dict.fromkeys(remarks))
 
 
 def _page_path(path: str | os.PathLike[str]) -> Path:
+    require_kind("the path of a report", path, str | os.PathLike, "a path")
     # With its arguments swapped or mistyped, a command must not write over a data file.
     if Path(path).suffix.lower() not in (".html", ".htm") or "://" in str(path):
         raise UsageError(f"a report is saved as a local file that ends in .html, not {str(path)!r}")

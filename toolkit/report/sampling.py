@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..pipelines.rows import Rows
+from ..pipelines.storage_failures import raise_if_storage_failed
 from ..records.errors import Error
 from ..records.framing import FRAME_OVERHEAD
 from ..records.payloads import UNKNOWN, Records
@@ -108,6 +109,7 @@ def _by_scanning(rows: Rows, budget: Budget, *, is_small: bool) -> Sample:
                 reservoir.add(block, is_numbered)
                 scanned += block.nbytes + FRAME_OVERHEAD * len(block)
         except Error as error:
+            raise_if_storage_failed(error)
             faults.append(error)
     total = reservoir.seen if is_whole else rows.count if rows.is_counted else None
     return Sample(*reservoir.kept(), total, is_whole, list(map(str, faults)))

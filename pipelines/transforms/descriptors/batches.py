@@ -96,6 +96,12 @@ class Plan:
             return None
         return node.name, np.array(_shifts(parts), np.int64)
 
+    @functools.cached_property
+    def row_bytes(self) -> int:
+        """What an output row takes, or the positions that it is gathered from if they are more."""
+        width = int(dim_of(self.term, self.dims)) * self.dtype.itemsize
+        return max(width, 8 * len(parts_of(self.term)))
+
     def run(self, frames: Mapping[str, Frames], ops: Ops) -> tuple[Frames, Any]:
         """Returns the output and, where edges are masked, whether each row is computable."""
         run = _Run(self, frames, ops)
@@ -121,9 +127,13 @@ class Plan:
 
 def check_options(edges: object, step: object) -> None:
     """Refuses options of evaluation that have no meaning."""
-    if edges not in ("pad", "trim", "mask"):
+    if not isinstance(edges, str) or edges not in ("pad", "trim", "mask"):
         raise DescriptorError(f"edges must be 'pad', 'trim' or 'mask', found {edges!r}")
-    if not isinstance(step, int | np.integer) or not 1 <= step <= MAX_INTEGER:
+    if (
+        isinstance(step, bool)
+        or not isinstance(step, int | np.integer)
+        or not 1 <= step <= MAX_INTEGER
+    ):
         raise DescriptorError(
             f"step must be a whole number from 1 to {MAX_INTEGER:,}, found {step!r}"
         )
@@ -141,6 +151,7 @@ class _Run:
         self.sources: dict[str, tuple[Any, Any, Any]] = {}
         counts = self.frame_counts()
         self.offsets = ops.offsets_of(counts if plan.step == 1 else -(-counts // plan.step))
+        self.offsets = ops._within_limit(self.offsets, self.offsets[-1], plan.row_bytes)
         self.examples = ops.rows_of(self.offsets)
         self.t = ops.arange(self.offsets[-1]) - ops.take(self.offsets, self.examples)
         if plan.step > 1:

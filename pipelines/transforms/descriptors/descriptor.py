@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Collection, Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,8 @@ class Descriptor:
 
         It is an error if the node has several factors. Ask each of `parts` where those differ.
         """
+        if not isinstance(node, str):
+            raise DescriptorError(f"expected the name of a node, found {node!r:.80}")
         found = {t.scale for t in walk(self._term) if isinstance(t, Node) and t.name == node}
         if len(found) > 1:
             listed = " and ".join(f"{scale:g}" for scale in sorted(found))
@@ -101,6 +103,9 @@ class Descriptor:
             x: The output's spare index.
         """
         self._check_nodes(existing)
+        for name in self.nodes:
+            if not isinstance(existing[name], Container):
+                raise DescriptorError(f"node {name!r}: expected a set of (t, x)")
         return single_rows.used_by(self._term, existing, *_index(t, x))
 
     def is_computable(self, existing: Existing, t: int, x: int = 0) -> bool:
@@ -116,6 +121,9 @@ class Descriptor:
             x: The output's spare index.
         """
         self._check_nodes(rows)
+        for name in self.nodes:
+            if not isinstance(rows[name], Mapping):
+                raise DescriptorError(f"node {name!r}: expected a dict from (t, x) to a row")
         samples = {name: _numbers(name, next(iter(rows[name].values()), ())) for name in self.nodes}
         dims = {name: sample.size for name, sample in samples.items()}
         self.dim(dims)
@@ -172,7 +180,9 @@ class Descriptor:
     def _follows_time(self) -> bool:
         return any(read.t is None for read in analysis.reads_of(self._term))
 
-    def _check_nodes(self, given: Collection[str]) -> None:
+    def _check_nodes(self, given: Mapping[str, Any]) -> None:
+        if not hasattr(given, "keys"):
+            raise DescriptorError(f"expected a dict by node name, found {type(given).__name__}")
         if unknown := [name for name in self.nodes if name not in given]:
             raise DescriptorError(
                 f"the descriptor reads {', '.join(map(repr, unknown))}, but the nodes are "
@@ -198,6 +208,9 @@ class OneExampleOps(NumpyOps):
     def clip(self, values: Any, low: Any, high: Any) -> Any:
         # Every row has the same bounds, and one broadcasts faster than many.
         return super().clip(values, low[:1], high[:1])
+
+    def _within_limit(self, value: Any, rows: Any, row_bytes: int) -> Any:
+        return value  # `evaluate` takes no limits, so none could be raised.
 
     def error(self, message: str, row: int) -> Exception:
         return DescriptorError(message)
