@@ -1,16 +1,31 @@
-"""Writing a loaded dataset again without changing what it stores."""
+"""Writing a loaded dataset again without changing what it stores, or what that means."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
-from typing import Any
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NoReturn
 
+from ..features import Audio, FeatureConnector
+from ..features.backends import NUMPY
+from ..features.changing import changed_column
+from ..features.columns import Column, slice_rows
+from ..features.examples import to_examples
+from ..features.meaning import Change, compare, counterparts
+from ..features.rebuilding import with_leaves
 from ..pipelines.dataset import Dataset, internals
 from ..pipelines.loading import undecoded
+from ..pipelines.rows import regrouped
+from ..pipelines.selecting import Select
 from ..pipelines.view import View
+from ..records.errors import DataWarning, ExampleError, RecordError, ValueAtError
+from ..records.payloads import Records
 from .batches import Batch
 from .encoding import Encoder
+
+_EXAMPLES_AT_ONCE = 2048
 
 
 def as_stored(dataset: Dataset, encoder: Encoder) -> Iterable[Any]:
@@ -21,7 +36,67 @@ def as_stored(dataset: Dataset, encoder: Encoder) -> Iterable[Any]:
     rows, view = internals(dataset)
     parser = view.parser
     if view.steps or parser.features != encoder.features:
-        return dataset
-    if parser.trusted and not (encoder.check == "decode" and parser.features.has_media):
+        view, features = _with_sounds_as_files(view, encoder.features)
+        comparison = compare(features, encoder.features, stored=False)
+        for note in comparison.notes:
+            warnings.warn(f"{dataset.path}: {note}", DataWarning, stacklevel=2)
+        if comparison.changes:
+            return _changed(view, features, comparison.changes, rows.blocks())
+    elif parser.trusted and not (encoder.check == "decode" and parser.features.has_media):
         return map(Batch, rows.blocks())
-    return itertools.chain.from_iterable(View(undecoded(parser)).example_groups(rows.blocks()))
+    else:
+        view = View(undecoded(parser))
+    return itertools.chain.from_iterable(view.example_groups(rows.blocks()))
+
+
+def _with_sounds_as_files(view: View, new: FeatureConnector) -> tuple[View, FeatureConnector]:
+    """Leaves a sound undecoded if only its file tells the rate or the scale that `new` needs."""
+    if not all(isinstance(step, Select) for step in view.steps):
+        return view, view.features
+    wanted = {
+        id(was)
+        for _, was, now in counterparts(view.features, new, stored=False)
+        if isinstance(was, Audio) and isinstance(now, Audio) and not (was.resample or was.mix_down)
+        if was.sample_rate is None or was._is_normalized != now._is_normalized
+    }
+
+    def exchange(_: str, feature: FeatureConnector) -> FeatureConnector:
+        return feature.undecoded() if id(feature) in wanted else feature
+
+    # One connector may serve several paths, and each of them must then take a file.
+    for _, was, now in counterparts(view.features, new, stored=False):
+        if not isinstance(now, Audio):
+            wanted.discard(id(was))
+    parser = replace(view.parser, features=with_leaves(view.parser.features, exchange))
+    return replace(view, parser=parser), with_leaves(view.features, exchange)
+
+
+def _changed(
+    view: View, features: FeatureConnector, changes: Mapping[str, Change], blocks: Iterator[Records]
+) -> Iterator[Any]:
+    def examples(column: Column, count: int) -> list[Any]:
+        try:
+            return to_examples(changed_column(features, column, changes), count)
+        except RecordError:
+            raise
+        except ValueAtError as error:
+            if count == 1:
+                return [_Refused(ExampleError(error.reason, path=error.path))]
+        halves = ((0, count // 2), (count // 2, count))
+        return [e for a, b in halves for e in examples(slice_rows(column, a, b, NUMPY), b - a)]
+
+    most = 1 if view.expands else _EXAMPLES_AT_ONCE
+    for records in regrouped(blocks, 1, most):
+        yield from examples(view.columns(records), len(records))
+
+
+class _Refused(Mapping[str, Any]):
+    """An example that cannot be converted. It fails in its turn, as any bad example does."""
+
+    def __init__(self, error: ExampleError) -> None:
+        self._error = error
+
+    def _fail(self, *_: object) -> NoReturn:
+        raise self._error
+
+    __getitem__ = __iter__ = __len__ = _fail

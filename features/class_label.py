@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import functools
+import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -32,10 +33,14 @@ def names_in(text: str) -> list[str]:
 
 def read_names(path: str | os.PathLike[str]) -> list[str]:
     """The names in the label file at `path`."""
+    if not isinstance(path, str | os.PathLike):
+        raise SchemaError(f"names_file must be a path, found {describe(path)}")
     try:
         text = Path(path).read_text("utf-8-sig")
     except FileNotFoundError:
         raise NotFoundError(f"the label file {path} does not exist") from None
+    except OSError as error:
+        raise SchemaError(f"the label file {path} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise SchemaError(f"the label file {path} is not UTF-8: {error}") from None
     return names_in(text)
@@ -87,6 +92,12 @@ class ClassLabel(FeatureConnector):
         if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
             raise SchemaError(f"names must be a list in class order, found {describe(names)}")
         given = list(names)
+        for index, name in enumerate(given if isinstance(names, Mapping) else ()):
+            if isinstance(names[name], numbers.Integral) and names[name] != index:
+                raise SchemaError(
+                    f"names must be in class order, and this dict gives {name!r} the index "
+                    f"{names[name]}; pass sorted(names, key=names.get)"
+                )
         for name in given:
             if not isinstance(name, str):
                 raise SchemaError(f"a class name must be a string, found {describe(name)}")
@@ -109,6 +120,8 @@ class ClassLabel(FeatureConnector):
 
     def str2int(self, str_value: str) -> int:
         """The index of the class with this name."""
+        if not isinstance(str_value, str):
+            raise UsageError(f"a class name is a string, found {describe(str_value)}")
         if str_value in self._indices:
             return self._indices[str_value]
         if (
@@ -121,7 +134,11 @@ class ClassLabel(FeatureConnector):
 
     def int2str(self, int_value: int) -> str:
         """The name of the class with this index."""
-        if not 0 <= int_value < (self.num_classes or 0) or int_value != int(int_value):
+        try:
+            is_class = 0 <= int_value < (self.num_classes or 0) and int_value == int(int_value)
+        except (TypeError, ValueError):
+            raise UsageError(f"a label is one whole number, found {describe(int_value)}") from None
+        if not is_class:
             reason = "means unlabelled" if int_value == UNLABELLED else f"is not in {self!r}"
             raise UsageError(f"the label {int_value} {reason}, and has no name")
         return str(int(int_value)) if self._names is None else self._names[int(int_value)]

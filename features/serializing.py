@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import abc
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..records.errors import ExampleError, RecordError, SchemaError
+from ..records import protos
+from ..records.errors import ExampleError, RecordError, SchemaError, UsageError
 from ..records.example_decoding import decode_examples
 from ..records.example_encoding import encode_examples
-from ..records.limits import Limits
+from ..records.limits import Limits, current_limits
 from ..records.payloads import Records
 from ..records.value_lists import Kind
 from . import tf_parsing
@@ -20,14 +21,26 @@ from .columns import Column
 from .examples import to_examples
 from .inputs import Values, as_values
 from .layout import Node, slots, stored_kinds
+from .pad_option import checked_pad
 from .restoring import restore
 from .storing import store
+
+IN_FEATURE_LIST = "is a feature list of a SequenceExample"
 
 
 class Serializing(abc.ABC):
     """The methods of a connector that stands for a whole example, such as a `FeaturesDict`."""
 
     optional: bool
+    # Set by `load`, where a plain parse of the dataset's records would not give this feature: why.
+    _needs_its_dataset: str | None = None
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> Any: ...
+
+    @abc.abstractmethod
+    def walk(self, path: str = "") -> Iterator[tuple[str, Serializing]]: ...
 
     @abc.abstractmethod
     def layout(self, key: str) -> Node: ...
@@ -67,9 +80,16 @@ class Serializing(abc.ABC):
         self, records: Records, *, limits: Limits | None = None, strict: bool = False
     ) -> Column:
         """The NumPy column of `records`. `strict` refuses what the schema leaves out."""
+        if not isinstance(records, Records):
+            raise UsageError(
+                f"decode_batch is for readers, and cannot take a {type(records).__name__}; "
+                "call deserialize_example_np on each record"
+            )
+        if not isinstance(limits, Limits | None):
+            raise UsageError(f"limits must be a recordloom.Limits, not {limits!r}")
         try:
             lists = decode_examples(
-                records, self.stored_kinds, limits=limits or Limits(), strict=strict
+                records, self.stored_kinds, limits=limits or current_limits(), strict=strict
             )
             return self.from_stored(restore(self.root_layout, lists, strict=strict))
         except RecordError as error:
@@ -90,17 +110,33 @@ class Serializing(abc.ABC):
         """One record as NumPy values. TensorFlow is not needed."""
         if not isinstance(record, bytes | bytearray | memoryview):
             raise ExampleError(f"expected the bytes of a record, found {type(record).__name__}")
-        return to_examples(self.decode_batch(Records.of([bytes(record)])), 1)[0]
+        record = bytes(record)
+        # The record itself shows whether it has feature lists.
+        obstacles = {p: why for p, why in self._obstacles.items() if why != IN_FEATURE_LIST}
+        if (message := protos.parse("SequenceExample", record)) is not None:
+            for key in message.feature_lists.feature_list:
+                if key in self._leaf_keys and key not in message.features.feature:
+                    obstacles[key] = IN_FEATURE_LIST
+        _refuse_plain_parse(obstacles)
+        return to_examples(self.decode_batch(Records.of([record])), 1)[0]
 
     def deserialize_example(self, record: Any, *, pad: Pad = False) -> Any:
         """One record as tensors, or a vector of records as a batch. Works in `Dataset.map`."""
+        _refuse_plain_parse(self._obstacles)
+        pad = checked_pad(pad, self.shape)
         # AutoGraph would rewrite every function on the way, which is slow and warns.
         untouched = import_tensorflow().autograph.experimental.do_not_convert(self._tensors_of)
         return untouched(record, pad)
 
     def _tensors_of(self, record: Any, pad: Pad) -> Any:
         tf = import_tensorflow()
-        records = tf.convert_to_tensor(record, tf.string)
+        try:
+            records = tf.convert_to_tensor(record, tf.string)
+        except (TypeError, ValueError):
+            found = getattr(record, "dtype", type(record).__name__)
+            raise ExampleError(f"expected the bytes of a record, found {found}") from None
+        if (records.shape.rank or 0) > 1 and records.shape.num_elements() not in (1, None):
+            raise UsageError(f"expected one record or a vector, found the shape {records.shape}")
         if records.shape.rank == 1:
             return to_batch(self.decode_batch_tf(records), TENSORFLOW, pad)
         column = self.decode_batch_tf(tf.reshape(records, [1]))
@@ -112,4 +148,23 @@ class Serializing(abc.ABC):
 
     def parse_spec(self) -> dict[str, Any]:
         """A flat dict for `tf.io.parse_example`, which then gives the values as they are stored."""
+        _refuse_plain_parse(self._obstacles)
         return tf_parsing.parse_spec(self.root_layout)
+
+    @functools.cached_property
+    def _obstacles(self) -> dict[str, str]:
+        return {path: why for path, f in self.walk() if (why := f._needs_its_dataset)}
+
+    @functools.cached_property
+    def _leaf_keys(self) -> frozenset[str]:
+        return frozenset(leaf.key for leaf, _ in slots(self.root_layout))
+
+
+def _refuse_plain_parse(obstacles: Mapping[str, str]) -> None:
+    for path, why in obstacles.items():
+        raise UsageError(
+            f"feature {path!r} {why}, so parsing the record as a plain Example would not give its "
+            "values; read it through the dataset that recordloom.load gives, with dataset[i], "
+            "dataset.batches() or dataset.as_tf(), or print a tf.io spec with "
+            "`recordloom info PATH --parse-spec`"
+        )

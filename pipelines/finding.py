@@ -18,7 +18,14 @@ from ..records.limits import Limits
 from ..records.record_file import RecordFile
 from ..records.sources import explaining
 from ..records.storage import Location
-from .listing import Listing, in_natural_order, is_named_like_records, some_of, walk
+from .listing import (
+    Listing,
+    in_natural_order,
+    is_named_like_records,
+    is_plainly_no_shard,
+    some_of,
+    walk,
+)
 
 Path: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = Path | Iterable[Path] | Mapping[str, Path | Iterable[Path]]
@@ -207,7 +214,9 @@ def _settled(location: Location, listing: Listing) -> Listing:
         others = f", only {some_of(listing.strays)}" if listing.strays else ""
         raise NotFoundError(f"there are no TFRecord files at {location}{others}")
     if listing.strays:
-        _warn(f"{location}: left out, as not files of records: {some_of(listing.strays)}")
+        # The message names only a few, and a doubtful one must not hide behind the plain ones.
+        strays = sorted(listing.strays, key=is_plainly_no_shard)
+        _warn(f"{location}: left out, as not files of records: {some_of(strays)}")
     return listing
 
 

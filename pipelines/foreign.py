@@ -12,9 +12,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from ..features import FeatureConnector
+from ..features.changing import changed_lists
 from ..features.columns import Column, concatenate
 from ..features.inference import Source
 from ..features.inference.contents import check_media
+from ..features.meaning import Change, compare
 from ..features.restoring import check, restore
 from ..records.errors import DatasetError, MismatchError, RecordError
 from ..records.payloads import Records
@@ -36,6 +39,7 @@ class Basis:
         is_complete: Whether those were all.
         inferred: The paths whose features were inferred, or None if the user gave all features.
         whole: The stored keys of all features, before any selection.
+        written_with: The features that the records were written with, if those are known.
     """
 
     payload: PayloadType = "example"
@@ -45,6 +49,7 @@ class Basis:
     is_complete: bool = True
     inferred: frozenset[str] | None = None
     whole: frozenset[str] = frozenset()
+    written_with: FeatureConnector | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,22 @@ class ForeignParser(Parser):
         )
 
     @functools.cached_property
+    def _changes(self) -> Mapping[str, Change]:
+        old = self.basis.written_with
+        return {} if old is None else compare(old, self.features, stored=True).changes
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Changes hold functions, and are quick to find again.
+        return {name: value for name, value in vars(self).items() if name != "_changes"}
+
+    def _lists(self, records: Records) -> Mapping[str, ValueLists]:
+        lists = self.wiring.lists(records)
+        if not self._changes:
+            return lists
+        check(self.features.root_layout, lists)
+        return changed_lists(lists, self._changes)
+
+    @functools.cached_property
     def _inferred_media(self) -> dict[str, Any]:
         inferred = self.basis.inferred or ()
         return {
@@ -81,7 +102,7 @@ class ForeignParser(Parser):
         columns = []
         for group in self._groups(records):
             with self._explaining(group):
-                stored = self._walked(restore, self.wiring.lists(group))
+                stored = self._walked(restore, self._lists(group))
             try:
                 columns.append(self.features.from_stored(stored))
             except RecordError as error:
@@ -90,7 +111,7 @@ class ForeignParser(Parser):
 
     def checked_lists(self, records: Records) -> Mapping[str, ValueLists]:
         with self._explaining(records):
-            self._walked(check, lists := self.wiring.lists(records))
+            self._walked(check, lists := self._lists(records))
         return lists
 
     def _groups(self, records: Records) -> list[Records]:

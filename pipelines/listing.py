@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,8 +22,13 @@ from ..records.storage import Location
 _DEEPEST = 4
 _RECORDS_NAME = re.compile(r"tfrec|\.records?\b|\.recordio\b|\d-of-\d", re.IGNORECASE)
 _SIDECAR_NAME = re.compile(
-    r"\.(jsonl?|txt|md|csv|ya?ml|log|pbtxt|idx|\w*index|crc|md5|sha\d*|lock)$", re.IGNORECASE
+    r"[._-](idx|\w*index|crc\w*|md5(sum)?|sha\d*(sum)?|checksums?|meta(data)?)$"
+    r"|\.(jsonl?|txt|md|[ct]sv|ya?ml|toml|xml|log|pbtxt|lock|np[yz]|pkl|pickle|dvc|py|sh)$",
+    re.IGNORECASE,
 )
+# Records of other messages: TF-Agents' description of a shard, and TensorBoard's log.
+_OTHER_MESSAGES_NAME = re.compile(r"\.spec$|\.tfevents\.", re.IGNORECASE)
+_COMPRESSION_SUFFIX = re.compile(r"gz|gzip|zz?|zlib|zst|bz2|xz|\d+", re.IGNORECASE)
 # These are left unopened, since a folder may hold a great many.
 _OTHER_NAME = re.compile(r"^\.|\.(jpe?g|png|gif|webp|bmp|wav|flac|mp[34])$", re.IGNORECASE)
 _LOOKS_AT_A_FAMILY = 4
@@ -55,20 +60,35 @@ class Listing:
         """Adds files. One that is named as records are is kept, so that damage is an error."""
         families: set[str] = set()
         looks: Counter[str] = Counter()
+        paths = set(map(str, files))
         for file in filter(_may_be_records, files):
             looks[family := _family(file)] += 1
             if family in families or looks[family] > _LOOKS_AT_A_FAMILY:
                 continue
-            if is_named_like_records(file) or _holds_records(file):
+            is_shard = is_named_like_records(file) and not _accompanies(file, paths)
+            if is_shard or _holds_records(file):
                 families.add(family)
+        families = {name for name in families if not _OTHER_MESSAGES_NAME.search(name)} or families
         for file in files:
             (self.files if _family(file) in families else self.strays).append(file)
+
+
+def _accompanies(file: Location, paths: Collection[str]) -> bool:
+    """Whether a file is named for another, as `a.tfrecord.stats` is for `a.tfrecord`."""
+    stem, _, suffix = str(file).rpartition(".")
+    is_part = _COMPRESSION_SUFFIX.fullmatch(suffix) or _RECORDS_NAME.search(f".{suffix}")
+    return stem in paths and not is_part
 
 
 def is_named_like_records(file: Location) -> bool:
     """Whether the name alone says that the file is one of records."""
     is_shard = _RECORDS_NAME.search(file.name) and not _SIDECAR_NAME.search(file.name)
     return bool(is_shard) and _may_be_records(file)
+
+
+def is_plainly_no_shard(file: Location) -> bool:
+    """Whether the name is that of a picture, an index, a checksum or the like."""
+    return any(n.search(file.name) for n in (_SIDECAR_NAME, _OTHER_MESSAGES_NAME, _OTHER_NAME))
 
 
 def _may_be_records(file: Location) -> bool:

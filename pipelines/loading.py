@@ -6,6 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, Unpack, overload
 
+import numpy as np
+
+from ..features import FeatureConnector, FeaturesDict, Sequence
+from ..features.features_dict import UnknownFeatureError, did_you_mean
+from ..features.rebuilding import with_leaves
 from ..records.errors import UsageError
 from ..records.limits import DEFAULT_LIMITS, Limits
 from .dataset import Dataset
@@ -18,6 +23,7 @@ from .splits import TfdsSplit, is_split
 from .view import View
 
 OnDamage = Literal["raise", "skip"]
+Decode = bool | Mapping[str, bool]
 Split = str | TfdsSplit
 
 
@@ -25,7 +31,7 @@ class _Options(TypedDict, total=False):
     features: Any
     overrides: Mapping[str, Any] | None
     infer: Infer
-    decode: bool
+    decode: Decode
     on_damage: OnDamage
     limits: Limits
     storage_options: Mapping[str, Any] | None
@@ -44,7 +50,7 @@ def load(
     features: Any = None,
     overrides: Mapping[str, Any] | None = None,
     infer: Infer = "sample",
-    decode: bool = True,
+    decode: Decode = True,
     on_damage: OnDamage = "raise",
     limits: Limits = DEFAULT_LIMITS,
     storage_options: Mapping[str, Any] | None = None,
@@ -62,10 +68,12 @@ def load(
             `dataset["train"]`. Loose files are the split `train`, unless the names in a folder
             all tell their splits. A list of splits gives a list of datasets.
         features: Read with these features in place of the stored or inferred ones. Keys that they
-            do not declare are not read.
+            do not declare are not read. Labels and boxes are converted from the stored features,
+            and what cannot be converted exactly is refused.
         overrides: By key, a feature to use in place of the inferred one, or None to leave it out.
         infer: "sample" infers from a few megabytes taken across the files, "all" from everything.
-        decode: False leaves images and other media as their stored bytes.
+        decode: False leaves images and other media as their stored bytes. A dict says so by path,
+            as in `{"steps/image": False}`; the longest path that covers a feature decides.
         on_damage: "skip" reads on past damaged records, warns, and lists them in `damage`.
         limits: What to refuse as too large.
         storage_options: For the fsspec file system of a URL.
@@ -74,6 +82,13 @@ def load(
         raise UsageError(f"on_damage must be 'raise' or 'skip', not {on_damage!r}")
     if not isinstance(limits, Limits):
         raise UsageError(f"limits must be a recordloom.Limits, not {limits!r}")
+    flags = decode.values() if isinstance(decode, Mapping) else [decode]
+    if not all(isinstance(flag, int | np.integer | np.bool_) and flag in (0, 1) for flag in flags):
+        raise UsageError(
+            f"decode must be True, False or a dict from path to one of those, not {decode!r}"
+        )
+    if not isinstance(storage_options, Mapping | None):
+        raise UsageError(f"storage_options must be a dict, not {type(storage_options).__name__}")
     found = find(path, limits, storage_options)
     found.warn_of_missing()
     parser = choose_parser(
@@ -84,7 +99,10 @@ def load(
         infer=infer,
         skip_damage=on_damage == "skip",
     )
-    parser = parser if decode else undecoded(parser)
+    if isinstance(decode, Mapping):
+        parser = _decoding_some(parser, decode) if decode else parser
+    elif not decode:
+        parser = undecoded(parser)
     if isinstance(split, list | tuple):
         whole = dataset_of(found, parser, None, on_damage)
         return [_chosen(whole, each) for each in split]
@@ -96,6 +114,32 @@ def undecoded(parser: Parser) -> Parser:
     if isinstance(parser, RawParser):
         return parser
     return replace(parser, features=parser.features.undecoded())
+
+
+def _decoding_some(parser: Parser, decode: Mapping[str, bool]) -> Parser:
+    known = dict(reversed(list(parser.features.walk())))
+    for path, flag in decode.items():
+        if not path or path not in known:
+            hint = did_you_mean(path, known)
+            raise UnknownFeatureError(f"decode: there is no feature {path!r}{hint}")
+        media = [f for _, f in known[path].walk() if f.has_media]
+        if flag and any(getattr(feature, "decode", True) is False for feature in media):
+            raise UsageError(
+                f"decode: {path!r} is declared with decode=False; to decode it, pass features="
+            )
+        if not flag and not any(getattr(f, "lazy_decode", True) for f in media if _is_leaf(f)):
+            raise UsageError(f"decode: {path!r} is not stored as media files, so it has no bytes")
+
+    def exchange(path: str, feature: FeatureConnector) -> FeatureConnector:
+        while path and path not in decode:
+            path = path.rpartition("/")[0]
+        return feature if decode.get(path, True) else feature.undecoded()
+
+    return replace(parser, features=with_leaves(parser.features, exchange))
+
+
+def _is_leaf(feature: FeatureConnector) -> bool:
+    return not isinstance(feature, FeaturesDict | Sequence)
 
 
 def dataset_of(found: Found, parser: Parser, split: Split | None, on_damage: OnDamage) -> Dataset:

@@ -45,12 +45,15 @@ def survey_sample(
     turns = itertools.zip_longest(*map(_spread, splits.values()))
     files = [file for turn in turns for file in turn if file is not None]
     shares = max(min(len(files), _SHARES), 1)
-    parts: list[Records] = []
+    survey = Survey(limits)
+    # Small files are surveyed together, which is quicker. Large records are not kept waiting.
+    waiting: list[Records] = []
+    count = size = surveyed_size = 0
     failure: Exception | None = None
     is_complete = True
     for number, file in enumerate(files):
         most_files = _MOST_LOCAL_FILES if file.location.is_local else _SHARES
-        if parts and number >= shares and (number >= most_files or _is_enough(parts, 1)):
+        if count and number >= shares and (number >= most_files or _is_enough(count, size)):
             is_complete = False
             break
         own: list[Records] = []
@@ -58,11 +61,14 @@ def survey_sample(
             is_complete &= _take_share(file, own, shares, skip_damage)
         except (DamageError, NotFoundError) as error:
             failure = failure or error
-        parts += own
-    if failure and not parts:
+        count, size = count + sum(map(len, own)), size + sum(part.nbytes for part in own)
+        waiting += own
+        if size - surveyed_size > SAMPLE_BYTES:
+            survey.add(Records.concat(waiting))
+            waiting, surveyed_size = [], size
+    if failure and not count:
         raise failure
-    survey = Survey(limits)
-    survey.add(Records.concat(parts))
+    survey.add(Records.concat(waiting))
     return survey, is_complete
 
 
@@ -75,15 +81,17 @@ def _take_share(file: RecordFile, parts: list[Records], shares: int, skip_damage
     with contextlib.closing(_blocks(file, skip_damage)) as blocks:  # type: ignore[type-var]
         for block in blocks:
             room = SAMPLE_RECORDS // shares - sum(map(len, parts))
-            parts.append(block[:room])
-            if _is_enough(parts, shares):
+            # A slice would keep its whole block alive.
+            parts.append(block if len(block) <= room else block[:room].copy())
+            count, size = sum(map(len, parts)), sum(part.nbytes for part in parts)
+            if _is_enough(count, size, shares):
                 is_small = len(block) <= room and file.size <= 2 * SAMPLE_BYTES // shares
                 return is_small and next(blocks, None) is None
     return True
 
 
-def _is_enough(parts: Sequence[Records], shares: int) -> bool:
-    count, size = shares * sum(map(len, parts)), shares * sum(part.nbytes for part in parts)
+def _is_enough(count: int, size: int, shares: int = 1) -> bool:
+    count, size = shares * count, shares * size
     most = SAMPLE_BYTES * (_OVERDRAFT if count < _FEW_RECORDS else 1)
     return count > SAMPLE_RECORDS - shares or size >= most * 3 // 4
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
-from ..features import as_connector
+from ..features import FeatureConnector, Image, as_connector
 from ..features.inference import Survey, with_overrides
 from ..features.inference import infer as infer_features
+from ..features.layout import Repeated, slots
+from ..features.meaning import compare, counterparts
+from ..features.rebuilding import with_leaves
+from ..features.serializing import IN_FEATURE_LIST
 from ..features.tfds import features_of
 from ..records.directory import Directory
-from ..records.errors import DataWarning, LimitError, UsageError
+from ..records.errors import DatasetError, DataWarning, LimitError, SchemaError, UsageError
 from ..records.limits import Limits
 from .finding import Found
 from .foreign import Basis, ForeignParser, RawParser
@@ -36,7 +41,9 @@ def choose_parser(
     """The parser for the files. The options are those of `load`."""
     if infer not in ("sample", "all"):
         raise UsageError(f"infer must be 'sample' or 'all', not {infer!r}")
-    if not isinstance(overrides, Mapping | None):
+    if not isinstance(overrides, Mapping | None) or not all(
+        isinstance(key, str) for key in overrides or ()
+    ):
         raise UsageError(f"overrides must be a dict from key to feature, not {overrides!r}")
     if overrides and features is not None:
         raise UsageError("give features or overrides, not both")
@@ -49,22 +56,84 @@ def choose_parser(
             )
         if declared is None:
             return stored_parser(found.directory, limits)
-        return ForeignParser(declared, limits)
-    if infer == "all":
-        survey, is_complete = survey_all(found.files, limits, skip_damage=skip_damage), True
+        parser, notes = _redeclared(found.directory, declared, limits)
     else:
-        survey, is_complete = survey_sample(found.splits, limits, skip_damage=skip_damage)
-    if survey.payload == "other":
-        return RawParser(found.label)
-    parser, notes = surveyed_parser(survey, is_complete, overrides or {})
-    if declared is not None:
-        parser = replace(parser, features=declared, basis=replace(parser.basis, inferred=None))
-    elif notes:
+        if infer == "all":
+            survey, is_complete = survey_all(found.files, limits, skip_damage=skip_damage), True
+        else:
+            survey, is_complete = survey_sample(found.splits, limits, skip_damage=skip_damage)
+        if survey.payload == "other":
+            raw = RawParser(found.label)
+            if overrides or declared is not None:
+                raw.features  # noqa: B018 - refuses, since the option cannot be honoured
+            return raw
+        parser, notes = surveyed_parser(survey, is_complete, overrides or {})
+        if declared is not None:
+            notes = _narrowed_pictures(parser.features, declared)
+            parser = replace(parser, features=declared, basis=replace(parser.basis, inferred=None))
+        elif overrides:
+            notes += _narrowed_pictures(infer_features(survey).features, parser.features)
+        parser = _marked(parser, _not_under_their_keys(parser))
+    if notes:
         more = f"; and {len(notes) - _NOTES_SHOWN:,} more" if notes[_NOTES_SHOWN:] else ""
         message = f"{found.label}: {'; '.join(notes[:_NOTES_SHOWN])}{more}"
         warnings.warn(message, DataWarning, stacklevel=3)
     parser.wiring  # noqa: B018 - refuses features that these records cannot fill
     return parser
+
+
+def _redeclared(
+    directory: Directory, declared: FeatureConnector, limits: Limits
+) -> tuple[ForeignParser, list[str]]:
+    """The parser for other features than the stored ones, and what the user should be told."""
+    try:
+        stored = stored_parser(directory, limits).features
+    except (SchemaError, DatasetError, LimitError) as error:
+        # Giving features is the way to open a directory whose own cannot be made.
+        note = f"its own features cannot be compared with those given, since {error}"
+        return ForeignParser(declared, limits), [note]
+    comparison = compare(stored, declared, stored=True)
+    notes = comparison.notes + [
+        f"the records have no {leaf.key!r} of that nesting, so it is read as empty lists"
+        for leaf, above in slots(declared.root_layout)
+        if above and isinstance(above[0], Repeated) and not above[0].optional
+        if leaf.values_key(len(above)) not in stored.stored_kinds
+    ]
+    parser = ForeignParser(declared, limits, basis=Basis(written_with=stored))
+    return _marked(parser, dict.fromkeys(comparison.changes, "is converted as it is read")), notes
+
+
+def _narrowed_pictures(inferred: FeatureConnector, declared: FeatureConnector) -> list[str]:
+    return [
+        f"{path!r} holds 16-bit pictures, of which a uint8 Image keeps the high byte; "
+        "declare dtype='uint16' to keep all"
+        for path, was, now in counterparts(inferred, declared, stored=True)
+        if type(was) is type(now) is Image and (was.dtype, now.dtype) == ("uint16", "uint8")
+    ]
+
+
+def _not_under_their_keys(parser: ForeignParser) -> dict[str, str]:
+    """By path, why a plain parse of an Example would not find a feature's values."""
+    reasons = {}
+    for wire in parser.wiring.wires:
+        if wire.source.key not in (wire.leaf.key, wire.leaf.values_key(len(wire.above))):
+            reasons[wire.leaf.key] = f"is stored under the key {wire.source.key!r}"
+        elif wire.source.is_feature_list:
+            reasons[wire.leaf.key] = IN_FEATURE_LIST
+    return reasons
+
+
+def _marked(parser: ForeignParser, reasons: Mapping[str, str]) -> ForeignParser:
+    """The parser whose features know that only the dataset can read them from its records."""
+
+    def mark(path: str, feature: FeatureConnector) -> FeatureConnector:
+        if path not in reasons:
+            return feature
+        marked = copy.copy(feature)
+        marked._needs_its_dataset = reasons[path]
+        return marked
+
+    return replace(parser, features=with_leaves(parser.features, mark)) if reasons else parser
 
 
 def has_schema(directory: Directory) -> bool:

@@ -115,9 +115,15 @@ def with_overrides(
     """
     leaves: dict[str, Any] = dict(inference.leaves)
     notes, declared = dict(inference.notes), set()
-    for path, given in overrides.items():
-        covered = [path] if path in leaves else [n for n in leaves if n.startswith(f"{path}/")]
-        covered = covered or [n for n, source in inference.sources.items() if source.key == path]
+    below: dict[str, list[str]] = {}
+    stored_as: dict[str, list[str]] = {}
+    for name, source in inference.sources.items():
+        stored_as.setdefault(source.key, []).append(name)
+        for group in _groups_of(name):
+            below.setdefault(group, []).append(name)
+    # An override for a whole group comes first, so that it never undoes one for a member.
+    for path, given in sorted(overrides.items(), key=lambda item: item[0].count("/")):
+        covered = [path] if path in leaves else below.get(path) or stored_as.get(path, [])
         if not covered and (is_complete or given is None):
             hint = did_you_mean(path, inference.leaves)
             raise UnknownFeatureError(f"overrides: the records have no key {path!r}{hint}")
@@ -132,3 +138,7 @@ def with_overrides(
             declared |= {inner for inner, _ in leaves[path].walk(path)}
     kept = {name: feature for name, feature in leaves.items() if feature is not None}
     return replace(inference, leaves=kept, declared=frozenset(declared), notes=notes)
+
+
+def _groups_of(path: str) -> list[str]:
+    return [path[:at] for at, letter in enumerate(path) if letter == "/"]

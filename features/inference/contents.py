@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...records.byte_ranges import binary_parts
-from ...records.errors import MismatchError
+from ...records.errors import MismatchError, SchemaError
 from ..connector import FeatureConnector
 from ..dtypes import fits
 from ..media import Audio, Image, audio_header, image_header
+from ..media.image import MAX_PIXELS
 from ..tensor import Scalar
 from ..text import Text
 
@@ -107,9 +108,19 @@ class Contents:
             return Scalar(bytes), f"it holds {' and '.join(map(str, list(kinds.values())[:2]))}"
         sizes = map(set, zip(*(form.shape for form in forms), strict=True))
         shape = tuple(size.pop() if len(size) == 1 else None for size in sizes)
-        if first.medium == "image":
-            return Image(shape=shape, dtype=first.dtype), None
-        return Audio(shape=shape, dtype=first.dtype, sample_rate=first.rate, lazy_decode=True), None
+        try:
+            return _medium(first._replace(shape=shape)), None
+        except SchemaError as error:
+            return Scalar(bytes), f"no feature holds its files ({error})"
+
+
+def _medium(form: Form) -> FeatureConnector:
+    if form.medium == "audio":
+        return Audio(shape=form.shape, dtype=form.dtype, sample_rate=form.rate, lazy_decode=True)
+    # A file may not raise the limit for itself. It opens, and is refused if it is decoded.
+    if (form.shape[0] or 1) * (form.shape[1] or 1) > MAX_PIXELS:
+        form = _of_any_size(form)
+    return Image(shape=form.shape, dtype=form.dtype)
 
 
 def _of_any_size(form: Form) -> Form:

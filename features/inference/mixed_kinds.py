@@ -5,6 +5,7 @@ A column has one kind, so each kind is moved to a key of its own before the reco
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
@@ -30,6 +31,18 @@ def kind_marked(key: str) -> Kind | None:
     return Kind.__members__.get(key.partition(_MARK)[2])
 
 
+def mixed_keys(records: Records) -> set[str]:
+    """The keys under which these records hold more than one kind of list."""
+    found: set[tuple[str, bool, Kind | None]] = set()
+    for payload in records:
+        if (message := protos.parse("SequenceExample", payload)) is not None:
+            found.update((k, False, _kind_of(f)) for k, f in message.features.feature.items())
+            for key, steps in message.feature_lists.feature_list.items():
+                found.update((key, True, _kind_of(step)) for step in steps.feature)
+    kinds = Counter((key, is_list) for key, is_list, kind in found if kind)
+    return {key for (key, _), count in kinds.items() if count > 1}
+
+
 def separate_kinds(records: Records, keys: Collection[str]) -> Records:
     """The same records, with what they hold under `keys` moved to `marked` keys."""
     if not keys:
@@ -43,11 +56,10 @@ def _separated(payload: bytes, keys: Collection[str]) -> bytes:
     if message is None:
         return payload
     context, lists = message.features.feature, message.feature_lists.feature_list
-    for key in keys:
-        if key in context and (kind := _kind_of(context[key])):
-            _move(context, key, kind)
-        if key in lists and (kind := _kind_of_steps(lists[key].feature)):
-            _move(lists, key, kind)
+    for entries, kind_of in ((context, _kind_of), (lists, lambda f: _kind_of_steps(f.feature))):
+        for key in [key for key in entries if key in keys]:
+            if kind := kind_of(entries[key]):
+                _move(entries, key, kind)
     return bytes(message.SerializeToString())
 
 

@@ -18,7 +18,7 @@ from ...records.sequence_examples import (
 )
 from ...records.value_lists import Kind, ValueLists
 from .contents import Contents
-from .mixed_kinds import kind_marked, separate_kinds, unmarked
+from .mixed_kinds import kind_marked, mixed_keys, separate_kinds, unmarked
 
 # Decoding takes memory for every key in every record, whether it is there or not.
 CELLS_AT_ONCE = 1 << 22
@@ -99,18 +99,18 @@ class Survey:
         while len(records) and not self.is_surely_other:
             most = max(CELLS_AT_ONCE // (len(self.tallies) + 1), 1)
             size = min(max(8 * (self.count + self.unreadable), _FIRST_GROUP), most)
-            self._add_group(records[:size], ())
+            self._add_group(records[:size], frozenset())
             records = records[size:]
 
-    def _add_group(self, records: Records, mixed: tuple[str, ...]) -> None:
+    def _add_group(self, records: Records, mixed: frozenset[str]) -> None:
         separated = separate_kinds(records, mixed)
         try:
             context, lists = decode_sequence_examples(separated, limits=self.limits, strict=True)
         except MismatchError as error:
             key = unmarked(str(error.path[0])) if error.path else None
             if key is not None and key not in mixed:
-                self.mixed.add(key)
-                self._add_group(records, tuple(self.mixed))
+                self.mixed |= {key, *mixed_keys(records)}
+                self._add_group(records, frozenset(self.mixed))
             elif len(records) == 1 and key is not None:
                 # Its steps differ in kind. With the first kind declared, the reader says so.
                 kind = kind_marked(str(error.path[0])) or Kind.BYTES
