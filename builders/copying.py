@@ -51,24 +51,26 @@ def as_stored(dataset: Dataset, encoder: Encoder) -> Iterable[Any]:
 
 def _with_sounds_as_files(view: View, new: FeatureConnector) -> tuple[View, FeatureConnector]:
     """Leaves a sound undecoded if only its file tells the rate or the scale that `new` needs."""
-    if not all(isinstance(step, Select) for step in view.steps):
+    own = {id(feature) for _, feature in view.parser.features.walk()}
+    sounds = {id(feature) for _, feature in view.features.walk() if isinstance(feature, Audio)}
+    if not sounds or sounds - own or not all(isinstance(step, Select) for step in view.steps):
         return view, view.features
-    wanted = {
-        id(was)
-        for _, was, now in counterparts(view.features, new, stored=False)
-        if isinstance(was, Audio) and isinstance(now, Audio) and not (was.resample or was.mix_down)
-        if was.sample_rate is None or was._is_normalized != now._is_normalized
-    }
+    pairs = [p for p in counterparts(view.features, new, stored=False) if id(p[1]) in sounds]
+    wanted = {id(was) for _, was, now in pairs if _needs_file(was, now)}
+    # One connector may serve several paths, and each of them must then take a file.
+    wanted -= {id(was) for _, was, now in pairs if not isinstance(now, Audio)}
 
     def exchange(_: str, feature: FeatureConnector) -> FeatureConnector:
         return feature.undecoded() if id(feature) in wanted else feature
 
-    # One connector may serve several paths, and each of them must then take a file.
-    for _, was, now in counterparts(view.features, new, stored=False):
-        if not isinstance(now, Audio):
-            wanted.discard(id(was))
     parser = replace(view.parser, features=with_leaves(view.parser.features, exchange))
     return replace(view, parser=parser), with_leaves(view.features, exchange)
+
+
+def _needs_file(old: FeatureConnector, new: FeatureConnector) -> bool:
+    if not (isinstance(old, Audio) and isinstance(new, Audio)) or old.resample or old.mix_down:
+        return False
+    return old.sample_rate is None or old._is_normalized != new._is_normalized
 
 
 def _changed(

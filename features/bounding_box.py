@@ -72,12 +72,12 @@ class BBoxFeature(FeatureConnector):
         if name is not None and str(name).upper() not in BBoxFormat.__members__:
             formats = ", ".join(BBoxFormat.__members__)
             raise SchemaError(f"bbox_format must be one of {formats} or None, not {bbox_format!r}")
-        if not isinstance(clip, bool):
+        if not isinstance(clip, bool | np.bool_):
             raise SchemaError(f"clip must be True or False, not {clip!r}")
         if clip and name is None:
             raise SchemaError("a box without a bbox_format cannot be clipped")
         self.bbox_format = None if name is None else BBoxFormat[str(name).upper()]
-        self.clip = clip
+        self.clip = bool(clip)
         super().__init__(**common)
 
     @property

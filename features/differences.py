@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .connector import FeatureConnector
+from .features_dict import as_connector
 from .layout import join_key
 from .printing import source_of
 
 
 def differences(old: FeatureConnector, new: FeatureConnector) -> list[str]:
     """One line for each way in which `new` differs from `old`. Documentation does not count."""
-    return list(_differences(old, new, ""))
+    return list(_differences(as_connector(old), as_connector(new), ""))
 
 
 def _differences(old: FeatureConnector, new: FeatureConnector, path: str) -> Iterator[str]:

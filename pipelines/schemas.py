@@ -127,13 +127,14 @@ def _marked(parser: ForeignParser, reasons: Mapping[str, str]) -> ForeignParser:
     """The parser whose features know that only the dataset can read them from its records."""
 
     def mark(path: str, feature: FeatureConnector) -> FeatureConnector:
-        if path not in reasons:
+        if reasons.get(path) == feature._needs_its_dataset:
             return feature
         marked = copy.copy(feature)
-        marked._needs_its_dataset = reasons[path]
+        marked._needs_its_dataset = reasons.get(path)
         return marked
 
-    return replace(parser, features=with_leaves(parser.features, mark)) if reasons else parser
+    features = with_leaves(parser.features, mark)
+    return parser if features is parser.features else replace(parser, features=features)
 
 
 def has_schema(directory: Directory) -> bool:

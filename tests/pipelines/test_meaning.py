@@ -8,8 +8,11 @@ import pytest
 
 import recordloom as rl
 from recordloom import features as F
+from recordloom import transforms as T
 from recordloom.features import elements as E
 from support.foreign import picture, plain, save, sound, strings
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*TFDS would decode")
 
 DOG_CAT, CAT_DOG = ["dog", "cat"], ["cat", "dog"]
 
@@ -262,3 +265,13 @@ def test_converted_features_do_not_parse_the_stored_records(stored):
     dataset = rl.load(stored(label(DOG_CAT), [0]), features={"x": label(CAT_DOG)})
     with pytest.raises(rl.UsageError, match="is converted as it is read"):
         dataset.features.deserialize_example_np(next(dataset.records()))
+    assert rl.load(stored(label(CAT_DOG), [0]), features=dataset.features).features.parse_spec()
+
+
+def test_a_transformed_dataset_is_converted_by_workers_too(tmp_path):
+    features = {"x": label(DOG_CAT), "text": F.Text()}
+    rl.write(tmp_path / "a", {"train": [{"x": "dog", "text": "a b"}]}, features=features)
+    dataset = rl.load(tmp_path / "a").transform(T.Tokenize("text", "words"))
+    other = {**dataset.features, "x": label(CAT_DOG)}
+    rl.write(tmp_path / "b", {"train": dataset}, features=other, workers=2)
+    assert xs(rl.load(tmp_path / "b")) == [1]
