@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from ..features import Audio, FeatureConnector
@@ -17,15 +17,13 @@ from ..features.meaning import Change, compare, counterparts
 from ..features.rebuilding import with_leaves
 from ..pipelines.dataset import Dataset, internals
 from ..pipelines.loading import undecoded
-from ..pipelines.rows import regrouped
 from ..pipelines.selecting import Select
 from ..pipelines.view import View
-from ..records.errors import DataWarning, ExampleError, RecordError, ValueAtError
+from ..records.errors import DataWarning, ExampleError, LimitError, ValueAtError
+from ..records.limits import limited_by
 from ..records.payloads import Records
 from .batches import Batch
 from .encoding import Encoder
-
-_EXAMPLES_AT_ONCE = 2048
 
 
 def as_stored(dataset: Dataset, encoder: Encoder) -> Iterable[Any]:
@@ -41,7 +39,7 @@ def as_stored(dataset: Dataset, encoder: Encoder) -> Iterable[Any]:
         for note in comparison.notes:
             warnings.warn(f"{dataset.path}: {note}", DataWarning, stacklevel=2)
         if comparison.changes:
-            return _changed(view, features, comparison.changes, rows.blocks())
+            view = _ChangedView(view.parser, view.steps, given=features, changes=comparison.changes)
     elif parser.trusted and not (encoder.check == "decode" and parser.features.has_media):
         return map(Batch, rows.blocks())
     else:
@@ -73,23 +71,27 @@ def _needs_file(old: FeatureConnector, new: FeatureConnector) -> bool:
     return old.sample_rate is None or old._is_normalized != new._is_normalized
 
 
-def _changed(
-    view: View, features: FeatureConnector, changes: Mapping[str, Change], blocks: Iterator[Records]
-) -> Iterator[Any]:
-    def examples(column: Column, count: int) -> list[Any]:
+@dataclass(frozen=True, kw_only=True)
+class _ChangedView(View):
+    """Gives examples of the features `given` with their `changes` made."""
+
+    given: FeatureConnector
+    changes: Mapping[str, Change]
+
+    def examples(self, records: Records) -> list[Any]:
+        with limited_by(self.parser.limits):
+            return self._changed(self.columns(records), len(records))
+
+    def _changed(self, column: Column, count: int) -> list[Any]:
         try:
-            return to_examples(changed_column(features, column, changes), count)
-        except RecordError:
+            return to_examples(changed_column(self.given, column, self.changes), count)
+        except LimitError:
             raise
         except ValueAtError as error:
             if count == 1:
                 return [_Refused(ExampleError(error.reason, path=error.path))]
         halves = ((0, count // 2), (count // 2, count))
-        return [e for a, b in halves for e in examples(slice_rows(column, a, b, NUMPY), b - a)]
-
-    most = 1 if view.expands else _EXAMPLES_AT_ONCE
-    for records in regrouped(blocks, 1, most):
-        yield from examples(view.columns(records), len(records))
+        return [e for a, b in halves for e in self._changed(slice_rows(column, a, b, NUMPY), b - a)]
 
 
 class _Refused(Mapping[str, Any]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -40,7 +41,7 @@ def changed_lists(
 
 def _stored(change: Change, values: Any) -> Any:
     if isinstance(change.old, Image):
-        files = map_values(lambda file: encode_png(change.of_file(file.as_py())), values)
+        files = map_values(functools.partial(_file, change), values.to_pylist())
         return Records.of(files).to_arrow()
     assert change.formula
     return change.formula(values)
@@ -70,13 +71,20 @@ def changed_column(
 
 def _read(change: Change, column: Column) -> Column:
     if isinstance(change.old, Image) and not change.old.decode:
-        return _objects(map(change.of_file, column))
+        takes_files = isinstance(change.new, Image)
+        return _objects(_file(change, data) for data in column) if takes_files else column
     if change.formula:
         column = _with_numbers(column, change.formula)
     if change.rate:
         sounds = to_examples(column, count_rows(column, NUMPY))
         return _objects({"array": sound, "sampling_rate": change.rate} for sound in sounds)
     return column
+
+
+def _file(change: Change, data: bytes) -> bytes:
+    assert isinstance(change.old, Image) and change.formula
+    pixels = change.old.to_array(data)
+    return encode_png(change.formula(pixels.reshape(-1)).reshape(pixels.shape))
 
 
 def _with_numbers(column: Column, formula: Callable[[Any], Any]) -> Column:

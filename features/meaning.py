@@ -49,12 +49,6 @@ class Change:
     formula: Formula | None
     rate: float | None = None
 
-    def of_file(self, data: bytes) -> NDArray[Any]:
-        """The changed pixels of a stored picture."""
-        assert isinstance(self.old, Image) and self.formula
-        pixels = self.old.to_array(data)
-        return self.formula(pixels.reshape(-1)).reshape(pixels.shape)
-
 
 @dataclass
 class Comparison:

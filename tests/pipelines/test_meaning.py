@@ -271,7 +271,8 @@ def test_converted_features_do_not_parse_the_stored_records(stored):
 def test_a_transformed_dataset_is_converted_by_workers_too(tmp_path):
     features = {"x": label(DOG_CAT), "text": F.Text()}
     rl.write(tmp_path / "a", {"train": [{"x": "dog", "text": "a b"}]}, features=features)
-    dataset = rl.load(tmp_path / "a").transform(T.Tokenize("text", "words"))
+    index = T.StringToIndex(T.Vocabulary(["a b"]), inputs={"strings": "text"})
+    dataset = rl.load(tmp_path / "a").transform(index)
     other = {**dataset.features, "x": label(CAT_DOG)}
     rl.write(tmp_path / "b", {"train": dataset}, features=other, workers=2)
     assert xs(rl.load(tmp_path / "b")) == [1]
