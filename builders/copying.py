@@ -16,6 +16,7 @@ from ..features.examples import to_examples
 from ..features.meaning import Change, compare, counterparts
 from ..features.rebuilding import with_leaves
 from ..pipelines.dataset import Dataset, internals
+from ..pipelines.foreign import ForeignParser
 from ..pipelines.loading import undecoded
 from ..pipelines.selecting import Select
 from ..pipelines.view import View
@@ -42,6 +43,11 @@ def as_stored(dataset: Dataset, encoder: Encoder) -> Iterable[Any]:
             view = _ChangedView(view.parser, view.steps, given=features, changes=comparison.changes)
     elif parser.trusted and not (encoder.check == "decode" and parser.features.has_media):
         return map(Batch, rows.blocks())
+    elif isinstance(parser, ForeignParser) and (changes := parser.changes):
+        plain = with_leaves(
+            parser.features, lambda path, f: f if path in changes else f.undecoded()
+        )
+        view = View(replace(parser, features=plain))
     else:
         view = View(undecoded(parser))
     return itertools.chain.from_iterable(view.example_groups(rows.blocks()))

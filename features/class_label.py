@@ -92,11 +92,11 @@ class ClassLabel(FeatureConnector):
         if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
             raise SchemaError(f"names must be a list in class order, found {describe(names)}")
         given = list(names)
-        for index, name in enumerate(given if isinstance(names, Mapping) else ()):
-            if isinstance(names[name], numbers.Integral) and names[name] != index:
+        for index, (name, stated) in enumerate(names.items() if isinstance(names, Mapping) else ()):
+            if isinstance(stated, numbers.Integral) and stated != index:
                 raise SchemaError(
                     f"names must be in class order, and this dict gives {name!r} the index "
-                    f"{names[name]}; pass sorted(names, key=names.get)"
+                    f"{stated}; pass sorted(names, key=names.get)"
                 )
         for name in given:
             if not isinstance(name, str):

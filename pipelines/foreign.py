@@ -74,20 +74,21 @@ class ForeignParser(Parser):
         )
 
     @functools.cached_property
-    def _changes(self) -> Mapping[str, Change]:
+    def changes(self) -> Mapping[str, Change]:
+        """By path, what is done to stored values for them to mean the same in the features."""
         old = self.basis.written_with
         return {} if old is None else compare(old, self.features, stored=True).changes
 
     def __getstate__(self) -> dict[str, Any]:
         # Changes hold functions, and are quick to find again.
-        return {name: value for name, value in vars(self).items() if name != "_changes"}
+        return {name: value for name, value in vars(self).items() if name != "changes"}
 
     def _lists(self, records: Records) -> Mapping[str, ValueLists]:
         lists = self.wiring.lists(records)
-        if not self._changes:
+        if not self.changes:
             return lists
         check(self.features.root_layout, lists)
-        return changed_lists(lists, self._changes)
+        return changed_lists(lists, self.changes)
 
     @functools.cached_property
     def _inferred_media(self) -> dict[str, Any]:

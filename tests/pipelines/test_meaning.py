@@ -276,3 +276,10 @@ def test_a_transformed_dataset_is_converted_by_workers_too(tmp_path):
     other = {**dataset.features, "x": label(CAT_DOG)}
     rl.write(tmp_path / "b", {"train": dataset}, features=other, workers=2)
     assert xs(rl.load(tmp_path / "b")) == [1]
+
+
+def test_a_copy_refuses_what_its_source_would_refuse_to_read(stored, copy):
+    narrow = F.Image(**GREY)
+    dataset = rl.load(stored(F.Image(dtype="uint16", **GREY), [[[200]]]), features={"x": narrow})
+    with pytest.raises(rl.MismatchError, match="no exact equal"):
+        copy(dataset, narrow)
