@@ -5,38 +5,31 @@ Batching is written once against these, so the two readers cannot drift apart.
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
+import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
-from ..records.errors import UsageError
 from ..records.extras import import_extra
+from ..records.limits import current_limits
 from ..records.value_lists import offsets_of
-from .ragged import Ragged, blank
+from .allowance import Allowance
+from .padding import Axis, blank, padded
+from .ragged import Ragged
+
+Sizes = Sequence[int | None]
+
+_BESIDE_PYTHON = contextvars.ContextVar("beside_python", default=False)
 
 
 def import_tensorflow() -> Any:
     """TensorFlow, imported at first use."""
     return import_extra("tensorflow", "tf")
-
-
-@dataclass(slots=True)
-class Axis:
-    """One ragged axis above flat values.
-
-    Attributes:
-        offsets: Where each row starts.
-        length: The size of every row, if it is declared.
-        shapes: The shape of each row, if each is one dense array.
-    """
-
-    offsets: Any
-    length: int | None = None
-    shapes: Any = None
 
 
 class Backend(Protocol):
@@ -75,9 +68,17 @@ class Backend(Protocol):
         """`values` under ragged `axes`, outermost first."""
 
     def padded(
-        self, values: Any, axes: Sequence[Axis], sizes: Sequence[int | None], path: str
+        self, values: Any, axes: Sequence[Axis], sizes: Sizes, allowance: Allowance, path: str
     ) -> Any:
         """The same, dense: each axis has its entry of `sizes`, or else its longest length."""
+
+    def item_bytes(self, array: Any) -> int:
+        """The size of one value. A string counts as a reference to it."""
+
+    def afforded(
+        self, array: Any, allowance: Allowance, counts: Any, each: int, path: str = ""
+    ) -> Any:
+        """`array`, once `allowance` has room for `each` bytes times the sum of `counts`."""
 
 
 class _NumPy:
@@ -116,16 +117,22 @@ class _NumPy:
 
     def ragged(self, values: Any, axes: Sequence[Axis]) -> Any:
         for axis in reversed(axes):
-            values = Ragged._unchecked(values, axis.offsets, axis.length, axis.shapes)
+            values = Ragged._unchecked(values, axis, current_limits())
         return values
 
     def padded(
-        self, values: Any, axes: Sequence[Axis], sizes: Sequence[int | None], path: str
+        self, values: Any, axes: Sequence[Axis], sizes: Sizes, allowance: Allowance, path: str
     ) -> Any:
-        try:
-            return self.ragged(values, axes).to_padded(sizes)
-        except UsageError as error:
-            raise UsageError(f"feature {path!r}: {error}") from None
+        return padded(values, axes, sizes, allowance, path)
+
+    def item_bytes(self, array: Any) -> int:
+        return int(array.itemsize)
+
+    def afforded(
+        self, array: Any, allowance: Allowance, counts: Any, each: int, path: str = ""
+    ) -> Any:
+        allowance.spend(int(np.sum(counts, dtype=np.float64)) * each, path)
+        return array
 
 
 class _TensorFlow:
@@ -185,22 +192,58 @@ class _TensorFlow:
         return values
 
     def padded(
-        self, values: Any, axes: Sequence[Axis], sizes: Sequence[int | None], path: str
+        self, values: Any, axes: Sequence[Axis], sizes: Sizes, allowance: Allowance, path: str
     ) -> Any:
         tf = self.tf
         fixed = [axis.length or size for axis, size in zip(axes, sizes, strict=True)]
+        varying = [self.count(axes[0].offsets) - 1]
         for axis, size in zip(axes, sizes, strict=True):
-            if size is not None:
-                longest = tf.reduce_max(self.lengths(axis.offsets))
+            if axis.length:
+                continue
+            longest = tf.reduce_max(self.lengths(axis.offsets))
+            if size is None:
+                varying.append(longest)
+            elif size < 2**63:
                 message = [f"feature {path!r}: cannot pad to {size}: a row has length", longest]
                 values = after_check(values, longest <= size, message)
+        count = tf.reduce_prod(tf.cast(tf.maximum(tf.stack(varying), 1), tf.float64))
+        each = math.prod(map(int, filter(None, [*fixed, *values.shape[1:]])))
+        values = self.afforded(values, allowance, count, each * self.item_bytes(values), path)
         ragged = self.ragged(values, [Axis(axis.offsets) for axis in axes])
         return ragged.to_tensor(shape=[None, *fixed, *values.shape[1:]])
+
+    def item_bytes(self, array: Any) -> int:
+        return np.dtype(array.dtype.as_numpy_dtype).itemsize
+
+    def afforded(
+        self, array: Any, allowance: Allowance, counts: Any, each: int, path: str = ""
+    ) -> Any:
+        tf = self.tf
+        if each >= 2**63:
+            raise allowance.refusal(each, path)
+        allowance.spent += tf.reduce_sum(tf.cast(counts, tf.float64)) * float(each)
+        fits = allowance.spent <= float(allowance.limits.batch_bytes)
+        return after_check(array, fits, [str(allowance.refusal(None, path)), allowance.spent])
 
 
 def named_ops(name: str) -> Any:
     """A context whose ops carry a feature's name. An op's error tells nothing else of the place."""
     return import_tensorflow().name_scope("feature." + re.sub(r"[^A-Za-z0-9.]", "_", name))
+
+
+@contextlib.contextmanager
+def beside_python() -> Iterator[None]:
+    """Says that the graphs made inside run in this process, and are never saved or sent away."""
+    token = _BESIDE_PYTHON.set(True)
+    try:
+        yield
+    finally:
+        _BESIDE_PYTHON.reset(token)
+
+
+def may_call_python() -> bool:
+    """Whether the ops being made can count on this process's Python."""
+    return _BESIDE_PYTHON.get() or bool(import_tensorflow().executing_eagerly())
 
 
 def after_check(tensor: Any, condition: Any, message: Sequence[Any]) -> Any:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -75,16 +76,21 @@ def as_size(size: Any, what: str) -> int | None:
     """Checks one declared size: a whole number from 0, or None for unknown."""
     if size is None:
         return None
-    if isinstance(size, bool) or not hasattr(size, "__index__") or size < 0:
-        raise SchemaError(f"{what} must be a whole number from 0, or None if it varies: {size!r}")
-    return operator.index(size)
+    with contextlib.suppress(TypeError):
+        if not isinstance(size, bool) and (number := operator.index(size)) >= 0:
+            return number
+    raise SchemaError(f"{what} must be a whole number from 0, or None if it varies: {size!r}")
 
 
 def as_shape(shape: Any) -> Shape:
     """Checks a declared shape."""
-    if isinstance(shape, str) or not isinstance(shape, Iterable):
+    sizes = None
+    if isinstance(shape, Iterable) and not isinstance(shape, str | bytes | Mapping | Set):
+        # An array of rank 0 and a `tf.TensorShape` of unknown rank only seem to be iterable.
+        with contextlib.suppress(TypeError, ValueError):
+            sizes = tuple(shape)
+    if sizes is None:
         raise SchemaError(f"a shape is a tuple such as (), (3,) or (None, 4), not {shape!r}")
-    sizes = tuple(shape)
     return tuple(as_size(size, f"each size in the shape {sizes}") for size in sizes)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..records.value_lists import offsets_of
 from .backends import NUMPY
-from .batching import to_batch
+from .batching import to_ragged
 from .columns import Arrays, Column, Lists, Masked
 
 
@@ -37,7 +37,7 @@ def to_examples(column: Column, count: int) -> list[Any]:
         if _has_missing(column.values):
             items = to_examples(column.values, int(column.offsets[-1]))
         else:
-            items = to_batch(column.values, NUMPY)
+            items = to_ragged(column.values, NUMPY)
         return [items[start:stop] for start, stop in pairwise(column.offsets.tolist())]
     return list(column)
 

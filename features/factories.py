@@ -52,12 +52,12 @@ def text_features(captions_per_example: int = 1, bert_embeddings_shape: Any = No
     """
     features: dict[str, FeatureConnector] = {"text/captions": Text(), "text/id": Scalar("int64")}
     if bert_embeddings_shape is not None:
-        if len(as_shape(bert_embeddings_shape)) != 2:
+        if len(shape := as_shape(bert_embeddings_shape)) != 2:
             raise SchemaError(
                 f"bert_embeddings_shape is (length, dimension), not {bert_embeddings_shape!r}"
             )
         features["text/bert/token_features"] = _frames(
-            bert_embeddings_shape, "bert_embeddings_shape", EmbeddedTextType()
+            shape, "bert_embeddings_shape", EmbeddedTextType()
         )
         features["text/bert/lengths"] = Scalar("int64", element=LengthsType())
     return _repeated(features, as_count(captions_per_example, "captions_per_example"))

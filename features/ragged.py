@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..records.errors import UsageError
+from ..records.errors import SchemaError, UsageError
+from ..records.limits import Limits, current_limits
 from ..records.value_lists import Offsets
-from .dtypes import Shape, is_text
+from .allowance import Allowance
+from .dtypes import Shape, as_size
+from .padding import Axis, padded
 
-
-def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """An array of the filler that stands under padding and masks: zero, or the empty string."""
-    if dtype.kind == "O":
-        return np.full(shape, "" if is_text(dtype) else b"", dtype)
-    return np.zeros(shape, dtype)
+# What Python takes for an empty list, and for its place in another.
+_LIST_BYTES = 64
 
 
 class Ragged:
@@ -31,34 +30,61 @@ class Ragged:
     >>> rows[0]
     array([1, 0])
 
+    Padding it and making lists of it keep to the `batch_bytes` that it was read with.
+
     Attributes:
         values: The items of all rows, end to end: an array, or a `Ragged` if they vary too.
         row_splits: Row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
     """
 
-    __slots__ = ("_length", "_shapes", "row_splits", "values")
+    __slots__ = ("_length", "_limits", "_shapes", "row_splits", "values")
 
     def __init__(self, values: NDArray[Any] | Ragged, row_splits: Any) -> None:
-        splits = np.asarray(row_splits, np.int64)
+        try:
+            values = values if isinstance(values, Ragged) else np.asanyarray(values)
+            given = np.asarray(row_splits)
+            with np.errstate(invalid="ignore"):
+                splits = given.astype(np.int64, copy=False)
+        except (OverflowError, TypeError, ValueError) as error:
+            raise UsageError(f"values and row_splits must each be an array: {error}") from None
+        if not values.ndim:
+            raise UsageError(f"values must be an array with at least one axis, not {values!r}")
+        if given.dtype.kind not in "iufO" or (splits != given).any():
+            raise UsageError(f"row_splits must be whole numbers: {given}")
         ends_right = (
             splits.ndim == 1 and len(splits) and (splits[0], splits[-1]) == (0, len(values))
         )
         if not ends_right or (splits[1:] < splits[:-1]).any():
             raise UsageError(f"row_splits must rise from 0 to the {len(values)} values: {splits}")
-        self.values = values if isinstance(values, Ragged) else np.asanyarray(values)
+        self.values = values
         self.row_splits: Offsets = splits
         self._length: int | None = None
         self._shapes: Offsets | None = None
+        self._limits = values._limits if isinstance(values, Ragged) else current_limits()
 
     @classmethod
-    def _unchecked(
-        cls, values: Any, row_splits: Offsets, length: int | None, shapes: Offsets | None
-    ) -> Ragged:
-        """`length` is a declared row length; `shapes` says that each row is one dense array."""
+    def _unchecked(cls, values: Any, axis: Axis, limits: Limits) -> Ragged:
         ragged = object.__new__(cls)
-        ragged.values, ragged.row_splits = values, row_splits
-        ragged._length, ragged._shapes = length, shapes
+        ragged.values, ragged.row_splits, ragged._limits = values, axis.offsets, limits
+        ragged._length, ragged._shapes = axis.length, axis.shapes
         return ragged
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        # Earlier releases pickled no limits.
+        for name, value in ({"_limits": current_limits()} | state[1]).items():
+            setattr(self, name, value)
+
+    @property
+    def _axes(self) -> list[Axis]:
+        inner = self.values._axes if isinstance(self.values, Ragged) else []
+        return [Axis(self.row_splits, self._length, self._shapes), *inner]
+
+    @property
+    def _list_count(self) -> int:
+        """The number of lists inside `tolist()`, which values of size 0 do not bound."""
+        shape = self.flat_values.shape
+        dense = sum(math.prod(shape[:at]) for at in range(1, len(shape)))
+        return dense + sum(len(axis.offsets) - 1 for axis in self._axes)
 
     @property
     def row_lengths(self) -> Offsets:
@@ -99,7 +125,8 @@ class Ragged:
             splits = self.row_splits[start : max(start, stop) + 1]
             shapes = None if self._shapes is None else self._shapes[start:stop]
             values = self.values[splits[0] : splits[-1]]
-            return Ragged._unchecked(values, splits - splits[0], self._length, shapes)
+            axis = Axis(splits - splits[0], self._length, shapes)
+            return Ragged._unchecked(values, axis, self._limits)
         row = range(len(self))[operator.index(index)]
         values = self.values[self.row_splits[row] : self.row_splits[row + 1]]
         if self._shapes is None or not isinstance(values, Ragged):
@@ -108,6 +135,7 @@ class Ragged:
 
     def tolist(self) -> list[Any]:
         """The rows as nested Python lists."""
+        Allowance("become lists of", self._limits).spend(self._list_count * _LIST_BYTES)
         return [row.tolist() for row in self]
 
     def to_padded(self, sizes: Sequence[int | None] = ()) -> NDArray[Any]:
@@ -117,17 +145,15 @@ class Ragged:
             sizes: The size to pad each ragged axis to, outermost first. None, or no entry,
                 pads to the longest row. A row that is longer is an error.
         """
-        values = (
-            self.values.to_padded(sizes[1:]) if isinstance(self.values, Ragged) else self.values
-        )
-        lengths = self.row_lengths
-        longest = int(lengths.max(initial=0))
-        size = sizes[0] if sizes and sizes[0] is not None else max(longest, self._length or 0)
-        if longest > size:
-            raise UsageError(f"cannot pad to {size}: a row has length {longest}")
-        padded = blank((len(self), size, *values.shape[1:]), values.dtype)
-        padded[np.arange(size) < lengths[:, None]] = values
-        return padded
+        axes, values = self._axes, self.flat_values
+        sizes = _as_sizes(sizes)
+        extra, dense = sizes[len(axes) :], values.shape[1:]
+        if any(size is not None and (size,) != dense[at : at + 1] for at, size in enumerate(extra)):
+            raise UsageError(
+                f"sizes is {sizes}, but only {len(axes)} of the axes in {self.shape} can be padded"
+            )
+        sizes = (sizes + [None] * len(axes))[: len(axes)]
+        return padded(values, axes, sizes, Allowance("be padded to", self._limits))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         shape: list[int] = [len(self)]
@@ -153,6 +179,16 @@ class Ragged:
         return np.array_equal(self.values, other.values)
 
     def __repr__(self) -> str:
-        if math.prod(self.flat_values.shape) + len(self) <= 64:
+        if self.flat_values.size + len(self) <= 64 and self._list_count <= 256:
             return f"<Ragged {self.tolist()}>"
         return f"<Ragged shape={self.shape} dtype={self.dtype}>"
+
+
+def _as_sizes(sizes: Any) -> list[int | None]:
+    sizes = sizes.tolist() if isinstance(sizes, np.ndarray) else () if sizes is None else sizes
+    if isinstance(sizes, str | bytes) or not isinstance(sizes, Sequence):
+        raise UsageError(f"sizes is a list with an entry for each ragged axis, not {sizes!r}")
+    try:
+        return [as_size(size, "each of sizes") for size in sizes]
+    except SchemaError as error:
+        raise UsageError(str(error)) from None

@@ -95,7 +95,10 @@ class Tensor(FeatureConnector):
     def _as_bound(self, bound: Any) -> Any:
         if bound is None:
             return None
-        array = np.asarray(bound)
+        try:
+            array = np.asarray(bound)
+        except ValueError:
+            raise SchemaError(f"a bound is a number or an array, not {bound!r}") from None
         if self.dtype.kind in "Oc" or array.dtype.kind not in "biuf" or np.isnan(array).any():
             raise SchemaError(f"{bound!r} cannot bound values of {dtype_name(self.dtype)}")
         axes = list(zip(reversed(array.shape), reversed(self.shape), strict=False))

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..records.byte_ranges import binary_array
-from ..records.errors import ExampleError, MismatchError
+from ..records.errors import ExampleError, LimitError, MismatchError
 from ..records.value_lists import offsets_of
-from .backends import NUMPY, TENSORFLOW, after_check, import_tensorflow
+from .allowance import Allowance, decoding_allowance
+from .backends import NUMPY, TENSORFLOW, after_check, import_tensorflow, may_call_python
 from .columns import Column, column_of
 from .dtypes import BYTES, Shape, known_sizes
 from .layout import Group, Leaf, Node, join_key
@@ -24,6 +26,11 @@ from .tf_parsing import tf_dtype
 # No Example can be larger, so only a deflated tensor could pass it.
 MAX_TENSOR_BYTES = 2**31
 
+_PIECE_BYTES = 1 << 20
+# Where only inflating tells the size, more than this is first measured and thrown away.
+_UNMEASURED_BYTES = 128 << 20
+
+_TOO_LARGE = f"the stored shape claims more than the {MAX_TENSOR_BYTES:,} values of a tensor"
 _WRONG_SIZE = "the stored bytes do not make an array of shape {} and dtype {}"
 
 
@@ -62,62 +69,141 @@ def refuse_rows(wrong: NDArray[np.bool_], reason: str) -> None:
 def decode(stored: Column, shape: Shape, dtype: np.dtype[Any], deflated: bool) -> Column:
     """The NumPy column for a stored one."""
     buffers = (stored["value"] if _stores_shape(shape) else stored).tolist()
+    count, reason = len(buffers), _WRONG_SIZE.format(shape, dtype)
     step = math.prod(known_sizes(shape)) * dtype.itemsize
-    if deflated:
-        limit = MAX_TENSOR_BYTES if None in shape else step
-        buffers = map_values(lambda buffer: _inflate(buffer, limit), buffers, MismatchError)
-    lengths = np.fromiter(map(len, buffers), np.int64, len(buffers))
-    shapes = np.empty((len(buffers), len(shape)), np.int64)
-    for axis, size in enumerate(shape):
-        shapes[:, axis] = size if size is not None else 0 if not step else lengths // step
-    wrong = np.zeros(len(buffers), np.bool_)
+    shapes = np.empty((count, len(shape)), np.int64)
+    shapes[:] = [size or 0 for size in shape]
     if _stores_shape(shape):
         known = [size is not None for size in shape]
         wrong = (stored["shape"][:, known] != shapes[:, known]).any(axis=1)
         shapes = stored["shape"]
-        wrong |= ((shapes < 0) | (shapes > MAX_TENSOR_BYTES)).any(axis=1)
-        # An empty array may claim huge other sizes, which a batch would have to spell out.
-        wrong |= np.maximum(shapes, 1).prod(axis=1, dtype=np.float64) > MAX_TENSOR_BYTES
-    wrong |= shapes.prod(axis=1) * dtype.itemsize != lengths
-    refuse_rows(wrong, _WRONG_SIZE.format(shape, dtype))
-    return column_of(np.frombuffer(bytearray().join(buffers), dtype), shapes, shape, NUMPY)
+        refuse_rows(wrong | (shapes < 0).any(axis=1), reason)
+        # The other sizes of an empty array count too, so that no product of them wraps around.
+        huge = np.maximum(shapes, 1).prod(axis=1, dtype=np.float64) > MAX_TENSOR_BYTES
+        if huge.any():
+            raise LimitError(_TOO_LARGE, int(huge.argmax()))
+    sizes = None if shape.count(None) == 1 else shapes.prod(axis=1, dtype=float) * dtype.itemsize
+    if deflated:
+        data, lengths = _inflated(buffers, sizes, decoding_allowance())
+    else:
+        data, lengths = bytearray().join(buffers), np.fromiter(map(len, buffers), np.int64, count)
+    if sizes is None:
+        shapes[:, shape.index(None)] = lengths // step
+    refuse_rows(lengths % step != 0 if sizes is None else lengths != sizes, reason)
+    return column_of(np.frombuffer(data, dtype), shapes, shape, NUMPY)
 
 
-def _inflate(buffer: bytes, limit: int) -> bytes:
-    inflater = zlib.decompressobj()
-    try:
-        data = inflater.decompress(buffer, limit + 1)
-    except zlib.error as error:
-        raise MismatchError(f"the stored bytes are not a zlib stream: {error}") from None
-    if len(data) > limit:
-        raise MismatchError(f"the tensor inflates to more than the {limit} bytes it may hold")
-    if not inflater.eof:
-        raise MismatchError("the tensor's zlib stream is cut short")
-    return data
+def _inflated(
+    buffers: list[bytes], sizes: NDArray[Any] | None, allowance: Allowance
+) -> tuple[bytearray, NDArray[np.int64]]:
+    """The buffers inflated end to end, and the length of each. None passes its entry of `sizes`."""
+    data, total = bytearray(), 0
+    if sizes is not None:
+        allowance.spend_rows(sizes)
+
+    def inflate(row: int) -> int:
+        nonlocal total
+        start = total
+        most = MAX_TENSOR_BYTES if sizes is None else min(int(sizes[row]), MAX_TENSOR_BYTES)
+        for piece in _pieces(buffers[row], most):
+            total += len(piece)
+            if sizes is None:
+                allowance.spend(len(piece))
+            if sizes is not None or total <= _UNMEASURED_BYTES:
+                data.extend(piece)
+        return total - start
+
+    lengths = np.array(map_values(inflate, range(len(buffers)), MismatchError), np.int64)
+    if len(data) < total:
+        data.clear()
+        for buffer in buffers:
+            for piece in _pieces(buffer, MAX_TENSOR_BYTES):
+                data.extend(piece)
+    return data, lengths
+
+
+def _pieces(buffer: bytes, most: int) -> Iterator[bytes]:
+    inflater, view, size = zlib.decompressobj(), memoryview(buffer), 0
+    pending: Any = b""
+    while not inflater.eof:
+        if not pending:
+            # zlib copies the input that it has not used, so it is given a little at a time.
+            pending, view = view[:_PIECE_BYTES], view[_PIECE_BYTES:]
+        try:
+            piece = inflater.decompress(pending, min(most + 1 - size, _PIECE_BYTES))
+        except zlib.error as error:
+            raise MismatchError(f"the stored bytes are not a zlib stream: {error}") from None
+        if not (piece or pending or inflater.eof):
+            raise MismatchError("the tensor's zlib stream is cut short")
+        if (size := size + len(piece)) > most:
+            raise MismatchError(f"the tensor inflates to more than the {most} bytes it may hold")
+        pending = inflater.unconsumed_tail
+        yield piece
 
 
 def decode_tf(stored: Column, shape: Shape, dtype: np.dtype[Any], deflated: bool) -> Column:
     """The TensorFlow column for a stored one."""
     tf = import_tensorflow()
     buffers = stored["value"] if _stores_shape(shape) else stored
-    if deflated:
-        buffers = tf.io.decode_compressed(buffers, "ZLIB")
+    allowance, reason = decoding_allowance(), _WRONG_SIZE.format(shape, dtype)
+    step = math.prod(known_sizes(shape)) * dtype.itemsize
+    sizes = shapes = None
+    if _stores_shape(shape):
+        shapes = _checked_shapes_tf(stored["shape"], shape, reason)
+        sizes = tf.reduce_prod(shapes, axis=1) * dtype.itemsize
+    elif None not in shape:
+        sizes = tf.fill(tf.shape(buffers), tf.constant(min(step, 2**62), tf.int64))
+    if sizes is not None:
+        buffers = TENSORFLOW.afforded(buffers, allowance, sizes, 1)
+    if deflated and may_call_python():
+        joined, lengths = _inflated_in_python(buffers, sizes, allowance)
+    else:
+        if deflated:
+            buffers = _inflated_by_tensorflow(buffers, sizes, reason)
+        lengths = tf.cast(tf.strings.length(buffers), tf.int64)
+        joined = tf.strings.reduce_join(buffers) if None in shape else buffers
+    if sizes is None:
+        joined = TENSORFLOW.afforded(joined, allowance, lengths, 1)
+        shapes = tf.stack([lengths // step if n is None else lengths * 0 + n for n in shape], 1)
+    joined = after_check(
+        joined, lengths % step == 0 if sizes is None else lengths == sizes, [reason]
+    )
     # TensorFlow cannot decode wide unsigned integers, but their bits are those of signed ones.
     signed = np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" and dtype.itemsize > 2 else dtype
-    lengths = tf.cast(tf.strings.length(buffers), tf.int64)
-    step = math.prod(known_sizes(shape)) * dtype.itemsize
-    if None not in shape:
-        shapes, fits = lengths, lengths == step
-    else:
-        if _stores_shape(shape):
-            shapes = stored["shape"]
-        else:
-            shapes = tf.stack([lengths // step if n is None else lengths * 0 + n for n in shape], 1)
-        fits = tf.reduce_prod(shapes, axis=1) * dtype.itemsize == lengths
-    buffers = after_check(buffers, fits, [_WRONG_SIZE.format(shape, dtype)])
-    if None in shape:
-        buffers = tf.strings.reduce_join(buffers)
-    values = tf.reshape(tf.io.decode_raw(buffers, tf_dtype(signed)), [-1])
+    values = tf.reshape(tf.io.decode_raw(joined, tf_dtype(signed)), [-1])
     if signed != dtype:
         values = tf.bitcast(values, tf_dtype(dtype))
-    return column_of(values, shapes, shape, TENSORFLOW)
+    return column_of(values, lengths if shapes is None else shapes, shape, TENSORFLOW)
+
+
+def _checked_shapes_tf(shapes: Any, shape: Shape, reason: str) -> Any:
+    tf = import_tensorflow()
+    declared = [size or 0 for size in shape]
+    fits = tf.where([size is None for size in shape], shapes >= 0, shapes == declared)
+    claims = tf.reduce_prod(tf.cast(tf.maximum(shapes, 1), tf.float64), axis=1)
+    return after_check(
+        after_check(shapes, fits, [reason]), claims <= MAX_TENSOR_BYTES, [_TOO_LARGE]
+    )
+
+
+def _inflated_in_python(buffers: Any, sizes: Any, allowance: Allowance) -> tuple[Any, Any]:
+    """TensorFlow's own op cannot be told where to stop."""
+    tf = import_tensorflow()
+    verb, limits = allowance.verb, allowance.limits
+
+    def inflate(buffers: Any, sizes: Any = None) -> tuple[Any, Any]:
+        data, lengths = _inflated(buffers.tolist(), sizes, Allowance(verb, limits))
+        return np.array([bytes(data)], object), lengths
+
+    inputs = [buffers] if sizes is None else [buffers, sizes]
+    joined, lengths = tf.numpy_function(inflate, inputs, [tf.string, tf.int64], stateful=False)
+    return tf.ensure_shape(joined, [1]), tf.ensure_shape(lengths, buffers.shape)
+
+
+def _inflated_by_tensorflow(buffers: Any, sizes: Any, reason: str) -> Any:
+    tf = import_tensorflow()
+    if sizes is not None:
+        # No writer's stream is this much longer than its content.
+        plausible = tf.cast(tf.strings.length(buffers), tf.int64) <= 2 * sizes + 1024
+        buffers = after_check(buffers, plausible, [reason])
+    return tf.io.decode_compressed(buffers, "ZLIB")

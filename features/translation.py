@@ -16,7 +16,7 @@ from .text import Text, refuse_text_encoder
 
 
 def _as_languages(languages: Iterable[str]) -> list[str]:
-    is_list = isinstance(languages, Iterable) and not isinstance(languages, str)
+    is_list = isinstance(languages, Iterable) and not isinstance(languages, str | bytes)
     codes = list(languages) if is_list else []
     if not is_list or not all(isinstance(code, str) for code in codes):
         raise SchemaError(f"languages must be a list of codes, found {describe(languages)}")

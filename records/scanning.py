@@ -102,12 +102,14 @@ class Scanner:
     def _read(self, size: int) -> None:
         self._data = self._stream.extend(self._data[self._position :], size)
         self._position, self._headers = 0, None
-        if (
-            self._stream.left is None
-            and self.offset + self._unread > self._limits.decompressed_bytes
-        ):
-            found = f"the file decompresses to {self.offset + self._unread:,} bytes or more"
-            raise placed(self._limits.refusal("decompressed_bytes", found), self._file, None, None)
+        self._check_inflated(self._unread, None)
+
+    def _check_inflated(self, ahead: int, record: int | None) -> None:
+        """Refuses a stream of unknown size that goes `ahead` bytes on and so past the limit."""
+        if self._stream.left is None and self.offset + ahead > self._limits.decompressed_bytes:
+            found = f"the file would decompress to {self.offset + ahead:,} bytes or more"
+            error = self._limits.refusal("decompressed_bytes", found)
+            raise placed(error, self._file, record, None if record is None else self.offset)
 
     def _advance(self, size: int) -> None:
         self._position += size
@@ -146,6 +148,7 @@ class Scanner:
             if length + FRAME_OVERHEAD > left:
                 return _cut_payload(length, left)
         if length <= self._limits.record_bytes:
+            self._check_inflated(length + FRAME_OVERHEAD, self.number)
             return None
         if self._recover and length > DEFAULT_LIMITS.record_bytes:
             return f"the header claims a record of {length:,} bytes"

@@ -18,14 +18,22 @@ from ..inputs import Values
 from ..registry import register
 from ..tensor import Encoding, Scalar, Tensor, as_encoding
 from . import samples as sound
-from .audio_files import AudioFile, check_samples
-from .audio_tf import decode_wav
+from .audio_files import AudioFile, check_samples, sniff_audio
+from .audio_tf import afforded, decode_wav
 from .base import Media, as_count, as_flag
 from .samples import Samples
 from .sources import as_file
 from .wav import encode_wav
 
 MAX_SAMPLES = 2**28
+
+# By each name that people use, the format as `sniff_audio` gives it.
+_FORMATS = {name: name for name in ("wav", "flac", "ogg", "mp3")} | {
+    "wave": "wav",
+    "oga": "ogg",
+    "opus": "ogg",
+    "vorbis": "ogg",
+}
 
 
 @register
@@ -41,7 +49,8 @@ class Audio(Media):
     array([ 0.5 , -0.25], dtype=float32)
 
     Args:
-        file_format: A note of the source files' format. Their content decides how they are read.
+        file_format: A note of the source files' format. Their content decides how they are read,
+            and a write warns if it stores a file in another.
         shape: (length,) for one channel, or (length, channels), with None for a size that varies.
         dtype: An integer or float dtype.
         sample_rate: The rate in Hz. A sound at another rate is an error, unless `resample` is set.
@@ -132,6 +141,13 @@ class Audio(Media):
     # Writing.
 
     def encode_column(self, values: Values) -> Values:
+        is_known = not self.file_format or self.file_format.lower().lstrip(".") in _FORMATS
+        if not (is_known or self.lazy_decode or self._lenient):
+            # Stored schemas hold any name, so the constructor cannot refuse one.
+            warn_once(
+                f"file_format is {self.file_format!r}, which has no effect: a sound's file must "
+                "be 'wav', 'flac', 'ogg' or 'mp3'"
+            )
         # Arrow's lists of numbers need no look at each row.
         is_lists = isinstance(values, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
         is_plain = type(self).encode_example is Audio.encode_example
@@ -140,6 +156,18 @@ class Audio(Media):
         return super().encode_column(values)
 
     def encode_example(self, value: Any) -> Any:
+        stored = self._stored_value(value)
+        if self.file_format and self.lazy_decode:
+            format = sniff_audio(stored)
+            if format != _FORMATS.get(self.file_format.lower().lstrip(".")):
+                warn_once(
+                    f"a sound is stored as {str(format).upper()}, though file_format is "
+                    f"{self.file_format!r}: lazy_decode stores WAV, which TensorFlow decodes, and "
+                    "only with decode=False keeps a file in the format that it has"
+                )
+        return stored
+
+    def _stored_value(self, value: Any) -> Any:
         if (source := as_file(value)) is None:
             return self._stored_array(*sound.array_and_rate(value, self.decoded_dtype))
         with source.opened() as data:
@@ -229,6 +257,19 @@ class Audio(Media):
     def _to_array(self, data: bytes, thorough: bool = False) -> Samples:
         return self._shaped(self._samples_of(AudioFile(data))).copy()
 
+    def _decoded_bytes(self, data: bytes) -> int:
+        try:
+            file = AudioFile(data)
+            header, length = file.header, file.header.length
+            if length is None:
+                length = len(file.decode(self.max_samples))
+            check_samples(length, header.channels, self.max_samples)
+        except ValueError:
+            return 0
+        if self.resample and self.sample_rate:
+            length = length * self.sample_rate // header.sample_rate
+        return length * (1 if self.mix_down else header.channels) * self.decoded_dtype.itemsize
+
     @property
     def _decodes(self) -> bool:
         return self.lazy_decode and self.decode
@@ -240,9 +281,13 @@ class Audio(Media):
         return decode_wav(stored, self, self._is_normalized) if self._decodes else stored
 
     def decode_column(self, stored: Column) -> Column:
+        if self._decodes:
+            self._afford(stored)
         return super().decode_column(stored) if self._needs("decode_example_np") else stored
 
     def decode_column_tf(self, stored: Column) -> Column:
+        if self._decodes:
+            stored = afforded(stored, self)
         return super().decode_column_tf(stored) if self._needs("decode_example") else stored
 
     def _needs(self, method: str) -> bool:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..backends import after_check, import_tensorflow
+from ..allowance import decoding_allowance
+from ..backends import TENSORFLOW, after_check, import_tensorflow
 from ..dtypes import is_float
 from ..tf_parsing import tf_dtype
 from .wav import EXTENSIBLE, FLOAT, INTEGER, UNKNOWN_SIZE_FROM
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from .audio import Audio
 
 _READ_IN_NUMPY = "read it with the NumPy reader, or write it again with Audio(lazy_decode=True)"
+_HEADER_BYTES = 44
 _KINDS = ((INTEGER, 8), (INTEGER, 16), (INTEGER, 24), (INTEGER, 32), (FLOAT, 32), (FLOAT, 64))
 
 
@@ -48,6 +50,20 @@ def decode_wav(file: Any, audio: Audio, is_normalized: bool) -> Any:
     )
     shape = audio.decoded_shape
     return tf.ensure_shape(tf.reshape(samples, [-1]) if len(shape) == 1 else samples, shape)
+
+
+def afforded(files: Any, audio: Audio) -> Any:
+    """`files`, once their sizes show that their samples fit in a batch.
+
+    The depth is read from its usual place. A file that has it elsewhere counts as 8 bits.
+    """
+    tf = import_tensorflow()
+    head = tf.io.decode_raw(tf.strings.substr(files, 0, 36), tf.int16, fixed_length=36)
+    head = tf.cast(head, tf.int64)
+    is_usual = tf.cast(head[:, 6] == int.from_bytes(b"fm", "little"), tf.int64)
+    step = tf.maximum(is_usual * head[:, 17] // 8 * (head[:, 11] if audio.mix_down else 1), 1)
+    counts = tf.maximum(tf.cast(tf.strings.length(files), tf.int64) - _HEADER_BYTES, 0) // step
+    return TENSORFLOW.afforded(files, decoding_allowance(), counts, audio.decoded_dtype.itemsize)
 
 
 def _number(file: Any, at: Any, size: int) -> Any:

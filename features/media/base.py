@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...records.errors import ExampleError, LimitError, MismatchError, SchemaError
+from ..allowance import decoding_allowance
 from ..connector import FeatureConnector
 from ..declaration import CommonOptions
 from ..dtypes import BYTES, Shape
@@ -65,6 +66,14 @@ class Media(FeatureConnector):
 
     def _to_array(self, data: bytes, thorough: bool = False) -> NDArray[Any]:
         raise NotImplementedError
+
+    def _decoded_bytes(self, data: bytes) -> int:
+        """The size of `to_array(data)`, from the header. 0 for a file that it would refuse."""
+        raise NotImplementedError
+
+    def _afford(self, files: Iterable[bytes]) -> None:
+        """Refuses files that together decode to more than a batch may."""
+        decoding_allowance().spend_rows([self._decoded_bytes(bytes(file)) for file in files])
 
     def snapshot(self, value: Any) -> Any:
         return as_file(value) or super().snapshot(value)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 
 from ...records.errors import ExampleError, SchemaError
-from ..checks import check_level
+from ..checks import check_level, warn_once
 from ..columns import Column
 from ..declaration import CommonOptions
 from ..dtypes import Shape, as_dtype, as_shape, dtype_name, fits
@@ -18,7 +18,7 @@ from ..scalars import cast_exactly
 from ..tensor import Scalar
 from . import image_tf, pillow
 from .base import Media, array_of, as_count, as_flag
-from .image_files import ImageFile, check_pixels
+from .image_files import ImageFile, check_pixels, image_header, sniff_image
 from .jpeg import encode_jpeg
 from .pictures import Picture, Pixels, orientation_in, turned_upright, with_channels, with_depth
 from .png_encoding import encode_png
@@ -26,6 +26,8 @@ from .sources import SourceFile, as_file
 from .tensorflow_pixels import as_tensorflow_decodes
 
 MAX_PIXELS = 100_000_000
+
+_FORMATS = (None, "png", "jpeg")
 
 
 @register
@@ -87,7 +89,7 @@ class Image(Media):
             )
         if dtype.name not in ("uint8", "uint16", "float32"):
             raise SchemaError(f"an image is uint8, uint16 or float32, not {dtype_name(dtype)}")
-        if self.encoding_format not in (None, "png", "jpeg"):
+        if not isinstance(format := self.encoding_format, str | None) or format not in _FORMATS:
             raise SchemaError(f"encoding_format is 'png' or 'jpeg', not {self.encoding_format!r}")
         what = f"{dtype} of shape {shape}"
         if dtype == np.float32 and shape[2] != 1:
@@ -98,7 +100,8 @@ class Image(Media):
             raise SchemaError(f"labels and colour maps need one channel of integers, not {what}")
         if self.use_colormap and self.encoding_format == "jpeg":
             raise SchemaError("labels and colour maps need PNG, since JPEG changes values")
-        if (shape[0] or 1) * (shape[1] or 1) > self.max_pixels:
+        # Stored schemas may have a shape past the default, and only decoding needs more.
+        if self.max_pixels != MAX_PIXELS and (shape[0] or 1) * (shape[1] or 1) > self.max_pixels:
             raise SchemaError(f"the shape {shape} is past max_pixels, {self.max_pixels:,}")
 
     def _implied_element(self) -> ElementType | None:
@@ -135,7 +138,14 @@ class Image(Media):
         if (source := as_file(value)) is None:
             return self._encoded(self._as_pixels(value), self.encoding_format)
         with source.opened() as data:
-            return self._stored_file(ImageFile(data, self.max_pixels, strict=True))
+            stored = self._stored_file(ImageFile(data, self.max_pixels, strict=True))
+        if self.encoding_format and (format := sniff_image(stored)) != self.encoding_format:
+            warn_once(
+                f"a picture is stored as {str(format).upper()}, though encoding_format is "
+                f"{self.encoding_format!r}: so that no pixel is lost, a file is kept as it is or "
+                "converted to PNG; pass a PIL image to have it encoded as declared"
+            )
+        return stored
 
     def _as_pixels(self, value: Any) -> Pixels:
         array = array_of(value, self.decoded_dtype)
@@ -255,6 +265,15 @@ class Image(Media):
         pixels = self._pixels_of_file(file, thorough)
         return pixels if pixels.flags.writeable else pixels.copy()
 
+    def _decoded_bytes(self, data: bytes) -> int:
+        shape: Any = self.decoded_shape
+        if None in shape:
+            if (header := image_header(data)) is None:
+                return 0
+            shape = header.height, header.width, self._channels or header.channels
+        pixels = int(shape[0] * shape[1])
+        return pixels * int(shape[2]) * self.decoded_dtype.itemsize * (pixels <= self.max_pixels)
+
     def _pixels_of_file(self, file: ImageFile, thorough: bool) -> Pixels:
         header = file.header
         picture = file.decode(as_grey=self._wants_brightness, thorough=thorough)
@@ -271,11 +290,15 @@ class Image(Media):
         return self._graph_decoder.one(stored) if self.decode else stored
 
     def decode_column(self, stored: Column) -> Column:
-        return super().decode_column(stored) if self.decode else stored
+        if not self.decode:
+            return stored
+        self._afford(stored)
+        return super().decode_column(stored)
 
     def decode_column_tf(self, stored: Column) -> Column:
         if not self.decode:
             return stored
+        stored = self._graph_decoder.afforded(stored)
         if type(self).decode_example is not Image.decode_example:
             return super().decode_column_tf(stored)
         return self._graph_decoder.column(stored, self)
@@ -288,4 +311,5 @@ class Image(Media):
             self.max_pixels,
             self._holds_labels,
             self.to_array,
+            self._decoded_bytes,
         )

@@ -43,7 +43,8 @@ def check_pixels(height: int, width: int, max_pixels: int) -> None:
     if height * width > max_pixels:
         raise TooLargeError(
             f"the picture has {width}x{height} pixels, and the limit is {max_pixels:,}; "
-            "declare the feature with a larger max_pixels to allow it"
+            f"to allow it, declare the feature with max_pixels={height * width:_} or more, "
+            "in overrides= when you load"
         )
     if max(height, width) > png.MAX_SIDE:
         raise ValueError(

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import import_tensorflow
+from ..allowance import decoding_allowance
+from ..backends import TENSORFLOW, beside_python, import_tensorflow
 from ..columns import Column
 from ..dtypes import Shape
 from ..tf_parsing import tf_dtype
@@ -24,21 +25,36 @@ from .pictures import Pixels
 
 _PNG_START = png.SIGNATURE + b"\0\0\0\x0dIHDR"
 _GREY, _GREY_ALPHA, _RGBA = 0, 4, 6
+_CHANNELS_BY_COLOUR_TYPE = (1, 0, 3, 3, 2, 0, 4)
 _SCREENED: ContextVar[Collection[object]] = ContextVar("screened", default=())
 
 
 @contextlib.contextmanager
 def screened(images: Collection[object]) -> Iterator[None]:
-    """Graphs made inside get only files that pass `screening` for these features."""
+    """Graphs made inside run here, and get only files that pass `screening` for these features."""
     token = _SCREENED.set(images)
     try:
-        yield
+        with beside_python():
+            yield
     finally:
         _SCREENED.reset(token)
 
 
 def _is_jpeg(files: Any) -> Any:
     return import_tensorflow().strings.substr(files, 0, len(jpeg.SIGNATURE)) == jpeg.SIGNATURE
+
+
+def _png_heads(files: Any) -> tuple[Any, Any, Any]:
+    """The first bytes of each file, and the height and width that they give if it is a PNG."""
+    tf = import_tensorflow()
+    head = tf.io.decode_raw(tf.strings.substr(files, 0, 26), tf.uint8, fixed_length=26)
+    sizes = tf.bitcast(tf.reverse(tf.reshape(head[:, 16:24], [-1, 2, 4]), [2]), tf.uint32)
+    sizes = tf.cast(sizes, tf.int64)
+    return head, sizes[:, 1], sizes[:, 0]
+
+
+def _is_png(files: Any) -> Any:
+    return import_tensorflow().strings.substr(files, 0, len(_PNG_START)) == _PNG_START
 
 
 @dataclass(frozen=True)
@@ -50,6 +66,48 @@ class GraphDecoder:
     max_pixels: int
     holds_labels: bool
     to_array: Callable[[bytes], Pixels]
+    decoded_bytes: Callable[[bytes], int]
+
+    def afforded(self, files: Any) -> Any:
+        """`files`, once their headers show that they fit in a batch."""
+        tf = import_tensorflow()
+        allowance = decoding_allowance()
+        if None not in self.shape:
+            each = self.decoded_bytes(b"")
+            return TENSORFLOW.afforded(files, allowance, tf.size(files), each)
+
+        def size(height: Any, width: Any, channels: Any) -> Any:
+            values = height * width * (self.shape[2] or channels) * self.dtype.itemsize
+            return tf.where(self._allows(height, width), values, tf.zeros_like(values))
+
+        def of_jpeg(file: Any) -> Any:
+            return size(*tf.unstack(tf.io.extract_jpeg_shape(file, tf.int64), 3))
+
+        def of_other(file: Any) -> Any:
+            def measure(data: Any) -> np.int64:
+                return np.int64(self.decoded_bytes(np.asarray(data, object).item()))
+
+            return tf.numpy_function(measure, [file], tf.int64, stateful=False)
+
+        def each_of(chosen: Any, measure: Callable[[Any], Any]) -> Any:
+            rows = tf.where(chosen)[:, 0]
+            return stack_rows(
+                lambda at: measure(tf.gather(files, tf.gather(rows, at))),
+                tf.size(rows),
+                (),
+                np.dtype(np.int64),
+            )
+
+        is_png, is_jpeg = _is_png(files), _is_jpeg(files) & self._takes_jpeg
+        head, heights, widths = _png_heads(files)
+        channels = tf.constant(_CHANNELS_BY_COLOUR_TYPE, tf.int64)
+        channels = tf.gather(channels, tf.minimum(tf.cast(head[:, 25], tf.int32), _RGBA))
+        sizes = [
+            size(heights, widths, channels) * tf.cast(is_png, tf.int64),
+            each_of(is_jpeg, of_jpeg),
+            each_of(~(is_png | is_jpeg), of_other),
+        ]
+        return TENSORFLOW.afforded(files, allowance, tf.concat(sizes, 0), 1)
 
     def column(self, files: Any, feature: object) -> Column:
         """The column for a vector of `feature`'s files."""
@@ -98,12 +156,8 @@ class GraphDecoder:
         return allowed
 
     def _is_plain_png(self, files: Any) -> Any:
-        tf = import_tensorflow()
-        head = tf.io.decode_raw(tf.strings.substr(files, 0, 26), tf.uint8, fixed_length=26)
-        sizes = tf.bitcast(tf.reverse(tf.reshape(head[:, 16:24], [-1, 2, 4]), [2]), tf.uint32)
-        sizes = tf.cast(sizes, tf.int64)
-        plain = tf.strings.substr(files, 0, len(_PNG_START)) == _PNG_START
-        plain &= self._allows(sizes[:, 1], sizes[:, 0])
+        head, heights, widths = _png_heads(files)
+        plain = _is_png(files) & self._allows(heights, widths)
         if self.dtype.kind == "f":
             plain &= (head[:, 24] == 8) & (head[:, 25] == _RGBA)
         elif self.holds_labels:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import struct
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +15,8 @@ Pixels = NDArray[Any]
 GREY_WEIGHTS = np.array([9797, 19234, 3737], np.uint32)
 
 _ORIENTATION_TAG = 0x0112
+_BYTE_ORDERS = {b"II": "<", b"MM": ">"}
+_INTEGER_TYPES = {3: "H", 4: "I", 8: "h", 9: "i"}
 
 
 @dataclass(slots=True)
@@ -127,20 +127,23 @@ def with_depth(pixels: Pixels, dtype: np.dtype[Any]) -> Pixels:
 
 def orientation_in(exif: bytes) -> int:
     """The orientation in an EXIF block. As in a viewer, one that cannot be read counts as 1."""
-    if not exif:
-        return 1
-    from PIL import TiffImagePlugin
-
-    block = io.BytesIO(exif.removeprefix(b"Exif\0\0"))
+    # Pillow's reader warns of every flaw in the tags that are not needed here.
+    block = exif.removeprefix(b"Exif\0\0")
     try:
-        tags = TiffImagePlugin.ImageFileDirectory_v2(block.read(8))
-        block.seek(tags.next)
-        with warnings.catch_warnings(action="ignore"):
-            tags.load(block)
-            orientation = tags.get(_ORIENTATION_TAG, 1)
-    except (SyntaxError, ValueError, struct.error):
-        return 1
-    return int(orientation) if orientation in range(1, 9) else 1
+        order = _BYTE_ORDERS[block[:2]]
+        (start,) = struct.unpack_from(f"{order}I", block, 4)
+        (count,) = struct.unpack_from(f"{order}H", block, start)
+        for at in range(start + 2, start + 2 + 12 * count, 12):
+            tag, kind, values, field = struct.unpack_from(f"{order}HHI4s", block, at)
+            if tag == _ORIENTATION_TAG and values:
+                form = f"{order}{values}{_INTEGER_TYPES[kind]}"
+                if struct.calcsize(form) > 4:
+                    field = block[struct.unpack(f"{order}I", field)[0] :]
+                orientation: int = struct.unpack_from(form, field)[0]
+                return orientation if 1 <= orientation <= 8 else 1
+    except (KeyError, struct.error):
+        pass
+    return 1
 
 
 def turned_upright(pixels: Pixels, orientation: int) -> Pixels:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import io
 import struct
 import sys
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +16,7 @@ from .pictures import ImageHeader, Picture, Pixels
 from .sources import TooLargeError
 
 _BITS_PER_SAMPLE_TAG = 258
+_PLUGINS = {"gif": "Gif", "webp": "WebP", "bmp": "Bmp", "tiff": "Tiff"}
 _DIRECT_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "F", "I")
 
 
@@ -34,22 +35,16 @@ def decoding(format_name: str) -> Iterator[None]:
         yield
     except PIL.Image.DecompressionBombError as error:
         raise TooLargeError(f"{error} (max_pixels cannot raise this limit of Pillow's)") from None
-    except PIL.UnidentifiedImageError:
-        raise ValueError(f"the {format_name} file is damaged: its header is not valid") from None
     except (OSError, SyntaxError, EOFError, LookupError, TypeError, struct.error) as error:
         raise ValueError(f"the {format_name} file is damaged or cut short: {error}") from None
 
 
 @contextlib.contextmanager
 def _opened(data: bytes, format: str) -> Iterator[Any]:
-    import PIL.Image
-
-    # Pillow warns of sizes that `max_pixels` rules on, and of metadata that is not used here.
-    with (
-        decoding(format.upper()),
-        warnings.catch_warnings(action="ignore"),
-        PIL.Image.open(io.BytesIO(data), formats=[format.upper()]) as image,
-    ):
+    # `PIL.Image.open` would warn of sizes that `max_pixels` rules on, or refuse even their header.
+    name = _PLUGINS[format]
+    reader = getattr(importlib.import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")
+    with decoding(format.upper()), reader(io.BytesIO(data)) as image:
         yield image
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
@@ -84,18 +84,14 @@ class Video(Sequence):
         sizes = _DEFAULT_SHAPE if shape is None else as_shape(shape)
         if len(sizes) != 4:
             raise SchemaError(f"a video's shape is (frames, height, width, channels), not {sizes}")
-        self.ffmpeg_extra_args = tuple(ffmpeg_extra_args or ())
-        if isinstance(ffmpeg_extra_args, str) or not all(
-            isinstance(argument, str) for argument in self.ffmpeg_extra_args
-        ):
-            raise SchemaError(f"ffmpeg_extra_args is a list of strings, not {ffmpeg_extra_args!r}")
+        self.ffmpeg_extra_args = _as_arguments(ffmpeg_extra_args)
         self.max_frames = as_count(max_frames, "max_frames")
         if (sizes[0] or 0) > self.max_frames:
             raise SchemaError(f"the shape {sizes} is past max_frames, {self.max_frames:,}")
         frame = Image(
             shape=sizes[1:],
             dtype=dtype,
-            encoding_format=encoding_format or "png",
+            encoding_format="png" if encoding_format is None else encoding_format,
             use_colormap=use_colormap,
             decode=decode,
             upright=upright,
@@ -173,6 +169,7 @@ class Video(Sequence):
         files = list(frames)
         if len(files) > self.max_frames:
             raise LimitError(str(too_many_frames(self.max_frames)))
+        self.feature._afford(files)
         arrays = [self.feature.to_array(file) for file in files]
         if len({array.shape for array in arrays}) > 1:
             raise MismatchError(_MIXED_SIZES)
@@ -228,6 +225,14 @@ class Video(Sequence):
         elif not same.all():
             raise MismatchError(_MIXED_SIZES, row_of(offsets, int(same.all(axis=1).argmin())))
         return column_of(values, backend.stack_sizes([lengths, *sizes]), self.shape, backend)
+
+
+def _as_arguments(given: Any) -> tuple[str, ...]:
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | Set)
+    arguments = tuple(given) if is_list else ()
+    if not (is_list or given is None) or not all(isinstance(item, str) for item in arguments):
+        raise SchemaError(f"ffmpeg_extra_args is a list of strings, not {given!r}")
+    return arguments
 
 
 def _check_one_size(sizes: list[tuple[int, ...]]) -> None:
