@@ -12,7 +12,7 @@ from ..features import FeatureConnector, FeaturesDict, Sequence
 from ..features.columns import Column, Lists, Masked, stack_arrays
 from ..features.dtypes import fits
 from ..features.flattening import flatten
-from ..features.inputs import as_list, describe, without_missing
+from ..features.inputs import Table, Values, as_list, describe, without_missing
 from ..features.locating import among_present, inside_lists, map_values, under_key
 from ..records.errors import ExampleError
 
@@ -37,9 +37,7 @@ def _column(feature: FeatureConnector, values: list[Any]) -> Column:
     if isinstance(feature, Sequence) and not (feature.is_media and feature.changes_when_read):
         items, offsets = flatten(values, feature.length)
         with inside_lists(offsets):
-            return Lists(
-                column_of_examples(feature.feature, as_list(items)), offsets, feature.length
-            )
+            return Lists(_items(feature.feature, items), offsets, feature.length)
     if isinstance(feature.shape, dict):
         return _column(feature.storage, values)
 
@@ -53,6 +51,25 @@ def _column(feature: FeatureConnector, values: list[Any]) -> Column:
         return array
 
     return stack_arrays(map_values(checked, values), feature.shape, feature.dtype)
+
+
+def _items(feature: FeatureConnector, items: Values) -> Column:
+    """The column of the items of lists. Arrays that were joined whole are that column already."""
+    if isinstance(items, Table) and isinstance(feature, FeaturesDict) and not feature.optional:
+        columns, result = feature.columns_of(items), {}
+        for name, child in feature.items():
+            with under_key(name):
+                result[name] = _items(child, columns[name])
+        return result
+    is_dense = not (feature.optional or isinstance(feature, FeaturesDict | Sequence))
+    if (
+        is_dense
+        and isinstance(items, np.ndarray)
+        and (items.shape[1:], items.dtype) == (feature.shape, feature.dtype)
+        and items.dtype.kind != "O"
+    ):
+        return items
+    return column_of_examples(feature, as_list(items))
 
 
 def to_torch(batch: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, TypeAlias
 
 from ..features import FeatureConnector, FeaturesDict, Sequence
@@ -38,7 +38,7 @@ class Select:
             self.inputs = (selection,) if isinstance(selection, str) else tuple(selection)
             for path in self.inputs:
                 _find(known, path)
-            self.features = pruned(features, self.inputs)
+            self.features = pruned(features, set(self.inputs))
         if not self.inputs:
             raise UsageError("select at least one feature")
 
@@ -58,7 +58,7 @@ def _find(known: Mapping[str, Found], path: Any, name: str | None = None) -> Fou
     raise UnknownFeatureError(f"there is no feature {path!r}{hint}")
 
 
-def pruned(feature: FeatureConnector, paths: Collection[str], path: str = "") -> FeatureConnector:
+def pruned(feature: FeatureConnector, paths: Set[str], path: str = "") -> FeatureConnector:
     """`feature` with only what lies on or under `paths`. It reads the same records."""
     if path in paths or feature.changes_when_read:
         return feature

@@ -14,9 +14,10 @@ from .rows import Rows, Span
 
 Splits = Mapping[str, Sequence[RecordFile]]
 
-_BOUND = r"-?\d[\d_]*(?:\.\d+)?(?:%|shard)?"
+_BOUND = r"-?[0-9][0-9_]{0,99}(?:\.[0-9]+)?(?:%|shard)?"
 _TERM = re.compile(
-    rf"(?P<name>[\w-]+)(?:\[(?:(?P<start>{_BOUND})?:(?P<stop>{_BOUND})?|(?P<shard>-?\d+)shard)\])?"
+    rf"(?P<name>[\w-]+)(?:\[(?:(?P<start>{_BOUND})?:(?P<stop>{_BOUND})?|"
+    r"(?P<shard>-?[0-9]{1,99})shard)\])?"
 )
 
 
