@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..features.backends import NUMPY
 from ..features.columns import slice_rows
+from ..records.dataset_info import DatasetInfo
 from ..records.errors import UsageError
 from .finishing import Finish
-from .plan import OrderOptions, Plan
+from .plan import OrderOptions, Plan, as_flag, whole_number
+from .resuming import Resuming
 
 
 class Batches(Iterator[Any]):
-    """An iterator over NumPy batches, which knows where it is."""
+    """An iterator over NumPy batches, which knows where it is.
 
-    def __init__(self, plan: Plan, finish: Finish, options: OrderOptions) -> None:
-        self._plan, self._options = plan, options
-        self._taken = 0
-        self._batches = _batches(plan, finish)
+    After an error, the next call tries the same batch again.
+    """
+
+    def __init__(
+        self, plan: Plan, finish: Finish, options: OrderOptions, info: DatasetInfo | None
+    ) -> None:
+        self._plan, self._options, self._info = plan, options, info
+        self._batches = Resuming(functools.partial(_batches, plan, finish), lambda batch: 1)
 
     def __next__(self) -> Any:
-        batch = next(self._batches)
-        self._taken += 1
-        return batch
+        return next(self._batches)
 
     def __len__(self) -> int:
         """The number of batches from the start, whether or not they have been taken."""
@@ -40,37 +45,73 @@ class Batches(Iterator[Any]):
         return {
             "seed": plan.seed,
             "epoch": plan.epoch,
-            "start": plan.start + self._taken,
-            "setup": _setup(plan, self._options),
+            "start": plan.start + self._batches.position,
+            "setup": self._setup,
         }
 
+    @functools.cached_property
+    def _setup(self) -> int:
+        return _with_content(_setup(self._plan, self._options), self._plan, self._info)
 
-def _batches(plan: Plan, finish: Finish) -> Iterator[Any]:
+
+def _batches(plan: Plan, finish: Finish, taken: int) -> Iterator[Any]:
     view, size = finish.view, plan.batch_size
-    for window in plan.windows(plan.epoch):
-        whole = None if view.expands or len(window) <= size else view.columns(window)
-        for start in range(0, len(window), size):
-            stop = min(start + size, len(window))
-            if whole is None:
-                yield finish.batch(view.columns(window[start:stop]), NUMPY)
-            else:
-                yield finish.batch(slice_rows(whole, start, stop, NUMPY), NUMPY)
+    for window in plan.windows(plan.epoch, taken):
+        for count, column in view.in_groups(view.columns, window, size):
+            if count <= size:
+                yield finish.batch(column, NUMPY)
+                continue
+            for start in range(0, count, size):
+                yield finish.batch(
+                    slice_rows(column, start, min(start + size, count), NUMPY), NUMPY
+                )
 
 
 def resumed(options: OrderOptions, state: Mapping[str, int]) -> OrderOptions:
     """The options that go on from a saved `Batches.state`."""
     if not isinstance(state, Mapping) or state.keys() != {"seed", "epoch", "start", "setup"}:
         raise UsageError(f"state must be the .state of an earlier batches(), found {state!r}")
-    return {**options, "seed": state["seed"], "epoch": state["epoch"], "start": state["start"]}
+    saved = {name: whole_number(value, f"state[{name!r}]", 0) for name, value in state.items()}
+    # The call that saved the state may be repeated, with its own options or their defaults.
+    for name, agrees in (
+        (
+            "seed",
+            lambda seed: seed == saved["seed"] or not as_flag(options.get("shuffle"), "shuffle"),
+        ),
+        ("epoch", lambda epoch: epoch in (0, saved["epoch"])),
+        ("start", lambda start: start <= saved["start"]),
+    ):
+        given = options.get(name)
+        if given is not None and not agrees(whole_number(given, name, 0)):
+            raise UsageError(
+                f"{name}={given} contradicts the state, whose {name} is {saved[name]}; "
+                f"leave out {name}= or state="
+            )
+    return {**options, "seed": saved["seed"], "epoch": saved["epoch"], "start": saved["start"]}
 
 
-def check_state(plan: Plan, options: OrderOptions, state: Mapping[str, int]) -> None:
+def check_state(
+    plan: Plan, options: OrderOptions, info: DatasetInfo | None, state: Mapping[str, int]
+) -> None:
     """Refuses a state that would lead to other examples here."""
-    if state["setup"] != _setup(plan, options):
+    setup = _setup(plan, options)
+    # The first release saved states that say nothing of the content.
+    if state["setup"] not in (setup, _with_content(setup, plan, info)):
         raise UsageError(
             "this state was saved from other files, or with another batch size, shuffle, number "
             "of shards, drop_remainder or bucketing"
         )
+
+
+def _with_content(setup: int, plan: Plan, info: DatasetInfo | None) -> int:
+    """Adds the shards' checksums or, where none are stored, how the first file begins."""
+    splits = info.splits.values() if info else ()
+    stored = {shard.name: shard.checksum for split in splits for shard in split.shards}
+    files = [span.file for span in plan.rows.spans]
+    marks: list[Any] = [stored.get(file.location.name) for file in files]
+    if not all(marks):
+        marks.append(files[0].mark)
+    return zlib.crc32(repr(marks).encode(), setup)
 
 
 def _setup(plan: Plan, options: OrderOptions) -> int:

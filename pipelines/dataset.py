@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import operator
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, SupportsIndex, Unpack, overload
 
@@ -15,13 +16,14 @@ from ..features.backends import NUMPY
 from ..features.batching import Pad, to_batch
 from ..features.display import Displayable
 from ..records.dataset_info import DatasetInfo
-from ..records.errors import UsageError
+from ..records.errors import DataWarning, UsageError
 from ..records.limits import limited_by
 from ..records.record_file import Damage
 from .batches import Batches, check_state, resumed
 from .collating import column_of_examples, to_torch
 from .finishing import Finish, check_pad
-from .plan import OrderOptions, Plan
+from .plan import OrderOptions, Plan, check_options
+from .resuming import Flattened, Resuming
 from .rows import Rows
 from .selecting import Selection
 from .skipping import IntactRecords
@@ -70,7 +72,15 @@ class Dataset(Displayable):
 
     @property
     def files(self) -> list[str]:
-        """The files that hold the examples."""
+        """The files that hold the examples. It warns if they hold others too, as for a slice."""
+        if not self._rows.fills_its_files:
+            warnings.warn(
+                f"these files do not hold just the {len(self):,} examples of {self.split!r}, so "
+                "whatever reads them whole gets other examples; use as_tf() or records(), or "
+                "slice by whole files, as in 'train[:4shard]'",
+                DataWarning,
+                stacklevel=2,
+            )
         return list(dict.fromkeys(span.file.location.absolute for span in self._rows.spans))
 
     @property
@@ -97,7 +107,8 @@ class Dataset(Displayable):
         return self._rows.count
 
     def __iter__(self) -> Iterator[Any]:
-        return itertools.chain.from_iterable(self._view.example_groups(self._rows.blocks()))
+        rows, groups = self._rows, self._view.example_groups
+        return Flattened(Resuming(lambda start: groups(rows.after(start).blocks()), len))
 
     @overload
     def __getitem__(self, index: str | TfdsSplit | slice) -> Dataset: ...
@@ -109,10 +120,10 @@ class Dataset(Displayable):
             return dataclasses.replace(self, split=split, _chosen=select_split(self._splits, split))
         if not isinstance(index, slice):
             return self.__getitems__([index])[0]
-        if index.step not in (None, 1):
-            raise UsageError(f"a slice of a dataset takes no step, found {index.step}")
-        if not all(end is None or hasattr(end, "__index__") for end in (index.start, index.stop)):
+        if not all(n is None or _is_index(n) for n in (index.start, index.stop)):
             raise UsageError(f"slice with whole numbers, not {index.start!r}:{index.stop!r}")
+        if index.step is not None and not (_is_index(index.step) and index.step == 1):
+            raise UsageError(f"a slice of a dataset takes no step, found {index.step!r}")
         start, stop, _ = index.indices(len(self))
         split = f"({self.split})[{start}:{stop}]"
         return dataclasses.replace(self, split=split, _chosen=self._rows.between(start, stop))
@@ -120,8 +131,8 @@ class Dataset(Displayable):
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
         """Several examples in one read. PyTorch's `DataLoader` and Grain call this."""
         count, rows = len(self), []
-        for index in indices:
-            if not hasattr(type(index), "__index__") or getattr(index, "ndim", None):
+        for index in _listed(indices, "indices"):
+            if not _is_index(index):
                 raise UsageError(f"index with a number, a slice or a split, not {index!r:.60}")
             row = operator.index(index)
             if not -count <= row < count:
@@ -131,7 +142,8 @@ class Dataset(Displayable):
 
     def records(self) -> Iterator[bytes]:
         """The serialized records, with their checksums verified."""
-        return itertools.chain.from_iterable(self._rows.blocks())
+        rows = self._rows
+        return Flattened(Resuming(lambda start: rows.after(start).blocks(), len))
 
     def select(self, features: Selection) -> Dataset:
         """The same examples with some features only. The others are not decoded.
@@ -176,7 +188,7 @@ class Dataset(Displayable):
                 `bucket_by`, `bucket_window` and `shuffle_buffer`; see `OrderOptions`.
         """
         plan = self._plan(batch_size, order, state)
-        return Batches(plan, self._finish(select, pad, as_supervised), order)
+        return Batches(plan, self._finish(select, pad, as_supervised), order, self.info)
 
     def as_tf(
         self,
@@ -204,7 +216,8 @@ class Dataset(Displayable):
         """Examples of this dataset as one NumPy batch, for Grain or any other loader."""
         check_pad(pad, self.features)
         with limited_by(self._view.parser.limits):
-            return to_batch(column_of_examples(self.features, list(examples)), NUMPY, pad)
+            column = column_of_examples(self.features, _listed(examples, "examples"))
+            return to_batch(column, NUMPY, pad)
 
     def collate_torch(self, examples: Iterable[Any], *, pad: Pad = True) -> Any:
         """The same as padded PyTorch tensors: a `collate_fn` for a `DataLoader`."""
@@ -213,12 +226,13 @@ class Dataset(Displayable):
         return to_torch(self.collate(examples, pad=pad))
 
     def _plan(self, batch_size: int, order: OrderOptions, state: Mapping[str, int] | None) -> Plan:
+        check_options(order)
         path = order.get("bucket_by")
         lengths_of = None if path is None else self._view.for_lengths(path).lengths
         options = order if state is None else resumed(order, state)
         plan = Plan(self._rows, batch_size, options, lengths_of)
         if state is not None:
-            check_state(plan, order, state)
+            check_state(plan, order, self.info, state)
         return plan
 
     def _finish(self, select: Selection | None, pad: Pad, supervised: Any) -> Finish:
@@ -233,6 +247,25 @@ class Dataset(Displayable):
         ):
             raise UsageError(f"as_supervised must be True or (input, label), not {supervised!r}")
         return Finish(self._view.select(select), pad, tuple(supervised) if supervised else None)
+
+
+def _is_index(value: Any) -> bool:
+    try:
+        operator.index(value)
+    except TypeError:
+        return False
+    return not getattr(value, "ndim", None)
+
+
+def _listed(items: Any, what: str) -> list[Any]:
+    if not isinstance(items, str | bytes | Mapping):
+        try:
+            each = iter(items)
+        except TypeError:
+            pass
+        else:
+            return list(each)
+    raise UsageError(f"expected a list of {what}, found {items!r:.60}")
 
 
 class Internals(NamedTuple):

@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import operator
 import secrets
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..features.features_dict import did_you_mean
 from ..records.errors import DataWarning, UsageError
 from ..records.payloads import Records
+from .buffers import rearranged, shuffled
 from .permutation import permutation, permuted
-from .rows import Rows, regrouped
+from .rows import Rows, regrouped, runs
 
-# A window is read and decoded at once. These keep it efficient, and small in memory.
+# A window is read at once. These keep it efficient, and small in memory.
 _WINDOW_BYTES = 2 << 20
 _WINDOW_RECORDS = 16384
+# A shuffled window opens every file, so it grows by its own size for each so many, up to a point.
+_FILES_PER_WINDOW = 32
+_MOST_WINDOWS_IN_ONE = 16
+# Opening a file costs little beside reading a record of this size.
+_LARGE_RECORD_BYTES = 32 << 10
+# Sizes are looked up about so many windows ahead, since that may take building a file's index.
+_WINDOWS_PER_STRETCH = 4
+# Records that are sorted together are held up to this size. More are read twice.
+_SORTED_BYTES = 32 << 20
 
 
 class OrderOptions(TypedDict, total=False):
@@ -54,9 +67,26 @@ class OrderOptions(TypedDict, total=False):
 
 def whole_number(value: Any, name: str, least: int) -> int:
     """Checks an option."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise UsageError(f"{name} must be a whole number from {least}, not {value!r}")
-    return operator.index(value)
+    with contextlib.suppress(TypeError):
+        if not isinstance(value, bool) and operator.index(value) >= least:
+            return operator.index(value)
+    raise UsageError(f"{name} must be a whole number from {least}, not {value!r}")
+
+
+def check_options(options: OrderOptions) -> None:
+    """Refuses names that are unknown, and options whose user has forgotten what they belong to."""
+    known = OrderOptions.__annotations__
+    for name in options.keys() - known.keys():
+        hint = did_you_mean(name, [*known, "select", "pad", "as_supervised", "state"])
+        raise UsageError(f"unknown option {name!r}{hint}; see recordloom.Dataset.batches")
+    if "bucket_window" in options and "bucket_by" not in options:
+        raise UsageError("bucket_window does nothing alone; name a feature with bucket_by=")
+    if "shuffle" not in options:
+        if "shuffle_buffer" in options:
+            raise UsageError("shuffle_buffer does nothing alone; add shuffle=True")
+        if options.get("seed") is not None:
+            message = "seed does nothing alone, so the examples come in order; add shuffle=True"
+            warnings.warn(message, DataWarning, stacklevel=4)
 
 
 class Plan:
@@ -68,6 +98,7 @@ class Plan:
     Attributes:
         most_records: Bounds a window, unless it is one batch or bucketed. The order is the same
             for any bound.
+        has_drawn_seed: Whether the order depends on a seed that no other process knows.
     """
 
     def __init__(
@@ -77,24 +108,27 @@ class Plan:
         options: OrderOptions,
         lengths_of: Callable[[Records], NDArray[np.int64]] | None,
     ) -> None:
-        for name in options.keys() - OrderOptions.__annotations__.keys():
-            raise UsageError(f"unknown option {name!r}; see recordloom.Dataset.batches")
         self.rows = rows
-        self.most_records = _WINDOW_RECORDS
         self.batch_size = whole_number(batch_size, "batch_size", 1)
-        self.shuffle = _as_flag(options.get("shuffle"), "shuffle")
-        self.drop_remainder = _as_flag(options.get("drop_remainder"), "drop_remainder")
-        self.epoch = whole_number(options.get("epoch") or 0, "epoch", 0)
-        repeat, seed = options.get("repeat", 1), options.get("seed")
+        self.shuffle = as_flag(options.get("shuffle"), "shuffle")
+        self.drop_remainder = as_flag(options.get("drop_remainder"), "drop_remainder")
+        epoch, repeat, seed = options.get("epoch"), options.get("repeat", 1), options.get("seed")
+        self.epoch = 0 if epoch is None else whole_number(epoch, "epoch", 0)
         self.repeat = None if repeat is None else whole_number(repeat, "repeat", 1)
         self.start = whole_number(options.get("start", 0), "start", 0)
         self.shard = _as_shard(options.get("shard"))
-        if self.shuffle and seed is None and (self.shard[1] > 1 or self.start):
+        self.has_drawn_seed = self.shuffle and seed is None
+        if self.has_drawn_seed and (self.shard[1] > 1 or self.start):
             raise UsageError("shard= and start= need a seed, so that every reader shuffles alike")
         self.seed = secrets.randbits(32) if seed is None else whole_number(seed, "seed", 0)
         self._lengths_of = lengths_of
+        self._sorted_rows = functools.lru_cache(maxsize=4)(self._sort_rows)
         self.bucket_window = whole_number(options.get("bucket_window", 32), "bucket_window", 1)
         self.buffer = whole_number(options.get("shuffle_buffer", 10_000), "shuffle_buffer", 2)
+        scale = 1
+        if self.shuffle and rows.seekable and rows.typical_bytes < _LARGE_RECORD_BYTES:
+            scale = min(max(len(rows.spans) // _FILES_PER_WINDOW, 1), _MOST_WINDOWS_IN_ONE)
+        self.most_records, self._most_bytes = scale * _WINDOW_RECORDS, scale * _WINDOW_BYTES
         if self.shuffle and not rows.seekable:
             warnings.warn(
                 "these files can only be read in order, since they are compressed, so they are "
@@ -142,25 +176,58 @@ class Plan:
         return max(self.batches_per_epoch * self.repeat - self.start, 0)
 
     @property
-    def window_batches(self) -> int:
-        """The number of batches in a window of `window`."""
+    def stretch_batches(self) -> int:
+        """The number of batches in a stretch: a part of an epoch that `cuts` makes windows of."""
         if self._lengths_of is not None:
             return self.bucket_window
-        records = min(_WINDOW_BYTES // self.rows.typical_bytes, self.most_records)
-        return max(records // self.batch_size, 1)
+        records = _WINDOWS_PER_STRETCH * self._most_bytes // self.rows.typical_bytes
+        return max(min(records, self.most_records) // self.batch_size, 1)
 
-    def window(self, epoch: int, number: int, batches: int) -> Records:
-        """One window of `batches` batches, read through the files' indexes."""
-        first, stop = self._part
-        size = batches * self.batch_size
-        rows = np.arange(first + number * size, min(first + (number + 1) * size, stop))
-        if self.shuffle:
-            rows = permuted(rows, self.rows.count, self.seed, epoch)
-        return self._bucketed(self.rows.take(rows), epoch, number)
+    def cuts(self, epoch: int, first: int) -> list[tuple[int, int]]:
+        """The range of batches in each window, from batch `first` to the end of its stretch."""
+        batches, size = self.stretch_batches, self.batch_size
+        stop = min(first - first % batches + batches, self.batches_per_epoch)
+        if self._lengths_of is None:
+            rows = self._rows_of(epoch, first, stop)
+        elif self._stretch_fits(epoch, first // batches):
+            return [(first, stop)]
+        else:
+            rows = self._sorted_rows(epoch, first // batches)[first % batches * size :]
+        cuts = runs(self.rows.sizes(rows), self._most_bytes, size)
+        return [(first + low // size, first - -high // size) for low, high in cuts]
 
-    def windows(self, first_epoch: int) -> Iterator[Records]:
-        """Every window from `start` on."""
-        done, skip = divmod(self.start, self.batches_per_epoch or 1) if self.start else (0, 0)
+    def window(self, epoch: int, first: int, stop: int) -> Records:
+        """The batches in one range of `cuts`, read through the files' indexes."""
+        if self._lengths_of is None:
+            return self.rows.take(self._rows_of(epoch, first, stop))
+        number, skip = divmod(first, self.bucket_window)
+        part = slice(skip * self.batch_size, (skip + stop - first) * self.batch_size)
+        if not self._stretch_fits(epoch, number):
+            return self.rows.take(self._sorted_rows(epoch, number)[part])
+        whole = self.rows.take(self._stretch(epoch, number))
+        return whole.take(self._by_length(epoch, [whole], number)[part])
+
+    def _stretch(self, epoch: int, number: int) -> NDArray[np.int64]:
+        return self._rows_of(epoch, number * self.bucket_window, (number + 1) * self.bucket_window)
+
+    def _stretch_fits(self, epoch: int, number: int) -> bool:
+        return bool(self.rows.sizes(self._stretch(epoch, number)).sum() <= _SORTED_BYTES)
+
+    def _sort_rows(self, epoch: int, number: int) -> NDArray[np.int64]:
+        rows = self._stretch(epoch, number)
+        cuts = runs(self.rows.sizes(rows), self._most_bytes)
+        parts = (self.rows.take(rows[low:high]) for low, high in cuts)
+        return rows[self._by_length(epoch, parts, number)]
+
+    def _rows_of(self, epoch: int, first: int, stop: int) -> NDArray[np.int64]:
+        low, high = self._part
+        rows = np.arange(low + first * self.batch_size, min(low + stop * self.batch_size, high))
+        return permuted(rows, self.rows.count, self.seed, epoch) if self.shuffle else rows
+
+    def windows(self, first_epoch: int, taken: int = 0) -> Iterator[Records]:
+        """Every window from `taken` batches after `start` on."""
+        start = self.start + taken
+        done, skip = divmod(start, self.batches_per_epoch or 1) if start else (0, 0)
         for epoch in itertools.count(done) if self.repeat is None else range(done, self.repeat):
             is_empty = True
             for window in self._epoch(first_epoch + epoch, skip):
@@ -171,16 +238,14 @@ class Plan:
             skip = 0
 
     def _epoch(self, epoch: int, skip: int) -> Iterator[Records]:
-        windows: Iterator[Records]
         if (self.shuffle and self.rows.seekable) or (skip and self.is_indexed):
-            batches = self.window_batches
-            first, skip = divmod(skip, batches)
-            numbers = range(first, -(-self.batches_per_epoch // batches))
-            windows = (self.window(epoch, number, batches) for number in numbers)
-        else:
-            windows = self._streamed(epoch)
+            while skip < self.batches_per_epoch:
+                for first, stop in self.cuts(epoch, skip):
+                    yield self.window(epoch, first, stop)
+                    skip = stop
+            return
         unwanted = skip * self.batch_size
-        for window in windows:
+        for window in self._streamed(epoch):
             if unwanted < len(window):
                 yield window[unwanted:]
             unwanted = max(unwanted - len(window), 0)
@@ -192,42 +257,35 @@ class Plan:
             rows = Rows(rows.spans[at] for at in order)
         if self.shard[1] > 1:
             rows = rows.between(*self._part)
-        blocks = self._buffered(rows, epoch) if self.shuffle else rows.blocks()
-        if self._lengths_of is None:
-            most = max(self.most_records // self.batch_size, 1) * self.batch_size
-            windows = regrouped(blocks, self.batch_size, most)
-        else:
-            size = self.bucket_window * self.batch_size
-            windows = regrouped(blocks, size, size)
-        for number, window in enumerate(windows):
-            kept = len(window) - self.drop_remainder * (len(window) % self.batch_size)
-            if kept:
-                yield self._bucketed(window[:kept], epoch, number)
-
-    def _buffered(self, rows: Rows, epoch: int) -> Iterator[Records]:
-        """Mixes each half buffer of new records with the half that stayed behind."""
-        half = self.buffer // 2
-        pool = Records.of([])
-        for number, fresh in enumerate(regrouped(rows.blocks(), half, half)):
-            pool = Records.concat([pool, fresh])
-            pool = pool.take(permutation(len(pool), self.seed, epoch, self.shard[0], number))
-            yield pool[half:]
-            pool = pool[:half].copy()
-        yield pool
-
-    def _bucketed(self, window: Records, epoch: int, number: int) -> Records:
-        if self._lengths_of is None:
-            return window
-        order = np.argsort(self._lengths_of(window), kind="stable")
+        blocks = rows.blocks()
         if self.shuffle:
-            whole = len(window) // self.batch_size
+            blocks = shuffled(blocks, self.buffer, self.seed, epoch, self.shard[0])
+        if self._lengths_of is not None:
+            size = self.bucket_window * self.batch_size
+            blocks = rearranged(self._kept(blocks), size, functools.partial(self._by_length, epoch))
+        return self._kept(blocks)
+
+    def _kept(self, blocks: Iterator[Records]) -> Iterator[Records]:
+        """Windows of whole batches, and then the remainder unless it is dropped."""
+        most = max(self.most_records // self.batch_size, 1) * self.batch_size
+        for window in regrouped(blocks, self.batch_size, most):
+            if not (self.drop_remainder and len(window) < self.batch_size):
+                yield window
+
+    def _by_length(self, epoch: int, parts: Iterable[Records], number: int) -> NDArray[np.int64]:
+        """The order that makes buckets of a stretch, whose records come in `parts`."""
+        assert self._lengths_of is not None
+        order = np.argsort(np.concatenate(list(map(self._lengths_of, parts))), kind="stable")
+        if self.shuffle:
+            whole = len(order) // self.batch_size
             batches = order[: whole * self.batch_size].reshape(whole, self.batch_size)
             batches[:] = batches[permutation(whole, self.seed, epoch, "buckets", number)]
-        return window.take(order)
+        return order
 
 
-def _as_flag(value: Any, name: str) -> bool:
-    if value not in (None, False, True):
+def as_flag(value: Any, name: str) -> bool:
+    """Checks an option that is on or off."""
+    if getattr(value, "ndim", 0) or value not in (None, False, True):
         raise UsageError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 

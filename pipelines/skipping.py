@@ -14,6 +14,7 @@ from ..records.file_types import Compression
 from ..records.framing import FRAME_OVERHEAD
 from ..records.payloads import UNKNOWN, Records
 from ..records.record_file import Damage, OnDamage, RecordFile
+from ..records.storage import Stat
 
 
 class IntactRecords(RecordFile):
@@ -72,6 +73,13 @@ class IntactRecords(RecordFile):
         if (records := self._take_at(stored, self._offsets)) is None:
             raise self._error("the file has changed since it was read through", None, None)
         return records.take(order)
+
+    def sizes(self, numbers: Positions) -> Positions:
+        stored = self._intact_numbers()[numbers]
+        return self._file.sizes(stored) if self._offsets is None else super().sizes(stored)
+
+    def _identify(self) -> tuple[Stat, Compression | None, int]:
+        return self._file._identify()
 
     def _intact_numbers(self) -> Positions:
         """The number that each intact record has in the file."""

@@ -7,20 +7,25 @@ The exception is a plain pass over large records of our own, which `tf_files` le
 from __future__ import annotations
 
 import itertools
+import operator
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..features.backends import TENSORFLOW, import_tensorflow
 from ..features.columns import Column
 from ..features.media.image_tf import screened
 from ..features.media.screening import Screen
-from ..records.errors import UsageError
+from ..records.errors import DataWarning, UsageError
 from ..records.limits import limited_by
 from . import tf_files
 from .finishing import Finish
+from .growth import DECODED_BYTES, when_made
 from .plan import Plan
+from .resuming import Resuming
 from .tf_exit import end_iterators_at_exit
 from .tf_handover import Handover, handover_for
 
@@ -46,9 +51,20 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
     if not parser.features.stored_kinds:
         raise UsageError("tf.data needs at least one feature, and these records have none")
     next_epoch = _epoch_counter(plan, advance_epochs)
+    is_in_cluster = _is_in_cluster()
+    if is_in_cluster and plan.has_drawn_seed:
+        plan.seed = 0
+        warnings.warn(
+            "tf.distribute's workers divide one order among them, so shuffle=True uses seed=0 on "
+            "all; give seed= to choose it, and a different one on each only if each reads it all",
+            DataWarning,
+            stacklevel=3,
+        )
 
     plan.most_records = min(plan.most_records, parser.most_at_once)
     is_small = plan.rows.is_counted and plan.rows.typical_bytes < _SMALL_RECORD_BYTES
+    # tf.distribute may deal out the files of TensorFlow's reader, which is checked against all.
+    is_native = not (is_small or is_in_cluster) and tf_files.suits(plan, parser)
     full_rows = plan.batch_size if batched and plan.drop_remainder else None
 
     def as_batch(column: Column) -> Any:
@@ -58,7 +74,7 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
         return tf.nest.map_structure(lambda value: _with_rows(value, full_rows), batch)
 
     def parsed(size: int, rows: int | None, arrange: Callable[[Column], Any]) -> Any:
-        if not is_small and tf_files.suits(plan, parser):
+        if is_native:
             batches, column = tf_files.record_batches(plan, parser, size)
         else:
             handover = handover_for(parser, size, small_records=is_small)
@@ -75,12 +91,32 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
         dataset = parsed(plan.batch_size, full_rows, as_batch)
     else:
         dataset = parsed(1, 1, lambda column: finish.single_tf(column, TENSORFLOW))
-        if not view.expands and all(map(_is_static, tf.nest.flatten(dataset.element_spec))):
-            dataset = parsed(_PARSED_AT_ONCE, None, as_batch).unbatch()
+        specs = tf.nest.flatten(dataset.element_spec)
+        if not parser.features.has_media and all(map(_is_static, specs)):
+            size = _parsed_at_once(plan, finish, specs, is_native=is_native)
+            dataset = parsed(size, None, as_batch).unbatch()
     if plan.rows.is_counted:
         count = tf.data.INFINITE_CARDINALITY if plan.batch_count is None else plan.batch_count
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
-    return dataset.prefetch(tf.data.AUTOTUNE) if batched else dataset
+    options, policy = tf.data.Options(), tf.data.experimental.AutoShardPolicy
+    # A part that `shard=` has chosen must not be divided again.
+    sharding = policy.OFF if plan.shard[1] > 1 else policy.DATA
+    options.experimental_distribute.auto_shard_policy = sharding
+    return (dataset.prefetch(tf.data.AUTOTUNE) if batched else dataset).with_options(options)
+
+
+def _is_in_cluster() -> bool:
+    """Whether this process is one of several that tf.distribute has joined."""
+    devices = import_tensorflow().config.list_logical_devices("CPU")
+    return len({device.name.partition("/device:")[0] for device in devices}) > 1
+
+
+def _parsed_at_once(plan: Plan, finish: Finish, specs: list[Any], *, is_native: bool) -> int:
+    """How many dense examples stay small together. A window bounds the records in it already."""
+    dense = sum(when_made(tuple(s.shape), np.dtype(s.dtype.as_numpy_dtype)).fixed for s in specs)
+    record = tf_files.largest_record(plan) if is_native else 0
+    each = max(dense, finish.view.growth.fixed, record, 1)
+    return min(max(DECODED_BYTES // 8 // each, 1), _PARSED_AT_ONCE)
 
 
 def _is_static(spec: Any) -> bool:
@@ -109,21 +145,31 @@ def _windows(plan: Plan, handover: Handover, next_epoch: Callable[[], int]) -> A
     if not plan.is_indexed:
 
         def stream() -> Iterator[tuple[Any, ...]]:
-            return map(as_tensors, plan.windows(next_epoch()))
+            epoch = next_epoch()
+
+            def read_from(taken: int) -> Iterator[tuple[int, tuple[Any, ...]]]:
+                for window in plan.windows(epoch, taken):
+                    yield -(-len(window) // plan.batch_size), as_tensors(window)
+
+            return map(operator.itemgetter(1), Resuming(read_from, operator.itemgetter(0)))
 
         return tf.data.Dataset.from_generator(stream, output_signature=specs).prefetch(1)
 
-    # Each window depends on its number alone, so an iterator over them can be checkpointed.
-    batches = plan.window_batches
+    # Each stretch depends on its number alone, so an iterator over them can be checkpointed.
+    batches = plan.stretch_batches
     per_epoch = -(-plan.batches_per_epoch // batches)
     epochs_done, skip = divmod(plan.start, plan.batches_per_epoch or 1)
     first = epochs_done * per_epoch + skip // batches
     stop = per_epoch * plan.repeat if plan.repeat else _ENDLESS if per_epoch else 0
 
-    def read(first_epoch: np.int64, number: np.int64) -> tuple[Any, ...]:
-        epoch, at = divmod(int(number), per_epoch)
-        window = plan.window(int(first_epoch) + epoch, at, batches)
-        return as_tensors(window[skip % batches * plan.batch_size :] if number == first else window)
+    def cut(first_epoch: np.int64, number: np.int64) -> NDArray[np.int64]:
+        done, at = divmod(int(number), per_epoch)
+        epoch = int(first_epoch) + done
+        cuts = plan.cuts(epoch, skip if number == first else at * batches)
+        return np.array([(epoch, *each) for each in cuts], np.int64)
+
+    def read(place: NDArray[np.int64]) -> tuple[Any, ...]:
+        return as_tensors(plan.window(*place.tolist()))
 
     def call(function: Callable[..., Any], inputs: list[Any], outputs: Any) -> Any:
         results = tf.numpy_function(function, inputs, [s.dtype for s in outputs], stateful=False)
@@ -143,6 +189,25 @@ def _windows(plan: Plan, handover: Handover, next_epoch: Callable[[], int]) -> A
         numbered = tf.data.Dataset.range(1).map(graph(one_pass)).flat_map(graph(numbers))
     else:
         numbered = numbers(np.int64(0))
+    table = [tf.TensorSpec([None, 3], tf.int64)]
+    places = numbered.map(graph(lambda *stretch: call(cut, list(stretch), table))).unbatch()
     # Reading and NumPy's loops release the GIL, so several windows can be under way.
-    window = graph(lambda *place: call(read, list(place), specs))
-    return numbered.map(window, tf.data.AUTOTUNE, deterministic=True).prefetch(1)
+    window = graph(lambda place: call(read, [place], specs))
+    return _without_gaps(places.map(window, tf.data.AUTOTUNE, deterministic=True)).prefetch(1)
+
+
+def _without_gaps(windows: Any) -> Any:
+    """Fails from the first failure on, where tf.data would go on with the next window."""
+    tf = import_tensorflow()
+    reason = (
+        "an earlier read failed, and going on would leave examples out; call as_tf again with "
+        "seed= and start=, or load with on_damage='skip'"
+    )
+
+    def checked(due: Any, numbered: tuple[Any, Any]) -> tuple[Any, Any]:
+        number, arrays = numbered
+        with tf.control_dependencies([tf.debugging.Assert(number == due, [reason])]):
+            return due + 1, tuple(map(tf.identity, arrays))
+
+    # A window that fails takes its number with it.
+    return windows.enumerate().scan(np.int64(0), tf.autograph.experimental.do_not_convert(checked))

@@ -39,6 +39,12 @@ def suits(plan: Plan, parser: Parser) -> bool:
     )
 
 
+def largest_record(plan: Plan) -> int:
+    """The bytes of the largest record in a plan that `suits`."""
+    spans = (span for span in plan.rows.spans if span.count)
+    return max(int(span.file.sizes(np.arange(span.count)).max()) for span in spans)
+
+
 def record_batches(plan: Plan, parser: Parser, size: int) -> tuple[Any, Callable[..., Column]]:
     """A dataset of `size` records at a time, and what stands for `Handover.column` on it."""
     tf = import_tensorflow()
@@ -62,11 +68,16 @@ def record_batches(plan: Plan, parser: Parser, size: int) -> tuple[Any, Callable
     def in_python(function: Any, number: Any, shape: list[None]) -> Any:
         return tf.ensure_shape(tf.numpy_function(function, [number], tf.string, False), shape)
 
-    def column(batch: tuple[Any, ...], rows: int | None) -> Column:
+    def checked(due: Any, batch: tuple[Any, ...]) -> tuple[Any, Any]:
+        # After a failure the same batch stays due, so no later one passes in its place.
         left, (number, records) = batch
         is_whole = (number == left) & (tf.size(records, tf.int64) == tf.minimum(left, size))
-        whole = tf.cond(is_whole, lambda: records, lambda: in_python(explain, left, [None]))
-        return parsed_column(parser, whole, rows)
+        is_due = is_whole & (left == due)
+        whole = tf.cond(is_due, lambda: records, lambda: in_python(explain, due, [None]))
+        return tf.where(due > size, due - size, np.int64(count)), whole
+
+    def column(batch: tuple[Any, ...], rows: int | None) -> Column:
+        return parsed_column(parser, batch[0], rows)
 
     paths = tf.data.Dataset.range(len(spans)).map(graph(lambda n: in_python(path_of, n, [])))
     batches = tf.data.TFRecordDataset(paths, buffer_size=_BUFFER_BYTES).take(count).batch(size)
@@ -76,4 +87,5 @@ def record_batches(plan: Plan, parser: Parser, size: int) -> tuple[Any, Callable
     numbered = tf.data.Dataset.zip(places, batches).ignore_errors()
     past_the_end = tf.data.Dataset.from_tensors((np.int64(-1), tf.zeros([0], tf.string)))
     epoch = tf.data.Dataset.zip(places, numbered.concatenate(past_the_end))
-    return epoch if plan.repeat == 1 else epoch.repeat(plan.repeat), column
+    epochs = epoch if plan.repeat == 1 else epoch.repeat(plan.repeat)
+    return epochs.scan(np.int64(count), graph(checked)), column

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +17,15 @@ from ..features.examples import to_examples
 from ..records.errors import RecordError, UsageError
 from ..records.limits import limited_by
 from ..records.payloads import Records
+from .growth import DECODED_BYTES, Growth, when_decoded, when_made
 from .parsers import Parser
-from .rows import regrouped
+from .rows import regrouped, runs
 from .selecting import Select, Selection, pruned
 from .transforms.chain import Chain
 from .transforms.transform import Transform
 
-# Decoded media is many times larger than its records, and gains nothing from large groups.
-_MEDIA_AT_ONCE = 4
 _EXAMPLES_AT_ONCE = 2048
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,23 @@ class View:
                 return replace(self.parser, features=pruned(self.parser.features, needed))
         return self.parser
 
-    @property
-    def expands(self) -> bool:
-        """Whether columns may be far larger than their records."""
-        return self.narrow_parser.features.has_media
+    @functools.cached_property
+    def growth(self) -> Growth:
+        """How much larger than its record an example may be, on its way through the steps."""
+        growth, before = when_decoded(self.narrow_parser.features), self.parser.features
+        for step in self.steps:
+            if isinstance(step, Chain):
+                made = [f for name, f in step.features.items() if name not in before]  # type: ignore[operator]
+                growth = sum((when_made(f.shape, f.dtype) for f in made), growth)
+            before = step.features
+        return growth
+
+    def in_groups(
+        self, decode: Callable[[Records], _T], records: Records, multiple: int = 1
+    ) -> Iterator[tuple[int, _T]]:
+        """The size and `decode` of each group: as many of `multiple` records as stay small."""
+        for start, stop in runs(self.growth.of(records.lengths), DECODED_BYTES, multiple):
+            yield from _up_to_the_fault(decode, records[start:stop], multiple)
 
     def columns(self, records: Records) -> Column:
         """The NumPy column of `records`."""
@@ -93,13 +106,14 @@ class View:
 
     def example_groups(self, blocks: Iterator[Records]) -> Iterator[list[Any]]:
         """The same for a stream of records, a few at a time."""
-        most = _MEDIA_AT_ONCE if self.expands else _EXAMPLES_AT_ONCE
-        return map(self.examples, regrouped(blocks, 1, most))
+        for records in regrouped(blocks, 1, _EXAMPLES_AT_ONCE):
+            for _, examples in self.in_groups(self.examples, records):
+                yield examples
 
     def lengths(self, records: Records) -> NDArray[np.int64]:
         """The length in each record of this view's only feature."""
-        (column,) = self.columns(records).values()
-        return _lengths(column)
+        groups = self.in_groups(self.columns, records)
+        return np.concatenate([_lengths(columns) for _, columns in groups])
 
     def for_lengths(self, path: str) -> View:
         """The view whose `lengths` are those of the feature at `path`."""
@@ -110,6 +124,23 @@ class View:
         if None not in shape:
             raise UsageError(f"bucket_by needs a feature whose length varies; {path!r} is {shape}")
         return view
+
+
+def _up_to_the_fault(
+    decode: Callable[[Records], _T], records: Records, multiple: int
+) -> Iterator[tuple[int, _T]]:
+    """Halves a group that fails, so that neither a fault nor a limit hits the batches beside it."""
+    half = -(-len(records) // multiple) // 2 * multiple
+    try:
+        decoded = decode(records)
+    except RecordError:
+        if not half:
+            raise
+    else:
+        yield len(records), decoded
+        return
+    yield from _up_to_the_fault(decode, records[:half], multiple)
+    yield from _up_to_the_fault(decode, records[half:], multiple)
 
 
 def _lengths(column: Column) -> NDArray[np.int64]:

@@ -59,6 +59,10 @@ class _Container(RecordFile, abc.ABC):
     def compression(self) -> Compression | None:
         return None
 
+    def sizes(self, numbers: Positions) -> Positions:
+        # Neither format tells the size of a record before it is read.
+        return np.full(len(numbers), self.size // len(self) + 1)
+
     @contextlib.contextmanager
     def _reading(self, record: int | None = None) -> Iterator[None]:
         """Explains the library's failures, and refuses what it read from a changed file."""

@@ -59,7 +59,7 @@ def decode_index(index: bytes) -> Offsets:
         raise DatasetError("the index is cut short or fails its checksum")
     lengths = np.frombuffer(index, f"<u{width}", count, _HEAD.size).astype(np.int64)
     offsets = offsets_of(lengths + FRAME_OVERHEAD)
-    if (lengths < 0).any() or (offsets < 0).any():
+    if width > 2 and ((lengths < 0).any() or (offsets < 0).any()):
         raise DatasetError("the index holds impossible lengths")
     return offsets
 

@@ -90,7 +90,7 @@ class Records:
         parts = [part for part in parts if len(part)]
         if len(parts) <= 1:
             return parts[0] if parts else cls.of([])
-        origins = _concat_origins(parts)
+        origins = concat_origins(parts)
         if all(part.data is parts[0].data for part in parts):
             data, bases = parts[0].data, [0] * len(parts)
         else:
@@ -170,7 +170,8 @@ class Records:
         return error
 
 
-def _concat_origins(parts: Sequence[Records]) -> Origins | None:
+def concat_origins(parts: Sequence[Records]) -> Origins | None:
+    """The origins of the records of all `parts`, in order."""
     files: dict[str, int] = {}
     places = np.full((sum(map(len, parts)), 3), UNKNOWN, np.int64)
     row = 0

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,30 +19,36 @@ from .file_types import HEAD_BYTES, Compression, detect_compression
 from .framing import (
     FRAME_OVERHEAD,
     HEADER_BYTES,
+    TRAILER_BYTES,
+    frames_are_intact,
     length_at,
 )
 from .index import cache_offsets, cached_offsets, decode_index
 from .limits import DEFAULT_LIMITS, Limits
-from .payloads import Records
+from .payloads import Origins, Records
 from .random_access import hop_over_records, read_indexed
 from .recovery import Damage
 from .replays import without_replays
 from .scanning import Scanner, placed
-from .sources import Source, changed, explaining, open_source, read_bytes
+from .sources import LocalFiles, Source, changed, explaining, open_source, read_bytes, read_ranges
 from .storage import Location, Stat
 from .value_lists import Offsets, offsets_of
 
-__all__ = ["Damage", "OnDamage", "RecordFile", "open_record_file"]
+__all__ = ["Damage", "OnDamage", "RecordFile", "open_record_file", "take_across"]
 
 OnDamage = Callable[[Damage], object]
+# From this size of record, reading in place gains more than reading many files together.
+_LARGE_RECORD_BYTES = 64 << 10
+# A system call reads a little under 2 GiB at most.
+_MOST_AT_ONE_CALL = 1 << 30
 
 
 class RecordFile:
     """A TFRecord file: plain, gzip or zlib, local or remote.
 
-    Both checksums of a record are checked whenever it is read. The file is first touched when it
-    is needed, and from then on a change to it is an error. Nothing stays open between reads, so
-    an instance can be pickled, and shared by threads and forks.
+    Both checksums of a record are checked whenever it is read. A change to the file is an error:
+    to a local one from now on, and to a remote one from its first read. Nothing stays open between
+    reads, so an instance can be pickled, and shared by threads and forks.
 
     Args:
         location: The file.
@@ -48,6 +56,8 @@ class RecordFile:
         size: The number of bytes that it must have.
         index: Its stored offset index. One that is missing or does not match is built anew.
         limits: What to refuse.
+        is_current: Says whether its dataset still has this file. At the first read, that settles
+            the matter for a file that is remote, or was touched meanwhile.
     """
 
     def __init__(
@@ -58,13 +68,20 @@ class RecordFile:
         size: int | None = None,
         index: Location | None = None,
         limits: Limits = DEFAULT_LIMITS,
+        is_current: Callable[[], bool] | None = None,
     ) -> None:
         self.location = Location(location)
         self.limits = limits
         self._expected_count = count
         self._expected_size = size
         self._index = index
-        self._identity: tuple[Stat, Compression | None] | None = None
+        self._is_current = is_current
+        self._listed: Stat | None = None
+        if self.location.is_local:
+            # The first read explains a file that is not there.
+            with contextlib.suppress(OSError, ValueError):
+                self._listed = self.location.stat()
+        self._identity: tuple[Stat, Compression | None, int] | None = None
         self._offsets: Offsets | None = None
 
     def __repr__(self) -> str:
@@ -93,6 +110,11 @@ class RecordFile:
     def compression(self) -> Compression | None:
         """How the file is compressed, going by its content."""
         return self._identify()[1]
+
+    @property
+    def mark(self) -> tuple[int, int]:
+        """The size, and a checksum of the first bytes: what a copy shares, and few others do."""
+        return self.size, self._identify()[2]
 
     @property
     def seekable(self) -> bool:
@@ -157,6 +179,11 @@ class RecordFile:
         records = self._take_ascending(distinct.astype(np.int64, copy=False))
         return records if order is None else records.take(order)
 
+    def sizes(self, numbers: Positions) -> Positions:
+        """The bytes that `take` holds for each of these records of a seekable file."""
+        offsets = self._all_offsets()
+        return offsets[1:][numbers] - offsets[numbers]
+
     def confirm(self) -> None:
         """Raises unless the file is the one first seen, and has the size that it must have."""
         self._check_size()
@@ -164,11 +191,20 @@ class RecordFile:
             if self.location.stat() != self._identify()[0]:
                 raise changed(self.location)
 
-    def _identify(self) -> tuple[Stat, Compression | None]:
+    def _identify(self) -> tuple[Stat, Compression | None, int]:
         if self._identity is None:
             with open_source(self.location, None) as source:
-                self._identity = source.stat, detect_compression(read_bytes(source, 0, HEAD_BYTES))
+                head = read_bytes(source, 0, HEAD_BYTES)
+            if source.stat != self._listed and self._was_replaced(source.stat):
+                raise changed(self.location)
+            self._identity = source.stat, detect_compression(head), zlib.crc32(head)
         return self._identity
+
+    def _was_replaced(self, found: Stat) -> bool:
+        if self._is_current is not None:
+            return not self._is_current()
+        # A wrong size has a better error of its own.
+        return self._listed is not None and self._expected_size in (None, found.size)
 
     def _open(self) -> contextlib.AbstractContextManager[Source]:
         return open_source(self.location, self._identify()[0])
@@ -296,6 +332,41 @@ class RecordFile:
             parts.append(block.take(numbers[low:high] - first).copy())
             first += len(block)
         return Records.concat(parts)
+
+
+def take_across(files: Sequence[RecordFile], numbers: Positions, cuts: Offsets) -> Records:
+    """From each file in turn, the records whose rising numbers lie between two of `cuts`."""
+    parts = [numbers[low:high] for low, high in itertools.pairwise(cuts.tolist())]
+    records = None
+    if all(type(file) is RecordFile and file.location.is_local and file.seekable for file in files):
+        records = _take_together(files, parts)
+    if records is None:
+        return Records.concat([file.take(part) for file, part in zip(files, parts, strict=True)])
+    return records
+
+
+def _take_together(files: Sequence[RecordFile], parts: list[Positions]) -> Records | None:
+    """None if records are large or anything is amiss, which each file then deals with."""
+    firsts, lasts = [], []
+    for file, part in zip(files, parts, strict=True):
+        file._check_size()
+        offsets = file._all_offsets()
+        firsts.append(offsets[part])
+        lasts.append(offsets[1:][part])
+    starts, stops = np.concatenate(firsts), np.concatenate(lasts)
+    owners = np.repeat(np.arange(len(files)), list(map(len, parts)))
+    sizes = stops - starts
+    bounds, most = offsets_of(sizes), min(len(sizes) * _LARGE_RECORD_BYTES, _MOST_AT_ONE_CALL)
+    if bounds[-1] > most or sizes.max() > files[0].limits.record_bytes:
+        return None
+    source = LocalFiles([file.location for file in files], [file._identify()[0] for file in files])
+    bases = source.bases[owners]
+    data = read_ranges(source, starts + bases, stops + bases)
+    if not frames_are_intact(data, bounds):
+        return None
+    names = tuple(str(file.location) for file in files)
+    origins = Origins(names, np.column_stack([owners, np.concatenate(parts), starts]))
+    return Records(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - TRAILER_BYTES, origins)
 
 
 def open_record_file(

@@ -11,6 +11,7 @@ import functools
 import itertools
 import os
 import stat
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
@@ -121,6 +122,48 @@ class _LocalSource:
             parts = map(os.pread, itertools.repeat(self._descriptor), sizes, starts.tolist())
             data = np.frombuffer(bytearray().join(parts), np.uint8)
             self._confirm(len(data) == total)
+        return data
+
+
+class LocalFiles:
+    """Versions of many local files as one source, with more than a `gap` between two.
+
+    A shuffle takes few records from each, so all but the system calls is done once for all files.
+
+    Attributes:
+        bases: Where each file begins.
+    """
+
+    gap = _LocalSource.gap
+
+    def __init__(self, locations: Sequence[Location], versions: Sequence[Stat]) -> None:
+        self._locations, self._versions = locations, versions
+        self.bases = offsets_of(np.array([version.size for version in versions]) + self.gap + 1)
+        self.stat = Stat(int(self.bases[-1]), "")
+
+    def read_into(self, offset: int, out: Bytes) -> None:
+        out[:] = self.read_runs(np.array([offset]), np.array([offset + len(out)]))
+
+    def read_runs(self, starts: Positions, stops: Positions) -> Bytes:
+        cuts = np.searchsorted(starts, self.bases)
+        counts = np.diff(cuts)
+        offsets = (starts - np.repeat(self.bases[:-1], counts)).tolist()
+        sizes, ends = (stops - starts).tolist(), offsets_of(stops - starts)[cuts].tolist()
+        data, bounds = np.empty(ends[-1], np.uint8), cuts.tolist()
+        out = data.data
+        for at in np.flatnonzero(counts).tolist():
+            location, low, high = self._locations[at], bounds[at], bounds[at + 1]
+            with explaining(location):
+                descriptor = os.open(location.path, os.O_RDONLY | os.O_NONBLOCK)
+                try:
+                    same = itertools.repeat(descriptor)
+                    read = b"".join(map(os.pread, same, sizes[low:high], offsets[low:high]))
+                    version = Stat.of(os.fstat(descriptor))
+                finally:
+                    os.close(descriptor)
+            if version != self._versions[at] or len(read) != ends[at + 1] - ends[at]:
+                raise changed(location)
+            out[ends[at] : ends[at + 1]] = read
         return data
 
 

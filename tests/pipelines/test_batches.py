@@ -9,6 +9,8 @@ from support.numbered import example, flat_ids, ids_of, write_numbered
 
 pytestmark = pytest.mark.filterwarnings("ignore:these files can only be read in order")
 
+STATE = {"seed": 1, "epoch": 1, "start": 1, "setup": 0}
+
 
 @pytest.fixture(autouse=True)
 def small_windows(monkeypatch):
@@ -108,6 +110,17 @@ def test_a_state_from_another_setup_is_refused(dataset):
             other.batches(size, shuffle=True, state=state)
 
 
+def test_a_seed_without_a_word_on_shuffling_warns(dataset):
+    with pytest.warns(rl.DataWarning, match="seed does nothing alone"):
+        dataset.batches(2, seed=0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_options_may_stand_ready_while_they_are_switched_off(dataset):
+    off = {"shuffle": 0, "seed": np.int64(1), "shuffle_buffer": 9, "bucket_by": None}
+    assert flat_ids(dataset.batches(50, bucket_window=2, **off)) == list(range(103))
+
+
 def test_buckets_cut_the_padding_and_lose_nothing(dataset):
     def read(**options):
         batches = list(dataset.batches(8, shuffle=True, seed=0, pad=True, **options))
@@ -147,6 +160,17 @@ def test_stored_supervised_keys_are_used(tmp_path):
         ({"bucket_by": "id"}, "length varies"),
         ({"as_supervised": True}, "no supervised keys"),
         ({"as_supervised": "id"}, r"\(input, label\)"),
+        ({"batch_size": np.array([2, 3])}, "batch_size must be"),
+        ({"repeats": 2}, "did you mean 'repeat'"),
+        ({"epoch": ""}, "epoch must be"),
+        ({"shuffle": np.array([True, False])}, "shuffle must be"),
+        ({"drop_remainder": "no"}, "drop_remainder must be"),
+        ({"shuffle_buffer": 100}, "add shuffle=True"),
+        ({"bucket_window": 4}, "name a feature with bucket_by="),
+        ({"state": STATE | {"seed": None}}, r"state\['seed'\] must be"),
+        ({"state": STATE, "shuffle": True, "seed": 2}, "seed=2 contradicts the state"),
+        ({"state": STATE, "epoch": 2}, "epoch=2 contradicts the state"),
+        ({"state": STATE, "start": 2}, "start=2 contradicts the state"),
     ],
 )
 def test_bad_options_are_refused_before_reading(dataset, options, message):

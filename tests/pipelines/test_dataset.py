@@ -155,6 +155,11 @@ def test_a_list_of_splits_gives_a_list_of_datasets(path):
     [
         (lambda ds: ds[: 0.8 * len(ds)], "whole numbers"),
         (lambda ds: ds[::0], "no step"),
+        (lambda ds: ds[np.array([1, 2]) :], "whole numbers"),
+        (lambda ds: ds[np.array(1.5)], "index with a number"),
+        (lambda ds: ds["train[:\N{FULLWIDTH DIGIT FIVE}]"], "expected terms"),
+        (lambda ds: ds.__getitems__(3), "a list of indices"),
+        (lambda ds: ds.collate(ds[0]), "a list of examples"),
         (lambda ds: ds.select(3), "a list of paths"),
         (lambda ds: ds.batches(2, shuffle="no"), "shuffle must be True or False"),
         (lambda ds: ds.batches(2, as_supervised=([{"x": "id"}], "id")), "there is no feature"),

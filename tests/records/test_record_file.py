@@ -187,8 +187,8 @@ def test_a_wrong_size(path):
 
 
 def test_a_stored_index_spares_the_scan(path):
-    file = indexed(path, [b"a", b"bb", b"ccc"])
-    path.write_bytes(b"!" + path.read_bytes()[1:])
+    indexed(path, [b"a", b"bb", b"ccc"])
+    file = file_of(path, b"!" + path.read_bytes()[1:], index=Location(path.with_name("index")))
     assert len(file) == 3
     assert list(file.take([2, 1])) == [b"ccc", b"bb"]
     assert read_all(file, 1) == [b"bb", b"ccc"]
