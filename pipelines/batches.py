@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from ..features.backends import NUMPY
@@ -73,16 +73,15 @@ def resumed(options: OrderOptions, state: Mapping[str, int]) -> OrderOptions:
         raise UsageError(f"state must be the .state of an earlier batches(), found {state!r}")
     saved = {name: whole_number(value, f"state[{name!r}]", 0) for name, value in state.items()}
     # The call that saved the state may be repeated, with its own options or their defaults.
-    for name, agrees in (
-        (
-            "seed",
-            lambda seed: seed == saved["seed"] or not as_flag(options.get("shuffle"), "shuffle"),
-        ),
-        ("epoch", lambda epoch: epoch in (0, saved["epoch"])),
-        ("start", lambda start: start <= saved["start"]),
-    ):
+    allowed: dict[str, Container[int]] = {
+        "epoch": (0, saved["epoch"]),
+        "start": range(saved["start"] + 1),
+    }
+    if as_flag(options.get("shuffle"), "shuffle"):
+        allowed["seed"] = (saved["seed"],)
+    for name, values in allowed.items():
         given = options.get(name)
-        if given is not None and not agrees(whole_number(given, name, 0)):
+        if given is not None and whole_number(given, name, 0) not in values:
             raise UsageError(
                 f"{name}={given} contradicts the state, whose {name} is {saved[name]}; "
                 f"leave out {name}= or state="

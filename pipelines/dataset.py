@@ -23,7 +23,7 @@ from .batches import Batches, check_state, resumed
 from .collating import column_of_examples, to_torch
 from .finishing import Finish, check_pad
 from .plan import OrderOptions, Plan, check_options
-from .resuming import Flattened, Resuming
+from .resuming import Flattened
 from .rows import Rows
 from .selecting import Selection
 from .skipping import IntactRecords
@@ -108,7 +108,7 @@ class Dataset(Displayable):
 
     def __iter__(self) -> Iterator[Any]:
         rows, groups = self._rows, self._view.example_groups
-        return Flattened(Resuming(lambda start: groups(rows.after(start).blocks()), len))
+        return Flattened(lambda start: groups(rows.after(start).blocks()))
 
     @overload
     def __getitem__(self, index: str | TfdsSplit | slice) -> Dataset: ...
@@ -143,7 +143,7 @@ class Dataset(Displayable):
     def records(self) -> Iterator[bytes]:
         """The serialized records, with their checksums verified."""
         rows = self._rows
-        return Flattened(Resuming(lambda start: rows.after(start).blocks(), len))
+        return Flattened(lambda start: rows.after(start).blocks())
 
     def select(self, features: Selection) -> Dataset:
         """The same examples with some features only. The others are not decoded.

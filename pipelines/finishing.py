@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..features import FeatureConnector
 from ..features.backends import Backend
-from ..features.batching import Pad, pad_sizes, to_batch, to_single
+from ..features.batching import Pad, companion_name, pad_sizes, to_batch, to_single
 from ..features.columns import Column
 from ..features.features_dict import UnknownFeatureError, did_you_mean
 from ..records.errors import UsageError
@@ -106,6 +107,10 @@ def _filled(nest: Any, batch: Mapping[str, Any]) -> Any:
 
 
 def _named(name: str, path: str, batch: Mapping[str, Any]) -> dict[str, Any]:
-    companions = (f"{path}.length", f"{path}.present")
-    keys = [key for key in batch if key == path or key.rstrip("_0123456789") in companions]
-    return {name + key.removeprefix(path): batch[key] for key in keys}
+    named = {name: batch[path]}
+    for role in ("length", "present"):
+        for position in itertools.count():
+            if (key := companion_name(path, role, position)) not in batch:
+                break
+            named[companion_name(name, role, position)] = batch[key]
+    return named

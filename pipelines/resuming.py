@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from typing import Protocol, TypeVar
 
 _T = TypeVar("_T")
+_Item = TypeVar("_Item", covariant=True)
+
+
+class _Group(Protocol[_Item]):
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[_Item]: ...
 
 
 class Resuming(Iterator[_T]):
@@ -44,10 +50,10 @@ class Resuming(Iterator[_T]):
 
 
 class Flattened(Iterator[_T]):
-    """The items of each group in turn. `itertools.chain` would end after an error."""
+    """The same for items that are read in groups. `itertools.chain` would end after an error."""
 
-    def __init__(self, groups: Iterator[Iterable[_T]]) -> None:
-        self._groups = groups
+    def __init__(self, read_from: Callable[[int], Iterator[_Group[_T]]]) -> None:
+        self._groups = Resuming(read_from, len)
         self._items: Iterator[_T] = iter(())
 
     def __next__(self) -> _T:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeGuard
 
@@ -64,13 +65,14 @@ class _SplitInfo:
 def select_split(splits: Splits, split: str) -> Rows:
     """The rows that a split string names."""
     terms = split.split("+")
+    whole = functools.cache(lambda name: Rows(map(Span, splits[name])))
     try:
-        return Rows(span for term in terms for span in _term(splits, term.strip()))
+        return Rows(span for term in terms for span in _term(splits, term.strip(), whole))
     except UsageError as error:
         raise UsageError(f"split {split!r}: {error}") from None
 
 
-def _term(splits: Splits, term: str) -> Sequence[Span]:
+def _term(splits: Splits, term: str, whole: Callable[[str], Rows]) -> Sequence[Span]:
     match = _TERM.fullmatch(term)
     if match is None:
         raise UsageError(
@@ -84,26 +86,27 @@ def _term(splits: Splits, term: str) -> Sequence[Span]:
         return [Span(file) for files in splits.values() for file in files]
     if name not in splits:
         raise UsageError(f"the splits are {list(splits)}{did_you_mean(name, splits)}")
-    spans = [Span(file) for file in splits[name]]
+    files = splits[name]
     if match["shard"]:
         shard = int(match["shard"])
-        if not -len(spans) <= shard < len(spans):
-            raise UsageError(f"{name!r} has {len(spans)} shards, numbered from 0")
-        return [spans[shard]]
+        if not -len(files) <= shard < len(files):
+            raise UsageError(f"{name!r} has {len(files)} shards, numbered from 0")
+        return [Span(files[shard])]
     bounds = match["start"], match["stop"]
     if bounds == (None, None):
-        return spans
+        return whole(name).spans
     units = [unit for bound in bounds if bound and (unit := bound.lstrip("-_.0123456789"))]
     if len(set(units)) > 1:
         raise UsageError("the two bounds have different units")
     unit = units[0] if units else ""
-    rows = Rows(spans)
-    total = len(spans) if unit == "shard" else rows.count
+    total = len(files) if unit == "shard" else whole(name).count
     start = 0 if bounds[0] is None else _position(bounds[0], unit, total)
     stop = total if bounds[1] is None else _position(bounds[1], unit, total)
     if start > stop:
         raise UsageError(f"the range starts at {start}, after its end at {stop}")
-    return spans[start:stop] if unit == "shard" else rows.between(start, stop).spans
+    if unit == "shard":
+        return list(map(Span, files[start:stop]))
+    return whole(name).between(start, stop).spans
 
 
 def _position(bound: str, unit: str, total: int) -> int:

@@ -131,6 +131,17 @@ def test_many_shards_are_each_opened_for_many_records(tmp_path):
     assert opened.call_count == 128
 
 
+@pytest.mark.parametrize("term", ["train[{}shard]", "train[{0}:{0}]"])
+def test_each_term_of_a_split_string_costs_the_same(tmp_path, term):
+    def calls(count):
+        path, columns = tmp_path / f"d{count}", {"id": np.arange(count)}
+        rl.write(path, {"train": columns}, features={"id": "int64"}, num_shards=count)
+        dataset = rl.load(path)
+        return calls_in(lambda: dataset["+".join(map(term.format, range(count)))])
+
+    assert calls(60) < 12 * calls(6)
+
+
 class CountedName(str):
     comparisons = 0
     __hash__ = str.__hash__
