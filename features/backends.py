@@ -219,7 +219,8 @@ class _TensorFlow:
         self, array: Any, allowance: Allowance, counts: Any, each: int, path: str = ""
     ) -> Any:
         tf = self.tf
-        if each >= 2**63:
+        if path and each > allowance.limits.batch_bytes:
+            # TensorFlow would make filler of a fixed size before any check had run.
             raise allowance.refusal(each, path)
         allowance.spent += tf.reduce_sum(tf.cast(counts, tf.float64)) * float(each)
         fits = allowance.spent <= float(allowance.limits.batch_bytes)

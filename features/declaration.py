@@ -5,13 +5,14 @@ from __future__ import annotations
 import abc
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Self, TypedDict
 
 import numpy as np
 
 from ..records.errors import SchemaError
+from .checks import warn_once
 from .dtypes import Shape, dtype_name
 from .elements import AxisType, ElementType, as_axes
 
@@ -44,16 +45,14 @@ class Declaration(abc.ABC):
         element: ElementType | None = None,
         axes: Sequence[str | AxisType] | None = None,
     ) -> None:
-        if not isinstance(optional, bool):
+        if not isinstance(optional, bool | np.bool_):
             raise SchemaError(f"optional must be True or False, not {optional!r}")
         if element is not None and not isinstance(element, ElementType):
             raise SchemaError(f"element must be an instance of an ElementType, not {element!r}")
-        self.optional = optional
+        self.optional = bool(optional)
         self.doc = _as_documentation(doc)
         self._element = element
-        self._axes = None if axes is None else as_axes(axes)
-        if self._axes is not None and len(self._axes) != len(self.shape):
-            raise SchemaError(f"{len(self._axes)} axes are named for the shape {self.shape}")
+        self._axes = None if axes is None else _as_axes_of(self.shape, axes)
 
     @property
     @abc.abstractmethod
@@ -124,12 +123,30 @@ class Declaration(abc.ABC):
         vars(self).update(state)
 
 
+def _as_axes_of(shape: Shape, given: Any) -> tuple[AxisType, ...]:
+    if isinstance(given, Set):
+        raise SchemaError(f"axes must be in order, so not a set: {given!r}")
+    axes = as_axes(given)
+    if len(axes) != len(shape):
+        raise SchemaError(f"{len(axes)} axes are named for the shape {shape}")
+    for axis, size in zip(axes, shape, strict=True):
+        if isinstance(size, int) and axis.size not in (None, size):
+            # Stored schemas may hold such an axis, so it cannot be refused.
+            warn_once(f"axes has {axis!r} where the shape {shape} has {size}; the shape holds")
+    return axes
+
+
 def _as_documentation(doc: Any) -> Documentation:
     if doc is None or isinstance(doc, str):
         return Documentation(doc or None)
-    if not hasattr(doc, "desc"):
-        raise SchemaError(f"doc must be text or a Documentation, not {doc!r}")
-    return Documentation(doc.desc or None, doc.value_range or None)
+    if hasattr(doc, "desc") and hasattr(doc, "value_range"):
+        desc, span = doc.desc or None, doc.value_range or None
+        # TFDS reads only text, and a range is often given as numbers.
+        if isinstance(span, tuple | list | int | float):
+            span = str(span)
+        if isinstance(desc, str | None) and isinstance(span, str | None):
+            return Documentation(desc, span)
+    raise SchemaError(f"doc must be text, or a Documentation of text, not {doc!r}")
 
 
 @functools.cache

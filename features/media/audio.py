@@ -95,7 +95,7 @@ class Audio(Media):
         self.normalize = as_flag(normalize, "normalize")
         self.resample, self.mix_down = as_flag(resample, "resample"), as_flag(mix_down, "mix_down")
         self.max_samples = as_count(max_samples, "max_samples")
-        self._check_declaration(shape, dtype, decode)
+        self._check_declaration(shape, dtype, as_flag(decode, "decode"))
         if not lazy_decode:
             self.storage = Tensor(shape=shape, dtype=dtype, encoding=encoding)
         elif encoding is None or as_encoding(encoding) is Encoding.NONE:
@@ -104,6 +104,10 @@ class Audio(Media):
             raise SchemaError("lazy_decode stores a file, which takes no encoding")
         self.encoding = self.storage.encoding
         super().__init__(shape, dtype, decode, **common)
+        rate = self.element and self.element.type_parameters.get("freq")
+        if rate and self.sample_rate and rate != self.sample_rate:
+            # Stored schemas may hold both, so this cannot be refused.
+            warn_once(f"element says {rate} Hz, but the sounds have sample_rate={self.sample_rate}")
 
     def _check_declaration(self, shape: Shape, dtype: np.dtype[Any], decode: bool) -> None:
         if len(shape) not in (1, 2) or 0 in shape:

@@ -23,7 +23,6 @@ LAZY = {"dtype": "float32", "lazy_decode": True}
 DECODED = {
     "png": (F.Image(), ZEROS),
     "jpeg": (F.Image(), saved(ZEROS, "JPEG")),
-    "any channels": (F.Image(shape=(None, None, None)), ZEROS),
     "fixed picture": (F.Image(shape=(100, 100, 3)), ZEROS),
     "sound": (F.Audio(**LAZY), (SILENCE, 8000)),
     "video": (F.Video(), ZEROS.reshape(4, 25, 100, 3)),
@@ -54,10 +53,11 @@ def assert_refused_in_both_readers(dataset, size, **options):
 
     with pytest.raises(rl.LimitError, match=r"feature 'x.*Limits\(batch_bytes="):
         next(dataset.batches(size, **options))
-    with pytest.raises(tf.errors.OpError, match=r"Limits\(batch_bytes="):
+    with pytest.raises((rl.LimitError, tf.errors.OpError), match=r"Limits\(batch_bytes="):
         next(iter(dataset.as_tf(batch_size=size, **options)))
 
 
+@pytest.mark.filterwarnings("ignore:.*TFDS would decode")
 @pytest.mark.parametrize("name", DECODED)
 def test_a_batch_decodes_to_the_limit_and_no_further(tmp_path, name):
     feature, value = DECODED[name]
@@ -72,7 +72,7 @@ def test_a_batch_decodes_to_the_limit_and_no_further(tmp_path, name):
 @pytest.mark.parametrize(
     ("feature", "file"),
     [
-        (F.Image(), saved(ZEROS, "WEBP")),
+        (F.Image(shape=(None, None, None)), saved(ZEROS, "WEBP")),
         (F.Audio(**LAZY), recorded(SILENCE, format="FLAC")),
         (F.Audio(**LAZY, sample_rate=8000, resample=True), recorded(SILENCE[:750], 800)),
     ],
