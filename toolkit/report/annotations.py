@@ -13,6 +13,8 @@ _MASK_WORDS = {"mask", "masks", "segmentation", "segmentations"}
 _RUN_WORDS = {"rle", *_MASK_WORDS}
 _NAME_WORDS = ("text", "name", "label", "labels", "category", "class")
 _LEAST_SIDE = 8
+# Of each kind. Finding the picture of one takes a search through all features.
+_MOST_PLACED = 50
 
 
 @dataclass
@@ -42,20 +44,20 @@ class Canvas:
 
 def canvases_of(fields: list[Field]) -> list[Canvas]:
     """Every feature of pictures. What might belong on several is drawn on none."""
-    masks = [field for field in fields if is_mask(field)]
+    masks = dict.fromkeys(filter(is_mask, fields))
     canvases = [Canvas(field) for field in fields if _is_picture(field) and field not in masks]
     for source in _box_sources(fields):
         if canvas := _canvas_for(source.fields[0], canvases):
             canvas.boxes.append(source)
-    for polygons in filter(_is_polygons, fields):
+    for polygons in list(filter(_is_polygons, fields))[:_MOST_PLACED]:
         if canvas := _canvas_for(polygons, canvases):
             canvas.polygons.append(polygons)
-    for runs in filter(_is_run_lengths, fields):
+    for runs in list(filter(_is_run_lengths, fields))[:_MOST_PLACED]:
         if canvas := _canvas_for(runs, canvases):
             canvas.run_lengths.append(runs)
     alone = []
-    for mask in masks:
-        if canvas := _canvas_for(mask, canvases):
+    for number, mask in enumerate(masks):
+        if number < _MOST_PLACED and (canvas := _canvas_for(mask, canvases)):
             canvas.masks.append(mask)
         elif mask.kind is Kind.IMAGE:
             alone.append(Canvas(mask))
@@ -114,7 +116,7 @@ def _box_sources(fields: list[Field]) -> list[BoxSource]:
         if each.kind is Kind.NUMBER and each.steps[-1] in CORNERS:
             corners[tuple(each.steps[:-1])][each.steps[-1]] = each
     groups += [[found[name] for name in CORNERS] for found in corners.values() if len(found) == 4]
-    return [BoxSource(group, _labels_for(group[0], fields)) for group in groups]
+    return [BoxSource(group, _labels_for(group[0], fields)) for group in groups[:_MOST_PLACED]]
 
 
 def _labels_for(box: Field, fields: list[Field]) -> list[Field]:

@@ -51,7 +51,11 @@ class Measure:
         self.count += count
         # Dividing first keeps a sum of huge floats finite.
         with np.errstate(over="ignore"):
-            mean = self.mean * (1 - count / self.count) + float((values / self.count).sum())
+            is_whole = values.dtype.kind in "iu"
+            share = (
+                values.sum(dtype=float) / self.count if is_whole else (values / self.count).sum()
+            )
+            mean = self.mean * (1 - count / self.count) + float(share)
         self.mean = float(min(max(mean, self.low), self.high))
         if count > _KEPT_FROM_EACH_ARRAY:
             values = values[np.random.default_rng(0).integers(count, size=_KEPT_FROM_EACH_ARRAY)]
