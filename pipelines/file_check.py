@@ -21,6 +21,7 @@ from ..records.errors import (
 from ..records.example_decoding import decode_examples
 from ..records.framing import FRAME_OVERHEAD
 from ..records.index import decode_index
+from ..records.limits import limited_by
 from ..records.payloads import Records
 from ..records.record_file import RecordFile
 from ..records.recovery import Damage
@@ -28,14 +29,15 @@ from ..records.sources import explaining
 from ..records.storage import Location
 from ..records.value_lists import row_of
 from .foreign import ForeignParser, values_under
+from .growth import DECODED_BYTES, Growth, when_decoded
 from .parsers import Parser
+from .rows import runs
 from .storage_failures import raise_if_storage_failed
 
 OnProgress = Callable[[int, int], object]
 
 # After this many records of one file that do not fit, only its checksums are checked.
 MOST_MISMATCHES = 100
-_MEDIA_AT_ONCE = 4
 _EXAMPLES_AT_ONCE = 4096
 
 
@@ -92,13 +94,15 @@ class FileCheck:
 
     def read(self) -> None:
         """Checks every record."""
-        has_media = self._parser is not None and self._parser.features.has_media
-        size = _MEDIA_AT_ONCE if has_media else _EXAMPLES_AT_ONCE
+        limits = self._file.limits
+        growth = when_decoded(self._parser.features) if self._parser else Growth()
         for block in self._file.blocks(on_damage=self._note_damage):
             self.count += len(block)
             self._lengths.append(block.lengths)
-            for start in range(0, len(block), size):
-                self._check_values(block[start : start + size])
+            with limited_by(limits):
+                sizes = np.maximum(growth.of(block.lengths), DECODED_BYTES // _EXAMPLES_AT_ONCE)
+                for start, stop in runs(sizes, min(DECODED_BYTES, limits.batch_bytes)):
+                    self._check_values(block[start:stop])
             if self._on_progress:
                 self._on_progress(len(block), block.nbytes)
 

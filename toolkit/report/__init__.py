@@ -111,7 +111,8 @@ def _load(path: Paths, options: dict[str, Any]) -> tuple[Dataset, list[str]]:
         try:
             dataset = load(path, **options)
         except DamageError:
-            dataset = load(path, **options | {"on_damage": "skip"})
+            options["on_damage"] = "skip"
+            dataset = load(path, **options)
     return dataset, list(dict.fromkeys(remarks))
 
 

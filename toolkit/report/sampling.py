@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..pipelines.rows import Rows
+from ..pipelines.rows import Rows, runs
 from ..pipelines.storage_failures import raise_if_storage_failed
 from ..records.errors import Error
 from ..records.framing import FRAME_OVERHEAD
@@ -69,17 +69,16 @@ def draw(rows: Rows, budget: Budget) -> Sample:
     if size is not None and size > budget.nbytes and is_local:
         # After an error here, the scan below finds and names the damage.
         with contextlib.suppress(Error):
-            if rows.seekable and (rows.is_counted or size <= _MOST_BYTES_COUNTED):
+            if rows.seekable and (rows.is_counted or size <= _MOST_BYTES_COUNTED) and rows.count:
                 return _by_index(rows, budget)
     return _by_scanning(rows, budget, is_small=size is not None and size <= budget.scanned_bytes)
 
 
 def _by_index(rows: Rows, budget: Budget) -> Sample:
     wanted = np.random.default_rng(0).choice(rows.count, min(budget.records, rows.count), False)
-    step = max(_TAKEN_AT_ONCE // rows.typical_bytes, 1)
     parts, held = [], 0
-    for start in range(0, len(wanted), step):
-        parts.append(rows.take(wanted[start : start + step]))
+    for start, stop in runs(rows.sizes(wanted), _TAKEN_AT_ONCE):
+        parts.append(rows.take(wanted[start:stop]))
         held += parts[-1].nbytes
         if held >= budget.nbytes:
             break

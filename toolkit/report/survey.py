@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,10 +13,13 @@ from numpy.typing import NDArray
 from .. import features as F
 from ..features.backends import NUMPY
 from ..features.columns import Column, slice_rows
+from ..features.rebuilding import with_leaves
 from ..pipelines.dataset import Dataset, internals
 from ..pipelines.foreign import RawParser
+from ..pipelines.growth import DECODED_BYTES, when_decoded
 from ..pipelines.loading import undecoded
 from ..pipelines.parsers import Parser
+from ..pipelines.rows import runs
 from ..pipelines.transforms.chain import Chain
 from ..pipelines.view import View
 from ..records.errors import RecordError
@@ -33,6 +37,7 @@ _LEAST_BYTES = 16 << 20
 _SCANNED_BYTES_PER_EXAMPLE = 12_500
 _GROUP_BYTES = 4 << 20
 _RECORDS_TRIED = 3
+_MOST_OVERRUN = 4
 _MOST_UNREADABLE = 20
 # Short records repeat by chance.
 _LEAST_BYTES_OF_A_DUPLICATE = 256
@@ -127,8 +132,11 @@ class _Reader:
         parser = view.parser
         self._has_media = parser.features.has_media
         # Media is left as it is stored, unless a transform may need it decoded.
-        if not any(isinstance(step, Chain) for step in view.steps):
+        if any(isinstance(step, Chain) for step in view.steps):
+            self._growth = view.growth
+        else:
             view = replace(view, parser=undecoded(parser))
+            self._growth = when_decoded(with_leaves(view.narrow_parser.features, _as_stored))
         self._view = view
         self._examples = examples
         self._unsniffed = {field for field in self.fields if field.kind is Kind.BYTES}
@@ -149,11 +157,15 @@ class _Reader:
             fitting = max(int(fitting * budget.nbytes / (records.nbytes * expansion)), 1)
         chosen = np.sort(np.random.default_rng(0).permutation(len(records))[:fitting])
         shown = spread(chosen.tolist(), self._examples)
-        groups = np.cumsum(records.lengths[chosen]) * expansion // _GROUP_BYTES
-        for group in np.split(chosen, np.flatnonzero(np.diff(groups)) + 1):
+        values = 0
+        for group in self._groups(chosen, records.lengths[chosen], expansion):
+            # `expansion` comes from a few records, and others may inflate far more.
+            if values > _MOST_OVERRUN * budget.nbytes:
+                split.is_random = False
+                break
             rows, columns = self._readable(records, group, split.mismatches)
             if len(rows):
-                self._count(columns, len(rows), split)
+                values += self._count(columns, len(rows), split)
             long = records.take(rows[records.lengths[rows] >= _LEAST_BYTES_OF_A_DUPLICATE])
             split.fingerprints += map(hash, long)
             for at in np.flatnonzero(np.isin(rows, shown)).tolist():
@@ -164,6 +176,15 @@ class _Reader:
                 split.is_random = False
                 break
         split.is_sampled = not split.is_random or len(chosen) != split.total
+
+    def _groups(
+        self, rows: NDArray[np.int64], lengths: NDArray[np.int64], expansion: float
+    ) -> Iterator[NDArray[np.int64]]:
+        """The rows to decode together, going by what they are likely to hold and what they may."""
+        likely = (lengths * expansion * (DECODED_BYTES / _GROUP_BYTES)).astype(np.int64)
+        most = min(DECODED_BYTES, self._view.parser.limits.batch_bytes)
+        for start, stop in runs(np.maximum(likely, self._growth.of(lengths)), most):
+            yield rows[start:stop]
 
     def _expansion(self, records: Records) -> float:
         """The values that a stored byte gives, at least 1. A zlib tensor may give a thousand."""
@@ -188,14 +209,22 @@ class _Reader:
                 rows = rows[:at] if len(mismatches) >= _MOST_UNREADABLE else np.delete(rows, at)
         return rows, None
 
-    def _count(self, columns: Column, count: int, split: SplitSurvey) -> None:
+    def _count(self, columns: Column, count: int, split: SplitSurvey) -> int:
+        """Adds examples to the tallies. Returns the number of their values."""
         split.read += count
+        values = 0
         for tally in split.tallies:
             cells = cells_of(tally.field, columns, count)
             if tally.field in self._unsniffed and (kind := sniff(cells)):
                 self._unsniffed.remove(tally.field)
                 tally.field.kind = kind
             tally.add(cells)
+            values += flat(cells.values).size
+        return values
+
+
+def _as_stored(path: str, feature: F.FeatureConnector) -> F.FeatureConnector:
+    return feature.storage if feature.has_media else feature
 
 
 def _caption(sample: Sample, row: int) -> str:
