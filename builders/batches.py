@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..features.inputs import Table, Values, as_values
+from ..features.inputs import Table, Values, as_values, table_of
 from ..features.snapshots import are_constant, deep_copy
 from ..records.errors import UsageError
 from ..records.payloads import Records
@@ -77,17 +77,29 @@ def tables_of(source: Any) -> Iterator[Any] | None:
 
 def sliceable(columns: Any) -> Values:
     """A batch in a form that has a length and that `rows_of` can cut."""
-    if isinstance(columns, pa.Table | pa.RecordBatch | pa.ChunkedArray | Records):
+    # Arrow's columns are made plain a chunk at a time, since that may copy and expand them.
+    if isinstance(columns, (*_ARROW, Records)):
         return columns
-    return as_values(columns)
+    return table_of(columns, sliceable) if isinstance(columns, Mapping) else as_values(columns)
+
+
+def slice_of(values: Values, start: int, stop: int) -> Values:
+    """Some of the examples of a batch, as it holds them. `stop` is at most their number."""
+    if isinstance(values, Table):
+        columns = {key: slice_of(column, start, stop) for key, column in values.columns.items()}
+        return Table(columns, stop - start)
+    return values[start:stop]
 
 
 def rows_of(values: Values, start: int, stop: int) -> Values:
-    """Some of the examples of a batch. `stop` is at most their number."""
+    """The same, in a form that connectors take."""
+    return _plain(slice_of(values, start, stop))
+
+
+def _plain(values: Values) -> Values:
     if isinstance(values, Table):
-        columns = {key: rows_of(column, start, stop) for key, column in values.columns.items()}
-        return Table(columns, stop - start)
-    return values[start:stop]
+        return Table({key: _plain(column) for key, column in values.columns.items()}, values.count)
+    return as_values(values) if isinstance(values, _ARROW) else values
 
 
 def has_python_values(values: Values) -> bool:
@@ -118,8 +130,6 @@ def _may_be_a_slice(value: Any) -> bool:
 
 def compact(values: Values) -> Values:
     """The same examples, such that pickling a slice does not send all it was cut from."""
-    if isinstance(values, pa.Table | pa.RecordBatch | pa.ChunkedArray):
-        values = as_values(values)
     if isinstance(values, Table):
         return Table({key: compact(column) for key, column in values.columns.items()}, values.count)
     # To look at every example would take as long as to copy it.
@@ -129,8 +139,9 @@ def compact(values: Values) -> Values:
 
 def checked_keys(keys: Any, count: int) -> Any:
     """A batch's keys as a sequence that can be sliced."""
-    if isinstance(keys, str | bytes) or not is_iterable(keys):
-        raise UsageError(f"a batch needs one key for each example, found {keys!r:.60}")
+    is_unfit = isinstance(keys, str | bytes | set | frozenset) or getattr(keys, "ndim", 1) == 0
+    if is_unfit or not is_iterable(keys):
+        raise UsageError(f"a batch needs one key for each example, in order, found {keys!r:.60}")
     if not isinstance(keys, range | LazyKeys):
         keys = keys.to_pylist() if hasattr(keys, "to_pylist") else keys
         keys = keys.tolist() if hasattr(keys, "tolist") else list(keys)

@@ -55,7 +55,10 @@ class Encoder:
                         error.index = rows[at]
                         # A spent iterator would make a good example look bad.
                         is_spent = not self.skip_bad and has_iterators(values)
-                        pending += [rows[at + 1 :], error, rows[: 0 if is_spent else at]]
+                        # By halves, or each of many bad examples would cost a pass over the rest.
+                        half = (at + 1 + len(rows)) // 2
+                        pending += [rows[half:], rows[at + 1 : half], error]
+                        pending.append(rows[: 0 if is_spent else at])
         if not pieces:
             return Encoded(b"", np.empty(0, np.int64), errors)
         payloads = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..features.inputs import Values, as_list
+from ..features.media.sources import StorageError
 from ..pipelines import Dataset
 from ..records.errors import ExampleError, UsageError
 from ..records.payloads import Records
@@ -23,6 +24,7 @@ from .batches import (
     is_table,
     iterate,
     rows_of,
+    slice_of,
     sliceable,
     tables_of,
 )
@@ -30,11 +32,13 @@ from .copying import as_stored
 from .encoding import Encoded, Encoder
 from .executors import ProcessPool
 from .ordering.keys import Order, plain_key
-from .ordering.runs import Run, Spill
+from .ordering.runs import Run, Spill, blocks_of
 from .tally import Tally
-from .weighing import weight_of
+from .weighing import ITEM_BYTES, weight_of, weights_of
 
 CHUNK_BYTES = 2 << 20
+# Each stored key costs time for each chunk, so a wide schema needs larger ones to stay linear.
+_BYTES_PER_KEY = 512
 _FIRST_ROWS = 16
 # Rows wait as Python objects, which take many times the room of their records.
 _MOST_ROWS = 4096
@@ -61,13 +65,23 @@ class Feed:
         self.position = 0  # How many examples have been given, bad ones included.
         self._rows: list[Any] = []
         self._keys: list[Any] = []
-        self._weight = 0  # Of the rows, if they hold media.
+        self._are_positional = False  # Whether no key given later could equal a position.
+        self._weight = 0  # Of the rows.
+        keys = len(encoder.features.stored_kinds)
+        self._chunk_bytes = max(CHUNK_BYTES, _BYTES_PER_KEY * keys)
+        self._least_weight = ITEM_BYTES * keys  # What an example leaves out takes room too.
         self._snapshot = encoder.features.snapshot
         self._has_media = encoder.features.has_media
+        # A connector may make much of a small value, which only its records show.
         self._rows_that_fit = 1 if self._has_media else _FIRST_ROWS
         self._chunk_rows = self._rows_that_fit
         self._in_flight: collections.deque[tuple[Future[Any], Sequence[Any], bool]]
         self._in_flight = collections.deque()
+
+    @property
+    def held(self) -> int:
+        """Roughly the bytes that `spill_all` would free."""
+        return self._weight + self._chunk_bytes * len(self._in_flight) + self._spill.held
 
     def add(self, example: Any, key: Any = None) -> None:
         """Adds one example. Without a key, its key is its position."""
@@ -80,11 +94,13 @@ class Feed:
             self._rows.append(self._snapshot(example))
         except ExampleError as error:
             self._refuse_unqueued(error, key)
+        except StorageError as error:
+            error.args = (f"split {self._spill.split!r}, example {plain_key(key)!r}: {error}",)
+            raise
         else:
             self._keys.append(key)
-            if self._has_media:
-                self._weight += weight_of(self._rows[-1])
-            if len(self._rows) >= self._chunk_rows or self._weight >= CHUNK_BYTES:
+            self._weight += max(weight_of(self._rows[-1]), self._least_weight)
+            if len(self._rows) >= self._chunk_rows or self._weight >= self._chunk_bytes:
                 self._flush()
 
     def add_batch(self, columns: Any, keys: Any = None) -> None:
@@ -109,7 +125,9 @@ class Feed:
             elif type(source) in (list, tuple):
                 tables = iter([source])
             else:
-                self._add_examples(examples)
+                self._are_positional = True
+                for example in examples:
+                    self.add(example)
         for table in tables or ():
             self.add_batch(*((table.columns, table.keys) if isinstance(table, Batch) else (table,)))
 
@@ -148,28 +166,6 @@ class Feed:
         """Lets go of open files."""
         self._spill.close()
 
-    def _add_examples(self, examples: Iterator[Any]) -> None:
-        """Does what `add` would for each example, in fewer steps."""
-        if self._has_media:
-            for example in examples:
-                self.add(example)
-            return
-        self._flush()
-        while True:
-            rows, wanted, problem = [], self._chunk_rows, None
-            snapshot = self._snapshot
-            for example in itertools.islice(examples, wanted):
-                try:
-                    rows.append(snapshot(example))
-                except ExampleError as error:
-                    problem = error
-                    break
-            self._send(rows, self._next_positions(len(rows)), positional=True)
-            if problem is not None:
-                self._refuse_unqueued(problem, self._next_positions(1)[0])
-            elif len(rows) < wanted:
-                return
-
     def _sliceable(self, columns: Any) -> Values:
         try:
             return sliceable(columns)
@@ -184,27 +180,33 @@ class Feed:
         if (self._has_media or self._encoder.skip_bad) and has_python_values(values):
             # The neighbours of a bad example are encoded twice, and a file object or an iterator
             # can be read only once. A snapshot holds its content.
-            for example, key in zip(as_list(values), keys, strict=True):
-                self.add(example, key)
+            for start, stop in self._chunks(values):
+                examples = as_list(rows_of(values, start, stop))
+                for example, key in zip(examples, keys[start:stop], strict=True):
+                    self.add(example, key)
             return
         self._flush()
         self.position = positions.stop
-        most = _MOST_ROWS if isinstance(values, list) else _MOST_TABLE_ROWS
-        most = _MOST_MEDIA_TABLE_ROWS if self._has_media else most
-        start = 0
-        while start < len(values):
-            stop = min(start + min(self._rows_that_fit, most), len(values))
+        for start, stop in self._chunks(values):
             self._send(rows_of(values, start, stop), keys[start:stop], positional=positional)
-            start = stop
 
-    def _next_positions(self, count: int) -> range:
-        self.position += count
-        return range(self.position - count, self.position)
+    def _chunks(self, values: Values) -> Iterator[tuple[int, int]]:
+        """Where each chunk of a batch starts and stops."""
+        window = _MOST_ROWS if isinstance(values, list) else _MOST_TABLE_ROWS
+        most = _MOST_MEDIA_TABLE_ROWS if self._has_media else window
+        for first in range(0, len(values), window):
+            weights = weights_of(slice_of(values, first, min(first + window, len(values))))
+            for block in blocks_of(np.maximum(weights, self._least_weight), self._chunk_bytes):
+                start, end = first + block.start, first + block.stop
+                while start < end:
+                    stop = min(start + min(self._rows_that_fit, most), end)
+                    yield start, stop
+                    start = stop
 
     def _flush(self) -> None:
         rows, keys, self._rows, self._keys = self._rows, self._keys, [], []
         self._weight = 0
-        self._send(rows, keys, positional=False)
+        self._send(rows, keys, positional=self._are_positional)
 
     def _send(self, values: Values, keys: Sequence[Any], *, positional: bool) -> None:
         if not len(keys):
@@ -239,7 +241,7 @@ class Feed:
             self._spill.add(encoded.frames, encoded.sizes, keys, positional=positional)
             self._tally.advance(count, len(encoded.frames))
             # Grow by steps, since the first few examples may be unlike the rest.
-            fit = max(CHUNK_BYTES * count // len(encoded.frames), 1)
+            fit = max(self._chunk_bytes * count // len(encoded.frames), 1)
             self._rows_that_fit = min(fit, 16 * self._rows_that_fit, _MOST_TABLE_ROWS)
             self._chunk_rows = min(self._rows_that_fit, _MOST_ROWS)
 

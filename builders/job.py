@@ -7,10 +7,11 @@ import dataclasses
 import errno
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from ..features import FeatureConnector, differences
+from ..features.features_dict import nesting_depth
 from ..features.tfds import describe_for_tfds, features_of
 from ..records.dataset_info import DatasetInfo
 from ..records.directory import Directory
@@ -23,6 +24,7 @@ from ..records.errors import (
     UsageError,
 )
 from ..records.framing import FRAME_OVERHEAD
+from ..records.limits import DEFAULT_LIMITS
 from ..records.manifest import SKIPPED_FILE
 from ..records.storage import Location
 from .assembly import Assembly
@@ -32,10 +34,11 @@ from .feed import Feed
 from .ordering.keys import Order
 from .ordering.runs import Run, Spill
 from .progress import Progress
+from .publishing.file_names import FileNames
 from .publishing.publication import Declaration, Publication, settle
 from .publishing.workspace import Workspace
 from .result import WriteResult, counted
-from .settings import DEFAULT_VERSION, Settings, checked_info, checked_metadata
+from .settings import DEFAULT_VERSION, Settings, checked_info
 from .tally import Tally, warn
 
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
@@ -82,14 +85,28 @@ class Job:
                 self.close()
                 raise
 
-    def declare(self, features: FeatureConnector, info: DatasetInfo, order: Order) -> None:
-        """Fixes what is to be written, having checked it against what is there."""
+    def declare(
+        self,
+        features: FeatureConnector,
+        info: DatasetInfo,
+        order: Order,
+        *,
+        given: Collection[str] = (),
+    ) -> None:
+        """Fixes what is to be written, having checked it against what is there.
+
+        Args:
+            given: Which of the name and the version the user chose, and did not leave to default.
+        """
         mode, compression = self.settings.mode, self.settings.compression
         self.order = order
         self.encoder = Encoder(features, self.settings.check, self.settings.skip_bad)
         self.appends = self.old is not None and mode == "append"
         self._notes: list[str] = []
+        self._split_names = FileNames(self._workspace, "splits")
         features.root_layout  # noqa: B018 - refuses features that cannot be a whole example
+        self._note_limit("nesting_depth", nesting_depth(features), "the features nest {:,} deep")
+        self._note_limit("keys", len(features.stored_kinds), "the features have {:,} keys")
         if self.old is not None and mode == "create":
             raise ExistsError(
                 f"{self.location} already holds the dataset {self.old.info.name} "
@@ -98,7 +115,9 @@ class Job:
         if self.old is not None and self.appends:
             _require_appendable(self.old, features, compression)
             self.info = self.old.info
-            if ignored := _other_description(self.info, info):
+            for split in self.info.splits:
+                self._split_names.keep(split)
+            if ignored := _other_description(self.info, checked_info(info, features), given):
                 self._notes.append(
                     f"an append keeps the dataset's own {' and '.join(ignored)}; what was given "
                     "differs and is not stored"
@@ -110,14 +129,29 @@ class Job:
         described = describe_for_tfds(features)
         self._declaration = Declaration(features.to_config(), described.json, described.label_files)
         self._notes += described.notes
+        label_files = FileNames(self._workspace, "label files")
+        with storage_errors(self.location):
+            # Features whose names differ only in case may share a file, if it is the same one.
+            for name in {(n.casefold(), t): n for n, t in described.label_files.items()}.values():
+                label_files.claim(name)
+        self._notes += label_files.notes
         if compression:
             self._notes.append(
                 "TFDS cannot read compressed shards; recordloom can, and so can "
                 'tf.data.TFRecordDataset with compression_type="GZIP"'
             )
 
+    def _note_limit(self, name: str, found: int, template: str) -> None:
+        if found > (limit := getattr(DEFAULT_LIMITS, name)):
+            self._notes.append(
+                f"{template.format(found)}, past a reader's default limit of {limit:,}; "
+                f"load the dataset with limits=recordloom.Limits({name}={found})"
+            )
+
     def feed(self, split: str) -> Feed:
         """A way in for the examples of a split, which uses the local workers if there are any."""
+        with storage_errors(self.location):
+            self._split_names.claim(split)
         feed = Feed(Spill(self.scratch, split, self.order), self.encoder, self.tally, self.pool)
         self._feeds.append(feed)
         return feed
@@ -129,6 +163,7 @@ class Job:
         self._written = {}
         with storage_errors(self.location):
             for split, split_runs in runs.items():
+                self._split_names.claim(split)
                 settings = self.settings
                 counts = self._assembly.plan(
                     split, split_runs, settings.num_shards, settings.shard_size
@@ -158,7 +193,7 @@ class Job:
         )
 
     def _warn(self) -> None:
-        notes = list(self._notes)
+        notes = self._notes + self._split_names.notes
         empty = [name for name in self._written if not self._publication.info.splits[name].shards]
         if empty:
             names = ", ".join(map(repr, empty))
@@ -211,16 +246,14 @@ def schema_changes(old: Directory, features: FeatureConnector) -> str:
     return "; ".join(changes[:8]) + more
 
 
-def _other_description(old: DatasetInfo, new: DatasetInfo) -> list[str]:
+def _other_description(old: DatasetInfo, new: DatasetInfo, given: Collection[str]) -> list[str]:
     """The fields to which `new` gives a value, and not that of `old`."""
-    keys = new.supervised_keys
     new = replace(
         new,
-        version="" if new.version == DEFAULT_VERSION else new.version,
-        supervised_keys=tuple(keys) if isinstance(keys, list) else keys,
-        metadata=checked_metadata(new.metadata),
+        name=new.name if "name" in given else "",
+        version=new.version if "version" in given or new.version != DEFAULT_VERSION else "",
     )
-    texts = ("version", "description", "citation", "license", "homepage")
+    texts = ("name", "version", "description", "citation", "license", "homepage")
     fields = (*texts, "supervised_keys", "metadata")
     return [f for f in fields if getattr(new, f) and getattr(new, f) != getattr(old, f)]
 

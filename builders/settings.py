@@ -17,6 +17,7 @@ from ..features.checks import CheckLevel
 from ..records.dataset_info import DatasetInfo
 from ..records.errors import SchemaError, UsageError
 from ..records.storage import Location
+from .tally import warn
 
 Mode = Literal["create", "overwrite", "append"]
 Compression = Literal["gzip"]
@@ -46,14 +47,20 @@ class Settings:
     def among(cls, arguments: Mapping[str, Any]) -> Settings:
         """Picks the settings out of all the arguments of a call."""
         chosen = {field.name: arguments[field.name] for field in fields(cls)}
+        options = arguments["storage_options"]
+        places = [Location(arguments["path"], options)]
         if chosen["work_dir"] is not None:
-            chosen["work_dir"] = Location(chosen["work_dir"], arguments["storage_options"])
+            chosen["work_dir"] = Location(chosen["work_dir"], options)
+            places.append(chosen["work_dir"])
+        if options and all(place.is_local for place in places):
+            warn(f"storage_options has no effect on the local {places[0]}, nor on media files")
         return cls(**chosen)
 
     def __post_init__(self) -> None:
         _require_one_of("mode", self.mode, get_args(Mode))
         _require_one_of("compression", self.compression, (None, *get_args(Compression)))
         _require_one_of("check", self.check, get_args(CheckLevel))
+        require_flag("progress", self.progress)
         require_count("workers", self.workers, 1)
         require_count("skip_bad", self.skip_bad, 0)
         for name in ("num_shards", "shard_size"):
@@ -69,8 +76,14 @@ def require_count(name: str, value: Any, least: int) -> None:
         raise UsageError(f"{name} must be a whole number from {least} up, not {value!r}")
 
 
+def require_flag(name: str, value: Any) -> None:
+    """Refuses an option that is neither on nor off, such as the text "no"."""
+    if value is not None and not (isinstance(value, numbers.Real | np.bool_) and value in (0, 1)):
+        raise UsageError(f"{name} must be True or False, not {value!r}")
+
+
 def _require_one_of(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
+    if not isinstance(value, str | None) or value not in choices:
         raise UsageError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
@@ -110,7 +123,7 @@ def checked_info(info: DatasetInfo, features: FeatureConnector) -> DatasetInfo:
             )
         known = list(getattr(features, "feature", features).keys())  # type: ignore[union-attr]
         for key in _leaves(keys):
-            if key not in known:
+            if not isinstance(key, str) or key not in known:
                 raise SchemaError(f"supervised_keys names {key!r}, but the features are {known}")
     metadata = checked_metadata(info.metadata)
     return replace(info, supervised_keys=keys and tuple(keys), metadata=metadata)
@@ -120,7 +133,7 @@ def checked_metadata(metadata: Any) -> dict[str, Any]:
     """Free-form metadata as it will be read back."""
     try:
         content: dict[str, Any] = json.loads(json.dumps({**metadata}, default=_as_list))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"metadata must be a dict that JSON can hold: {error}") from error
     return content
 

@@ -1,31 +1,129 @@
-"""How much memory an example takes while it waits in a chunk."""
+"""How much memory examples take in a chunk. Records say little: a huge mask makes a tiny PNG."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+import math
+import numbers
+from collections.abc import Mapping, Sized
 from typing import Any
 
-from ..features.cells import Cells
-from ..features.media.sources import SourceFile
+import numpy as np
+import pyarrow as pa
 
+from ..features.arrow_arrays import is_list, list_offsets, unwrapped
+from ..features.cells import Cells
+from ..features.inputs import Table, Values, lengths_of
+from ..features.media.sources import SourceFile
+from ..records.payloads import Records
+from ..records.value_lists import offsets_of
+from .ordering.runs import Sizes
+
+ITEM_BYTES = 8
 # An object of an unknown kind may be a whole picture.
 _UNKNOWN_BYTES = 1 << 16
 _NUMBERS = frozenset({int, float, bool, type(None)})
+_STRINGS = frozenset({str, bytes})
+_BINARIES = (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
+_VIEWS = (pa.string_view(), pa.binary_view())
 
 
-def weight_of(value: Any) -> int:
-    """Roughly the bytes in a snapshot. Its record says little: a huge mask makes a tiny PNG."""
-    if type(value) in _NUMBERS:
-        return 32
-    if isinstance(value, SourceFile):
-        return len(value.data)
+def weight_of(example: Any) -> int:
+    """Roughly the bytes in one example."""
+    try:
+        return _weight(example)
+    except RecursionError:  # It holds itself, which its connector will refuse.
+        return _UNKNOWN_BYTES
+
+
+def _weight(value: Any) -> int:
+    kind = type(value)
+    if kind is dict:
+        return _total(value.values())
+    if isinstance(value, (list, tuple)):
+        return ITEM_BYTES * len(value) if _NUMBERS.issuperset(map(type, value)) else _total(value)
+    if isinstance(value, np.ndarray):
+        return _total(value.ravel()) if value.dtype.kind in "OT" else value.nbytes
     if isinstance(value, (str, bytes)):
         return len(value)
-    if isinstance(value, (dict, Mapping)):
-        return sum(map(weight_of, value.values()))
-    if isinstance(value, (list, tuple)):
-        are_numbers = _NUMBERS.issuperset(map(type, value))
-        return 32 * len(value) if are_numbers else sum(map(weight_of, value))
-    if isinstance(value, Cells):
-        return weight_of(value.values)
-    return int(getattr(value, "nbytes", _UNKNOWN_BYTES))
+    if kind is SourceFile:
+        return len(value.data)
+    if kind is Cells:
+        return _weight(value.values)
+    if isinstance(value, (np.generic, numbers.Number)):
+        return ITEM_BYTES
+    if isinstance(value, Mapping):
+        return _total(value.values())
+    if isinstance(size := getattr(value, "nbytes", None), int):
+        return size
+    with contextlib.suppress(AttributeError, TypeError, ValueError):
+        return ITEM_BYTES * int(math.prod(value.shape))
+    with contextlib.suppress(TypeError):
+        return ITEM_BYTES * len(value)
+    return _UNKNOWN_BYTES
+
+
+def _total(items: Any) -> int:
+    total = ITEM_BYTES * len(items)
+    for item in items:
+        if (kind := type(item)) not in _NUMBERS:
+            total += len(item) if kind in _STRINGS else _weight(item)
+    return total
+
+
+def weights_of(values: Values) -> Sizes:
+    """The same for each example of a batch."""
+    if isinstance(values, Records):
+        return values.lengths
+    if isinstance(values, Table | pa.Table | pa.RecordBatch):
+        columns = values.columns.values() if isinstance(values, Table) else values.columns
+        return sum(map(weights_of, columns), _even(values, 0))
+    if isinstance(values, pa.ChunkedArray):
+        return np.concatenate([_even((), 0), *map(_arrow_weights, values.chunks)])
+    if isinstance(values, pa.Array):
+        return _arrow_weights(values)
+    if isinstance(values, np.ndarray):
+        return _even(values, values[:1].nbytes)
+    kinds = set(map(type, values))
+    if kinds <= _NUMBERS:
+        return _even(values, ITEM_BYTES)
+    if kinds <= _STRINGS:
+        return lengths_of(values) + ITEM_BYTES
+    return np.fromiter(map(weight_of, values), np.int64, len(values))
+
+
+def _even(values: Sized, weight: int) -> Sizes:
+    return np.full(len(values), weight, np.int64)
+
+
+def _arrow_weights(array: Any) -> Sizes:
+    """What each value takes once those that share their bytes are written out."""
+    kind = array.type
+    if array.null_count == len(array):
+        return _even(array, ITEM_BYTES)
+    if isinstance(kind, pa.DictionaryType):
+        return _arrow_weights(array.dictionary)[array.indices.fill_null(0).to_numpy()]
+    if isinstance(kind, pa.RunEndEncodedType):
+        runs = np.searchsorted(array.run_ends, np.arange(len(array)) + array.offset, side="right")
+        return _arrow_weights(array.values[runs[0] : runs[-1] + 1])[runs - runs[0]]
+    if isinstance(kind, pa.BaseExtensionType):
+        return _arrow_weights(array.storage)
+    if isinstance(kind, pa.MapType):
+        return _arrow_weights(unwrapped(array))
+    if isinstance(kind, pa.StructType):
+        return sum(map(_arrow_weights, array.flatten()), _even(array, 0))
+    if is_list(kind):
+        offsets = list_offsets(array)
+        if pa.types.is_primitive(kind.value_type):
+            return np.diff(offsets) * ITEM_BYTES
+        return np.diff(offsets_of(_arrow_weights(array.flatten()))[offsets])
+    if kind in _VIEWS:
+        # Arrow has no kernel for their lengths, which are the first of four words in each view.
+        words = np.frombuffer(array.buffers()[1], np.uint32, 4 * len(array), 16 * array.offset)
+        return words[::4].astype(np.int64) + ITEM_BYTES
+    if kind in _BINARIES:
+        import pyarrow.compute as pc
+
+        lengths: Sizes = pc.binary_length(array).fill_null(0).to_numpy().astype(np.int64)
+        return lengths + ITEM_BYTES
+    return _even(array, max(array.nbytes // len(array), ITEM_BYTES))

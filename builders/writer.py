@@ -17,8 +17,20 @@ from . import files
 from .feed import Feed
 from .job import Job, storage_errors
 from .ordering.keys import Key, Order
+from .ordering.runs import SORT_BYTES
 from .result import WriteResult
-from .settings import Compression, Mode, PathLike, Settings, checked_split_name, identity_from
+from .settings import (
+    Compression,
+    Mode,
+    PathLike,
+    Settings,
+    checked_split_name,
+    identity_from,
+    require_flag,
+)
+
+# What all splits together may hold: a little more than one of them sorts at once.
+_MOST_HELD_BYTES = SORT_BYTES * 5 // 4
 
 
 class Writer:
@@ -69,8 +81,9 @@ class Writer:
         self._settings = Settings.among(locals())
         self._location = Location(path, storage_options)
         self._features = None if features is None else as_connector(features)
-        names = [splits] if isinstance(splits, str) else splits
+        names = splits if isinstance(splits, Iterable) and not isinstance(splits, str) else [splits]
         self._splits = [checked_split_name(split) for split in names]
+        require_flag("shuffle", shuffle)
         self._order = Order.HASH if shuffle else Order.GIVEN
         default_name, default_version = identity_from(self._location)
         self._info = DatasetInfo(
@@ -83,6 +96,8 @@ class Writer:
             supervised_keys=supervised_keys,
             metadata={} if metadata is None else metadata,
         )
+        self._given = [field for field, value in [("name", name), ("version", version)] if value]
+        self._held = 0
         self._job: Job | None = None
         self._feeds: dict[str, Feed] = {}
         self._lock = threading.Lock()
@@ -112,7 +127,7 @@ class Writer:
                         f"to start one, {advice}"
                     )
                 features = features_of(job.old)
-            job.declare(features, self._info, self._order)
+            job.declare(features, self._info, self._order, given=self._given)
             job.keeps_scratch = False
             files.remove_tree(job.scratch)
             self._feeds = {split: job.feed(split) for split in self._splits}
@@ -140,10 +155,17 @@ class Writer:
     def _push(self, split: str, method: Callable[..., None], *arguments: Any) -> None:
         with self._lock:
             job = self._open_job()
-            if split not in self._feeds:
+            if not isinstance(split, str) or split not in self._feeds:
                 self._feeds[split] = job.feed(checked_split_name(split))
+            feed = self._feeds[split]
             try:
-                method(self._feeds[split], *arguments)
+                before = feed.held
+                method(feed, *arguments)
+                self._held += feed.held - before
+                if self._held > _MOST_HELD_BYTES:
+                    for each in self._feeds.values():
+                        each.spill_all()
+                    self._held = 0
             except BaseException as error:
                 self._failure = error
                 with storage_errors(job.location, only_disk_full=True):
@@ -252,7 +274,7 @@ def write(
         metadata: Anything else that JSON can hold.
         progress: Whether to show progress. By default, only on a terminal.
         work_dir: Where encoded examples wait, if not beside the dataset.
-        storage_options: Passed to fsspec.
+        storage_options: Passed to fsspec, for `path` and `work_dir`.
 
     Raises:
         ExampleError: An example does not fit the features. Nothing has been changed.

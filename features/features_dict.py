@@ -21,7 +21,12 @@ from .inputs import Table, Values, as_list, describe
 from .locating import map_values, under_key
 from .registry import register
 from .snapshots import Copier, copy_dict, deep_copy
+from .spellings import Spelling
 from .tensor import Scalar
+
+# Saving, comparing and sending a schema all recurse, and Python's stack holds no more.
+_DEEPEST = 128
+_PROBLEMS_SHOWN = 8
 
 
 class UnknownFeatureError(SchemaError, KeyError):
@@ -45,6 +50,37 @@ def as_connector(declared: Any) -> FeatureConnector:
     return Scalar(as_dtype(declared))
 
 
+def nesting_depth(declared: Any) -> int:
+    """How many dicts and Sequences the deepest feature is inside. Refuses too many."""
+    level = [declared]
+    for depth in range(_DEEPEST + 1):
+        level = list({id(child): child for node in level for child in _children(node)}.values())
+        if not level:
+            return depth
+    raise SchemaError(
+        f"the features nest more than {_DEEPEST} deep, which cannot be stored; "
+        "a name such as 'a/b' needs no nesting"
+    )
+
+
+def _children(node: Any) -> Iterable[Any]:
+    if isinstance(node, Mapping | FeaturesDict):
+        return node.values()
+    inner = vars(node).get("feature") if isinstance(node, FeatureConnector) else None
+    return () if inner is None or node.is_media else (inner,)
+
+
+def dict_taken_by(feature: FeatureConnector) -> FeaturesDict | None:
+    """The dict that `feature` is, or is a list of, if users' values reach it as they are."""
+    while not feature._takes_other_values:
+        if isinstance(feature, FeaturesDict):
+            return feature
+        if not isinstance(inner := vars(feature).get("feature"), FeatureConnector):
+            break
+        feature = inner
+    return None
+
+
 def did_you_mean(name: Any, known: Iterable[str]) -> str:
     """A hint for the end of a message, if `name` looks like a misspelling."""
     close = difflib.get_close_matches(str(name), list(known), n=1)
@@ -55,6 +91,9 @@ def did_you_mean(name: Any, known: Iterable[str]) -> str:
 class FeaturesDict(FeatureConnector):
     """Features by name. An example is a dict with these keys; optional ones may be left out.
 
+    A nested value may be given as `{"size": {"width": 3}}` or as `{"size/width": 3}`, whichever
+    way it is declared.
+
     >>> features = FeaturesDict({"id": "int64", "size": {"height": "int32", "width": "int32"}})
     >>> features["size/width"]
     Scalar('int32')
@@ -64,8 +103,11 @@ class FeaturesDict(FeatureConnector):
     """
 
     def __init__(self, feature_dict: Mapping[str, Any], **common: Unpack[CommonOptions]) -> None:
-        if not hasattr(feature_dict, "items"):
+        # A Sequence of dicts has `items` too, and taking them would drop the list.
+        is_list = isinstance(feature_dict, FeatureConnector) and "feature" in vars(feature_dict)
+        if is_list or not hasattr(feature_dict, "items"):
             raise SchemaError(f"expected a dict of features, found {describe(feature_dict)}")
+        nesting_depth(feature_dict)
         self.feature_dict: dict[str, FeatureConnector] = {}
         for name, declared in feature_dict.items():
             if not isinstance(name, str) or not name or not _is_utf8(name):
@@ -119,10 +161,14 @@ class FeaturesDict(FeatureConnector):
         """The feature with this name, or at this path through dicts and Sequences."""
         if path in self.feature_dict:
             return self.feature_dict[path]
-        paths = dict(reversed(list(self.walk())))
+        paths = self._paths
         if not path or path not in paths:
             raise UnknownFeatureError(f"there is no feature {path!r}{did_you_mean(path, paths)}")
         return paths[path]
+
+    @functools.cached_property
+    def _paths(self) -> dict[str, FeatureConnector]:
+        return dict(reversed(list(self.walk())))
 
     def __or__(self, other: FeaturesDict | Mapping[str, Any]) -> FeaturesDict:
         """Both sets of features. A name that both have is an error."""
@@ -159,10 +205,22 @@ class FeaturesDict(FeatureConnector):
         if self._takes_other_values:
             return deep_copy(value)
         if type(value) is dict or isinstance(value, Mapping):
-            return copy_dict(value, self._copiers)
+            return self._copy(value, self._copiers)
         if hasattr(value, "_asdict"):
-            return copy_dict(value._asdict(), self._copiers)
+            return self._copy(value._asdict(), self._copiers)
         return deep_copy(value)
+
+    def _copy(self, given: Mapping[str, Any], copiers: Mapping[str, Copier]) -> dict[str, Any]:
+        if copiers and self._spelling.may_differ(given):
+            # Encoding refuses it again, and knows its path.
+            with contextlib.suppress(ExampleError):
+                given = self._spelling.respelled(given)
+        return copy_dict(given, copiers)
+
+    @functools.cached_property
+    def _spelling(self) -> Spelling:
+        groups = [name for name, feature in self.items() if dict_taken_by(feature) is not None]
+        return Spelling(self.keys(), groups)
 
     @functools.cached_property
     def _fits_cells(self) -> bool:
@@ -185,6 +243,7 @@ class FeaturesDict(FeatureConnector):
             given = {name: [] for name in getattr(given, "column_names", given.columns)}
         if self._overrides("encode_example") or not isinstance(given, Mapping) or not given:
             return
+        given = self._spelling.respelled(given)
         self._check_keys(given)
         for name, column in given.items():
             with under_key(name):
@@ -221,19 +280,30 @@ class FeaturesDict(FeatureConnector):
         if not len(values):
             return {name: [] for name in self}
         if isinstance(values, Table):
-            self._check_keys(values.columns)
-            return {n: values.columns.get(n, [None] * values.count) for n in self}
+            return self._columns_of_table(values)
         rows, names = as_list(values), self._names
         if (columns := transposed(rows, names)) is not None:
             return columns
         if operator.countOf(map(type, rows), dict) < len(rows):
             return self.columns_of(map_values(self._checked_dict, rows))
+        if any(map(self._spelling.may_differ, rows)):
+            rows = map_values(self._spelling.respelled, rows)
         # A row laid over the blank one has every key in order, and unexpected ones after them.
         filled = joined(map(dict.values, map(dict.fromkeys(names).__or__, rows)))
         lacks_one = self._required and not all(map(self._required.issubset, rows))
         if lacks_one or len(filled) > len(rows) * len(names):
             map_values(self._check_keys, rows)
         return Cells(names, filled).by_name()
+
+    def _columns_of_table(self, table: Table) -> Mapping[str, Values]:
+        given, count = table.columns, table.count
+        if self._spelling.may_differ(given):
+            if self._spelling.needs_rows(given):
+                return self.columns_of(as_list(table))
+            columns = self._spelling.respelled(given).items()
+            given = {name: Table(c, count) if type(c) is dict else c for name, c in columns}
+        self._check_keys(given)
+        return {name: given[name] if name in given else [None] * count for name in self}
 
     @functools.cached_property
     def _required(self) -> frozenset[str]:
@@ -248,16 +318,17 @@ class FeaturesDict(FeatureConnector):
 
     def _check_keys(self, given: Mapping[str, Any]) -> None:
         missing = [name for name in self if name in self._required and name not in given]
+        unexpected = [name for name in given if name not in self]
+        if not missing and not unexpected:
+            return
         absent = [name for name in self if name not in given]
-        problems = [f"missing key {name!r}" for name in missing]
+        problems = [f"missing key {name!r}" for name in missing[:_PROBLEMS_SHOWN]]
         problems += [
             f"unexpected key {name!r}{did_you_mean(name, absent)}"
-            for name in given
-            if name not in self
+            for name in unexpected[: _PROBLEMS_SHOWN - len(problems)]
         ]
-        if problems:
-            more = f"; and {len(problems) - 8} more" if len(problems) > 8 else ""
-            raise ExampleError("; ".join(problems[:8]) + more)
+        more = len(missing) + len(unexpected) - len(problems)
+        raise ExampleError("; ".join(problems) + (f"; and {more} more" if more else ""))
 
 
 def _is_utf8(name: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import reprlib
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -61,9 +61,9 @@ def as_values(data: Any) -> Values:
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return _plain_arrow(data)
     if isinstance(data, Mapping):
-        return _table_of(data)
+        return table_of(data)
     if hasattr(data, "iloc") and data.ndim == 2:
-        return _table_of(_by_name(list(data.columns), (column for _, column in data.items())))
+        return table_of(_by_name(list(data.columns), (column for _, column in data.items())))
     items = as_sequence(data)
     return items if isinstance(items, np.ndarray) and items.dtype.kind not in "OT" else list(items)
 
@@ -153,11 +153,12 @@ def as_array(value: Any) -> NDArray[Any]:
     )
 
 
-def _table_of(data: Mapping[str, Any]) -> Table:
+def table_of(data: Mapping[str, Any], convert: Callable[[Any], Values] = as_values) -> Table:
+    """A dict of equally long columns, each passed through `convert`."""
     columns = {}
     for key, column in data.items():
         with under_key(key):
-            columns[key] = as_values(column)
+            columns[key] = convert(column)
     counts = {key: len(column) for key, column in columns.items() if column_has_length(column)}
     count = next(iter(counts.values()), 0)
     for key, other in counts.items():

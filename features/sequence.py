@@ -16,7 +16,13 @@ from .connector import FeatureConnector
 from .declaration import CommonOptions
 from .dtypes import Shape, as_size
 from .elements import AxisType, ElementType, as_axes
-from .features_dict import FeaturesDict, UnknownFeatureError, as_connector
+from .features_dict import (
+    FeaturesDict,
+    UnknownFeatureError,
+    as_connector,
+    dict_taken_by,
+    nesting_depth,
+)
 from .flattening import check_empty_rows, flatten, items_of
 from .inputs import Values
 from .locating import inside_lists
@@ -46,6 +52,7 @@ class Sequence(FeatureConnector):
         self, feature: Any, length: int | None = None, **common: Unpack[CommonOptions]
     ) -> None:
         self.feature = as_connector(feature)
+        nesting_depth(self)
         self.length = as_size(length, "the length of a Sequence")
         if common.get("axes") is not None and isinstance(self.feature.shape, dict):
             raise SchemaError("a Sequence of dicts has no axes; name those of its features")
@@ -117,7 +124,8 @@ class Sequence(FeatureConnector):
         if not self.feature._has_own_snapshot:
             return deep_copy(value)
         if isinstance(value, Mapping):
-            return copy_dict(value, self._column_copiers)
+            members = dict_taken_by(self)
+            return (copy_dict if members is None else members._copy)(value, self._column_copiers)
         try:
             items = items_of(value)
         except ExampleError:

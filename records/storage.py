@@ -57,6 +57,15 @@ class Location:
         path: str | os.PathLike[str] | Location,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
+        if storage_options is not None and not (
+            isinstance(storage_options, Mapping)
+            and all(isinstance(name, str) for name in storage_options)
+        ):
+            # The value is not shown, since it may hold a secret.
+            raise UsageError(
+                "storage_options must be a dict of fsspec's options by name, "
+                f"found {type(storage_options).__name__}"
+            )
         if isinstance(path, Location):
             self._text, self._local = path._text, path._local
             self.storage_options = {**path.storage_options, **(storage_options or {})}
@@ -66,6 +75,8 @@ class Location:
         self._text = os.fsdecode(path).removeprefix("file://")
         if not self._text:
             raise UsageError("expected a path or a URL, found an empty string")
+        if "\0" in self._text:
+            raise UsageError(f"a path cannot hold a null character, found {self._text!r}")
         is_url = _SCHEME.match(self._text) and "://" in self._text
         self._local = None if is_url else os.path.abspath(os.path.expanduser(self._text))
         self.storage_options = dict(storage_options or {})
@@ -145,6 +156,8 @@ class Location:
             ) from error
         except ValueError as error:
             raise UsageError(f"{self}: {error}") from error
+        except TypeError as error:
+            raise UsageError(f"{self}: storage_options do not fit {scheme}://: {error}") from error
         return fs, path
 
     def open(self, mode: str = "rb") -> IO[bytes]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -69,7 +70,7 @@ def cut_in_sequence(runs: Sequence[Run], ends: Sequence[int]) -> list[list[Span]
     firsts = [0, *itertools.accumulate(run.count for run in runs)]
     shards = []
     for start, stop in itertools.pairwise([0, *ends]):
-        numbers = range(np.searchsorted(firsts, start, "right") - 1, np.searchsorted(firsts, stop))
+        numbers = range(bisect.bisect_right(firsts, start) - 1, bisect.bisect_left(firsts, stop))
         shards.append(
             [
                 Span(runs[n], max(start - firsts[n], 0), min(stop - firsts[n], runs[n].count))

@@ -129,6 +129,11 @@ class Spill:
         self._ranks: list[Ranks] = []
         self._keys: list[bytes] = []
 
+    @property
+    def held(self) -> int:
+        """The bytes that `flush` would free. Open files count too, since a process has few."""
+        return self._held + (0 if self._writer is None else 2 * BLOCK_BYTES)
+
     def add(self, frames: Any, sizes: Sizes, keys: Sequence[Any], *, positional: bool) -> None:
         """Adds records. Keys that are `positional` cannot repeat, and are not kept."""
         if not len(sizes):

@@ -40,6 +40,7 @@ from ...records.manifest import (
 )
 from ...records.storage import Location
 from .. import files
+from .file_names import folded
 from .workspace import WORK_FOLDER, Workspace
 
 
@@ -107,11 +108,14 @@ class Publication:
         self._state = fingerprint(self.info, declaration.tfds_features)
         self._texts = self._fixed_name_files(skipped)
         present = set(files.names_in(target))
-        if taken := present.intersection(self._new_files()):
+        alike = set(map(folded, present))
+        taken = [name for name in self._new_files() if folded(name) in alike]
+        if taken := [name for name in taken if (target / name).exists()]:
             raise ExistsError(f"{target / min(taken)} is not part of the dataset; move it away")
         # What the old dataset cannot see goes in before the commit.
         claimed = present | {SKIPPED_FILE, *fixed_names(self._old)} if self._old else set()
-        self._early = {name: text for name, text in self._texts.items() if name not in claimed}
+        claimed = set(map(folded, claimed))
+        self._early = {n: text for n, text in self._texts.items() if folded(n) not in claimed}
         own = [
             f"{OWN_FOLDER}/{name}"
             for name in files.names_in(target / OWN_FOLDER)

@@ -34,6 +34,8 @@ class Workspace:
     def __init__(self, location: Location, work_dir: Location | None, *, resumable: bool) -> None:
         if work_dir is not None and files.is_within(work_dir, location):
             raise UsageError(f"work_dir must lie outside the dataset {location}, not in {work_dir}")
+        if work_dir is not None and work_dir.exists() and not work_dir.is_dir():
+            raise UsageError(f"work_dir must be a folder, and {work_dir} is a file")
         if not (location / INFO_FILE).exists() and not (location / JOURNAL_FILE).exists():
             _require_empty(location)
         self.location = location

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,11 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from ...records.errors import MissingExtraError
+from ...records.errors import BuildError, MissingExtraError, UsageError
 from ...records.storage import Location
 
 # No Example can hold more.
 MAX_FILE_BYTES = 2**31 - 1
+
+_NO_SUCH_FILE = (errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP)
+_GONE = (404, 410)
+
+
+class StorageError(BuildError):
+    """A file that may well be good could not be fetched, so its example is not a bad one."""
+
+
+class _UnfitError(ValueError):
+    """What was given cannot be a file's content, however often it is tried."""
 
 
 class TooLargeError(ValueError):
@@ -23,7 +35,7 @@ class TooLargeError(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class SourceFile:
-    """A file's bytes as they were at one moment, or the reason that they could not be read."""
+    """A file's bytes as they were at one moment, or why its example is a bad one."""
 
     data: bytes = b""
     name: str | None = None
@@ -43,7 +55,11 @@ class SourceFile:
 
 
 def as_file(value: Any) -> SourceFile | None:
-    """Reads a path, bytes, a file object or a Hugging Face dict; None for anything else."""
+    """Reads a path, bytes, a file object or a Hugging Face dict; None for anything else.
+
+    Raises:
+        StorageError: Reading failed for another reason than that there is no such file.
+    """
     if type(value) is np.ndarray and value.ndim:
         return None
     if isinstance(value, SourceFile):
@@ -72,36 +88,62 @@ def as_file(value: Any) -> SourceFile | None:
 def _attempt(read: Any, source: Any, name: str | None) -> SourceFile:
     try:
         return SourceFile(read(source), name)
-    except (OSError, ValueError, MissingExtraError) as error:
+    except (MemoryError, MissingExtraError):
+        raise
+    except Exception as error:  # Each store's client has errors of its own.
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        return SourceFile(b"", name and name[:500], f"the file cannot be read: {reason}")
+        name = name and name[:500]
+        if isinstance(error, _UnfitError | UsageError) or (
+            read is _read_path and _is_absent(error)
+        ):
+            return SourceFile(b"", name, f"the file cannot be read: {reason}")
+        raise StorageError(
+            f"{name or 'a file object'} cannot be read: {reason}; this is a failure of its "
+            "storage and not a bad example, so skip_bad= does not leave it out"
+        ) from error
+
+
+def _is_absent(error: BaseException) -> bool:
+    if isinstance(status := getattr(error, "status", None), int):
+        return status in _GONE
+    # For an archive on a web server, fsspec reports any failure as a missing file.
+    if isinstance(cause := error.__cause__, OSError) or hasattr(cause, "status"):
+        return cause is not None and _is_absent(cause)
+    is_missing = isinstance(error, FileNotFoundError | IsADirectoryError)
+    return is_missing or getattr(error, "errno", None) in _NO_SUCH_FILE
 
 
 def _read_path(path: str) -> bytes:
+    if "\0" in path:
+        raise _UnfitError("its name has a null character")
     if "://" in path:
-        with Location(path).open("rb") as stream:
-            return _read_stream(stream)
+        # Not `open`, which takes any failure of a web server for a missing file.
+        data = Location(path).read_bytes()
+        _check_size(len(data))
+        return data
     with open(path, "rb", buffering=0) as file:
         _check_size(os.fstat(file.fileno()).st_size)
         return file.readall()
 
 
 def _read_stream(stream: Any) -> bytes:
+    if getattr(stream, "closed", False) is True:
+        raise _UnfitError("it is a closed file")
     try:
         data = stream.read()
     except UnicodeDecodeError:
         data = ""
     if isinstance(data, str):
-        raise ValueError("it is open as text; open it with the mode 'rb'")
+        raise _UnfitError("it is open as text; open it with the mode 'rb'")
     if not data:
-        raise ValueError("it is empty, or was already read to its end; call seek(0) on it")
+        raise _UnfitError("it is empty, or was already read to its end; call seek(0) on it")
     _check_size(len(data))
     return bytes(data)
 
 
 def _check_size(size: int) -> None:
     if size > MAX_FILE_BYTES:
-        raise ValueError(f"it has {size:,} bytes, and a record holds {MAX_FILE_BYTES:,} at most")
+        raise _UnfitError(f"it has {size:,} bytes, and a record holds {MAX_FILE_BYTES:,} at most")
 
 
 def unknown_format(expected: str, data: bytes) -> ValueError:
