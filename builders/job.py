@@ -42,6 +42,8 @@ from .settings import DEFAULT_VERSION, Settings, checked_info
 from .tally import Tally, warn
 
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+# Protobuf parses JSON 100 messages deep, and TFDS takes two for each level and a few more.
+_TFDS_DEPTH = 48
 
 
 class Job:
@@ -105,7 +107,8 @@ class Job:
         self._notes: list[str] = []
         self._split_names = FileNames(self._workspace, "splits")
         features.root_layout  # noqa: B018 - refuses features that cannot be a whole example
-        self._note_limit("nesting_depth", nesting_depth(features), "the features nest {:,} deep")
+        depth = nesting_depth(features)
+        self._note_limit("nesting_depth", depth, "the features nest {:,} deep")
         self._note_limit("keys", len(features.stored_kinds), "the features have {:,} keys")
         if self.old is not None and mode == "create":
             raise ExistsError(
@@ -129,6 +132,8 @@ class Job:
         described = describe_for_tfds(features)
         self._declaration = Declaration(features.to_config(), described.json, described.label_files)
         self._notes += described.notes
+        if depth > _TFDS_DEPTH:
+            self._notes.append(f"TFDS cannot read features that nest more than {_TFDS_DEPTH} deep")
         label_files = FileNames(self._workspace, "label files")
         with storage_errors(self.location):
             # Features whose names differ only in case may share a file, if it is the same one.
@@ -145,7 +150,7 @@ class Job:
         if found > (limit := getattr(DEFAULT_LIMITS, name)):
             self._notes.append(
                 f"{template.format(found)}, past a reader's default limit of {limit:,}; "
-                f"load the dataset with limits=recordloom.Limits({name}={found})"
+                f"load the dataset with limits=recordloom.Limits({name}=...)"
             )
 
     def feed(self, split: str) -> Feed:
@@ -171,6 +176,9 @@ class Job:
                 self._written[split] = sum(counts)
                 size = sum(run.size for run in split_runs) - FRAME_OVERHEAD * sum(counts)
                 self._publication.add_split(split, counts, size)
+                if self.info.compression and counts:
+                    mean = sum(run.size for run in split_runs) // len(counts)
+                    self._note_limit("decompressed_bytes", mean, "a shard holds {:,} bytes")
             # Said before the commit, so that a warning made into an error publishes nothing.
             self._warn()
             report = "".join(
