@@ -40,6 +40,8 @@ def _weight(value: Any) -> int:
     kind = type(value)
     if kind is dict:
         return _total(value.values())
+    if kind is list and value and type(value[0]) in (int, float):
+        return ITEM_BYTES * len(value)  # The items of a list are all of one feature.
     if isinstance(value, (list, tuple)):
         return ITEM_BYTES * len(value) if _NUMBERS.issuperset(map(type, value)) else _total(value)
     if isinstance(value, np.ndarray):
@@ -49,7 +51,7 @@ def _weight(value: Any) -> int:
     if kind is SourceFile:
         return len(value.data)
     if kind is Cells:
-        return _weight(value.values)
+        return _total(value.values)
     if isinstance(value, (np.generic, numbers.Number)):
         return ITEM_BYTES
     if isinstance(value, Mapping):

@@ -156,9 +156,11 @@ def test_an_option_with_no_effect_warns(tmp_path, options):
 def test_splits_and_keys_of_a_wrong_type_are_refused(tmp_path):
     with pytest.raises(rl.UsageError, match="split's name"):
         rl.Writer(tmp_path, features=FEATURES, splits=2)
-    with pytest.raises(rl.UsageError, match="split's name"):
-        with rl.Writer(tmp_path, features=FEATURES) as writer:
-            writer.write(rows([1])[0], split=["train"])
+    with (
+        pytest.raises(rl.UsageError, match="split's name"),
+        rl.Writer(tmp_path, features=FEATURES) as writer,
+    ):
+        writer.write(rows([1])[0], split=["train"])
     for keys in ({"a", "b"}, np.array(2)):
         with pytest.raises(rl.UsageError, match="one key for each example"):
             rl.write(tmp_path, {"train": [rl.Batch(rows([1, 2]), keys)]}, features=FEATURES)
