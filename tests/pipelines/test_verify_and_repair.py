@@ -110,6 +110,12 @@ def test_every_record_that_does_not_fit(tmp_path):
     assert [p.record for p in rl.verify(tmp_path / "file").problems] == [4]
 
 
+def test_other_features_are_held_to_the_stored_class_names(pets):
+    assert rl.verify(pets, features={"label": F.ClassLabel(names=["dog", "cat"])})
+    result = rl.verify(pets, features={"label": F.ClassLabel(names=["dog", "bird"])})
+    assert len(result.problems) == 7 and "'cat' is not a class" in result.problems[0].reason
+
+
 def test_a_flood_of_mismatches_is_cut_short(tmp_path):
     flip(path := save(tmp_path / "file", numbered(range(500))), -1)
     *mismatches, damage, note = rl.verify(path, features={"id": "float32"}).problems

@@ -145,6 +145,12 @@ def test_a_wrong_flag(run, data, words, named):
     assert named in run(*words, data, code=2)[1]
 
 
+def test_a_report_is_not_saved_as_a_folder(data, tmp_path):
+    (tmp_path / "a.html").mkdir()
+    with pytest.raises(rl.UsageError, match="is a folder"):
+        rl.show(data, tmp_path / "a.html")
+
+
 def test_numpy_values_and_numbers_still_serve_as_switches(data, tmp_path):
     assert rl.build(few(shuffle=0), tmp_path / "a", dry_run=np.True_).written == {"train": 4}
     assert rl.build(Few, tmp_path / "a", dry_run=np.int8(1)).written == {"train": 1}

@@ -121,7 +121,9 @@ def _page_path(path: str | os.PathLike[str]) -> Path:
     # With its arguments swapped or mistyped, a command must not write over a data file.
     if Path(path).suffix.lower() not in (".html", ".htm") or "://" in str(path):
         raise UsageError(f"a report is saved as a local file that ends in .html, not {str(path)!r}")
-    return Path(path).expanduser()
+    if (file := Path(path).expanduser()).is_dir():
+        raise UsageError(f"a report is saved as a file, and {str(path)!r} is a folder")
+    return file
 
 
 def _html_for_jupyter(shown: Dataset | FeatureConnector) -> str:
