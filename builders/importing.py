@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import numbers
 import os
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..features import FeatureConnector
@@ -19,7 +20,7 @@ from ..records.errors import DataWarning, ExampleError, ExistsError, NotFoundErr
 from ..records.storage import Location
 from .building import build
 from .result import WriteResult
-from .settings import Compression, Mode, PathLike, identity_from
+from .settings import Compression, Mode, PathLike, Settings, identity_from
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -32,7 +33,7 @@ class ImportResult(WriteResult):
     """
 
     features: FeatureConnector
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     def __repr__(self) -> str:
         notes = [f"note: {note}" for note in self.notes]
@@ -57,6 +58,7 @@ def import_dataset(
     missing: Sequence[str] | None = None,
     decimal: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
+    field: str | None = None,
     shuffle: bool = False,
     dry_run: bool = False,
     mode: Mode = "create",
@@ -87,11 +89,14 @@ def import_dataset(
         split_column: The column that names each row's split.
         encoding: That of text files, if it is not UTF-8.
         delimiter: That of a CSV file. By default, DuckDB finds it.
-        quotes: False if a quote in a CSV file is a character like any other.
+        quotes: False if a quote in a CSV file is a character like any other. True confirms that
+            it is not.
         header_line: The line of a CSV file that names the columns, or 0 if none does.
         missing: The words that stand for a missing value in every column of a CSV file.
         decimal: The decimal mark in a CSV file. The other of the two then divides thousands.
         date_order: Whether the day or the month is first in a CSV file's 01/02/2024.
+        field: The key of the list of rows in a JSON file that is one object, or a path of keys
+            such as "result/items".
         shuffle: Store the examples in a fixed, shuffled order, and not in the source's.
         dry_run: Choose the schema and try a few examples, but write nothing.
         mode: If a dataset is there, `create` is an error, since the source may have changed.
@@ -102,11 +107,17 @@ def import_dataset(
     Raises:
         SourceError: The source is malformed, or can be read in more than one way.
         ExampleError: A file cannot be decoded, or a value does not fit the type it was given.
+        LimitError: The source has too many columns.
     """
     from .importers import Importer
     from .importers.choosing import importer_for
-    from .importers.options import option
+    from .importers.options import checked_flag, option
 
+    # Reading the source may take long, so the options of the write are checked first.
+    Settings.among(locals() | {"check": "decode", "work_dir": None})
+    shuffle = checked_flag("shuffle", shuffle)
+    if not isinstance(dry_run, numbers.Integral) or isinstance(dry_run, bool):
+        dry_run = checked_flag("dry_run", dry_run)
     started, location = time.monotonic(), Location(path, storage_options)
     stored = None
     with contextlib.suppress(NotFoundError):
@@ -130,6 +141,7 @@ def import_dataset(
         "missing": missing,
         "decimal": decimal,
         "date_order": date_order,
+        "field": field,
     }
     given: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
     if isinstance(source, Importer) and given:
@@ -139,6 +151,11 @@ def import_dataset(
         importer.name, importer.version = identity_from(location)
     importer.shuffle, importer.appends_to = shuffle, stored
     features = importer.features
+    if media_root and not importer.takes_files:
+        raise UsageError(
+            f"{option('media_root', os.fspath(media_root))} is for columns of paths, and none is "
+            f"marked as one; name it, as in {option('types', {'COLUMN': 'image'})}"
+        )
     for doubt in importer.notes.doubts:
         warnings.warn(doubt, DataWarning, stacklevel=2)
     try:
@@ -163,7 +180,7 @@ def import_dataset(
         raise _already_there(location)
     written = {each.name: getattr(result, each.name) for each in dataclasses.fields(result)}
     written["seconds"] = time.monotonic() - started
-    return ImportResult(**written, features=features, notes=importer.notes.facts)
+    return ImportResult(**written, features=features, notes=list(importer.notes.facts))
 
 
 def _already_there(location: Location) -> ExistsError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from ...features import ClassLabel, FeatureConnector, FeaturesDict, Image, Sequence
 from ...features.layout import join_key
@@ -39,9 +40,17 @@ def widened(
         found = found.replace(feature_dict=children)
     elif isinstance(found, Sequence) and isinstance(stored, Sequence):
         found = found.replace(feature=widened(found.feature, stored.feature, path))
-    elif isinstance(found, Image) and found.dtype == stored.dtype:
+    elif (
+        isinstance(found, Image) and found.dtype == stored.dtype and _holds_channels(found, stored)
+    ):
         found = found.replace(shape=stored.shape)
     return optional_if(stored.optional, found)
+
+
+def _holds_channels(found: Any, stored: Any) -> bool:
+    """An `Image` with fewer channels would drop colour or transparency."""
+    channels = (found.shape[-1], stored.shape[-1])
+    return channels[1] in (None, channels[0]) or channels == (1, 3)
 
 
 def _require_same_meaning(found: str, stored: str, path: str) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import collections
 import glob
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -31,7 +33,7 @@ TABLES: dict[str, type[FileImporter]] = {
     "parquet": ParquetImporter,
 }
 FORMATS = (*TABLES, "coco", *EXTENSIONS)
-_CSV_OPTIONS = ("delimiter", "quotes", "header_line", "missing", "decimal", "date_order")
+_CSV_OPTIONS = ("delimiter", "header_line", "missing", "decimal", "date_order")
 
 
 def importer_for(source: Any, format: str | None = None, **options: Any) -> Importer:
@@ -39,16 +41,33 @@ def importer_for(source: Any, format: str | None = None, **options: Any) -> Impo
     if format not in (None, *FORMATS):
         raise UsageError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     importer = _choose(source, format, options)
-    reader = importer.reader if isinstance(importer, DescribedFolderImporter) else importer
-    defaults = ImportOptions()
-    for name in () if isinstance(reader, CsvImporter) else _CSV_OPTIONS:
-        if (value := getattr(importer.options, name)) != getattr(defaults, name):
-            raise UsageError(f"{option(name, value)} is for CSV files, and the source has none")
+    _require_use_of_options(importer, format)
     return importer
 
 
+def _require_use_of_options(importer: Importer, format: str | None) -> None:
+    options = importer.options
+    reader = importer.reader if isinstance(importer, DescribedFolderImporter) else importer
+    has_text = isinstance(reader, CsvImporter | JsonImporter | CocoImporter) or (
+        isinstance(importer, FolderImporter) and importer.kind == "text"
+    )
+    unused: list[tuple[str, Any, str]] = []
+    if not isinstance(reader, CsvImporter):
+        unused += [(name, getattr(options, name), "CSV files") for name in _CSV_OPTIONS]
+        unused += [("quotes", False, "CSV files")] * (options.quotes is False)
+    if not isinstance(reader, JsonImporter):
+        unused.append(("field", options.field, "JSON tables"))
+    if not has_text and codecs.lookup(options.encoding).name != "utf-8":
+        unused.append(("encoding", options.encoding, "text files"))
+    if isinstance(importer, MemoryImporter):
+        unused.append(("format", format, "files"))
+    for name, value, use in unused:
+        if value is not None:
+            raise UsageError(f"{option(name, value)} is for {use}, and the source has none")
+
+
 def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importer:
-    encoding = ImportOptions(**options).encoding
+    checked = ImportOptions(**options)
     if is_in_memory(source):
         source = {TRAIN: source}
     if isinstance(source, Mapping) and source and all(map(is_in_memory, source.values())):
@@ -56,11 +75,11 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
     if isinstance(source, Mapping) and source:
         files = {split: _files(paths) for split, paths in source.items()}
     elif len(paths := _paths(source)) == 1 and paths[0].is_dir():
-        return _for_folder(paths[0], format, encoding, options)
+        return _for_folder(paths[0], format, options)
     else:
         files = _grouped(_files(paths))
     every = [path for paths in files.values() for path in paths]
-    return _of_format(format or _one_format(every, encoding))(files, **options)
+    return _of_format(format or _one_format(every, checked))(files, **options)
 
 
 def _of_format(format: str) -> Callable[..., Importer]:
@@ -106,15 +125,15 @@ def _grouped(paths: list[Path]) -> dict[str, list[Path]]:
     return train_first(by_split(paths, [path.name for path in paths]))
 
 
-def _format_of(path: Path, encoding: str) -> str | None:
+def _format_of(path: Path, options: ImportOptions) -> str | None:
     extension = extension_of(path)
-    if extension == ".json" and looks_like_coco(path, encoding):
+    if extension == ".json" and options.field is None and looks_like_coco(path, options.encoding):
         return "coco"
     return next((name for name, kind in TABLES.items() if extension in kind.extensions), None)
 
 
-def _one_format(paths: Sequence[Path], encoding: str) -> str:
-    formats = {_format_of(path, encoding): path for path in reversed(paths)}
+def _one_format(paths: Sequence[Path], options: ImportOptions) -> str:
+    formats = {_format_of(path, options): path for path in reversed(paths)}
     if None in formats:
         known = ", ".join(extension for kind in TABLES.values() for extension in kind.extensions)
         raise UsageError(
@@ -126,21 +145,17 @@ def _one_format(paths: Sequence[Path], encoding: str) -> str:
     return str(next(iter(formats)))
 
 
-def _for_folder(root: Path, format: str | None, encoding: str, options: dict[str, Any]) -> Importer:
+def _for_folder(root: Path, format: str | None, options: dict[str, Any]) -> Importer:
     if is_dataset(root):
         raise UsageError(f"{root} is already a dataset; there is nothing to import")
-    listing = Listing.of(root)
+    listing, checked = Listing.of(root), ImportOptions(**options)
     tables: dict[str, list[Path]] = {}
     for path in listing.files:
-        if found := _format_of(path, encoding):
+        if found := _format_of(path, checked):
             tables.setdefault(found, []).append(path)
     format = format or _likeliest(listing, tables)
     if format in EXTENSIONS:
-        described = _metadata_tables(listing, tables)
-        if not described:
-            return FolderImporter(listing, format, **options)
-        reader = TABLES[_one_format(described, encoding)]
-        return DescribedFolderImporter(listing, format, reader, described, **options)
+        return _for_files(listing, format, tables, options)
     if not (files := tables.get(format)):
         raise SourceError(f"{root} has no {format} files")
     if format == "coco":
@@ -150,6 +165,30 @@ def _for_folder(root: Path, format: str | None, encoding: str, options: dict[str
     named = files_of_kind(listing, "image") if format == "coco" else []
     listing.note_skipped([*files, *named], importer.notes)
     return importer
+
+
+def _for_files(
+    listing: Listing, kind: str, tables: dict[str, list[Path]], options: dict[str, Any]
+) -> Importer:
+    """The importer of a folder's images, audio or text, with the tables that describe them."""
+
+    def described_by(paths: list[Path]) -> DescribedFolderImporter:
+        reader = TABLES[_one_format(paths, ImportOptions(**options))]
+        return DescribedFolderImporter(listing, kind, reader, paths, **options)
+
+    if described := _metadata_tables(listing, tables):
+        return described_by(described)
+    plain = FolderImporter(listing, kind, **options)
+    in_folders = collections.defaultdict(list)
+    for path in _plain_tables(tables):
+        if plain.is_at_top_of_split(path):
+            in_folders[plain.split_of(path)].append(path)
+    own = [paths[0] for paths in in_folders.values() if len(paths) == 1]
+    if own and (own := [path for path in own if described_by([path]).names_files(path)]):
+        importer = described_by(own)
+        importer.bare_splits = plain.files_by_split.keys() - map(plain.split_of, own)
+        return importer
+    return plain
 
 
 def _likeliest(listing: Listing, tables: dict[str, list[Path]]) -> str:
@@ -179,14 +218,15 @@ def _named_metadata(tables: dict[str, list[Path]]) -> list[Path]:
     return sorted(path for path in every if path.name.lower().startswith("metadata."))
 
 
+def _plain_tables(tables: dict[str, list[Path]]) -> list[Path]:
+    """Without `.json` files, which hold settings as often as rows."""
+    every = (path for format in TABLES for path in tables.get(format, []))
+    return sorted(path for path in every if extension_of(path) != ".json")
+
+
 def _metadata_tables(listing: Listing, tables: dict[str, list[Path]]) -> list[Path]:
     """Tables called `metadata`; or else the one table at the top, or one there for each split."""
     if named := _named_metadata(tables):
         return named
-    top = sorted(
-        path
-        for format in TABLES
-        for path in tables.get(format, [])
-        if path.parent == listing.root and extension_of(path) != ".json"
-    )
+    top = [path for path in _plain_tables(tables) if path.parent == listing.root]
     return top if len(top) == 1 else [path for path in top if split_of_file(path.name)]

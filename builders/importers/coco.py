@@ -9,19 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...features import BBoxFeature, ClassLabel, Tensor
+from ...features import BBoxFeature, ClassLabel, FeaturesDict, Tensor
 from ...features import Sequence as ListOf
-from ...features.media import image_header
-from ...records.errors import SourceError
+from ...records.errors import UsageError
 from ..result import counted
 from .coco_files import Annotations, Entry
+from .coco_pictures import CocoPictures
 from .importer import Importer
 from .json_values import JsonColumn
-from .options import option
-from .rows import Rows
+from .rows import Rows, some
 
 _IMAGES_PER_PART = 256
-_HEADER_BYTES = 1 << 17
 # Corners that are taken for a width and a height put a large share of the boxes over the edge.
 _MOST_CLIPPED = 0.25
 
@@ -41,6 +39,7 @@ class CocoImporter(Importer):
     """
 
     key = "image_id"
+    takes_files = True
 
     def __init__(self, files: Mapping[str, Sequence[Path]], **options: Any) -> None:
         super().__init__(**options)
@@ -58,10 +57,31 @@ class CocoImporter(Importer):
             name if times[name := categories[key]["name"]] == 1 else f"{name} ({key})"
             for key in ids
         ]
+        if repeated := [name for name, count in times.items() if count > 1]:
+            self.notes.warn(
+                f"several categories are called {some(repeated)}; each is a class of its own, "
+                "with its id after the name"
+            )
+        self._check_box_types()
         self._has_objects = any(each.objects for each in splits.values())
         self._has_captions = any(each.captions for each in splits.values())
         header = next(iter(splits.values())).header
         self.metadata = {"coco": header | {"categories": [categories[key] for key in ids]}}
+
+    def _check_box_types(self) -> None:
+        for path, held in (("objects/bbox", "REL_YXYX"), ("objects/bbox_xywh", "XYWH")):
+            given = self.given_types()
+            wanted = given.get(path, given.get("objects"))
+            while isinstance(wanted, ListOf | FeaturesDict):
+                if isinstance(wanted, ListOf):
+                    wanted = wanted.feature
+                else:
+                    wanted = dict(wanted.items()).get(path.removeprefix("objects/"))
+            if (name := getattr(getattr(wanted, "bbox_format", None), "value", held)) != held:
+                raise UsageError(
+                    f"column {path!r} holds boxes as {held}, and its type says {name}; "
+                    "'objects/bbox' is REL_YXYX, and 'objects/bbox_xywh' is XYWH"
+                )
 
     def parts(self) -> Mapping[str, Sequence[Any]]:
         return self._split_parts
@@ -100,10 +120,8 @@ class CocoImporter(Importer):
         for part in (part for parts in self._split_parts.values() for part in parts):
             rows, place = self._rows(part), functools.partial(self._place, part)
             columns.observe(rows, place)
-            for at, row in enumerate(rows):
-                if row.get("objects"):
-                    _check_size(row, place(at))
-                    fits.update(_fit(entry["bbox_xywh"], row) for entry in row["objects"])
+            for row in rows:
+                fits.update(_fit(entry["bbox_xywh"], row) for entry in row.get("objects", ()))
         columns.explain(self.notes)
         self._explain_boxes(fits)
         return columns
@@ -127,11 +145,10 @@ class CocoImporter(Importer):
             )
 
     def _rows(self, part: _Part) -> list[Entry]:
-        known, rows = self._read.splits[part.split], []
+        known, pictures, rows = self._read.splits[part.split], self._pictures[part.split], []
         for key in part.ids:
             image = dict(known.images[key])
-            folder = self._folders[known.origins[key]]
-            row = {"image": str(folder / _file_of(image)), "image_id": image.pop("id")}
+            row = {"image": pictures[key], "image_id": image.pop("id")}
             if self._has_objects:
                 row["objects"] = [self._object(e, image) for e in known.objects.get(key, [])]
             if self._has_captions:
@@ -162,27 +179,9 @@ class CocoImporter(Importer):
         return _joined(own, rest)
 
     @functools.cached_property
-    def _folders(self) -> dict[Path, Path]:
-        """For each annotation file, the folder of its images."""
-        images = collections.defaultdict(list)
-        for known in self._read.splits.values():
-            for key, origin in known.origins.items():
-                images[origin].append(known.images[key])
-        return {path: self._find_folder(path, entries[:20]) for path, entries in images.items()}
-
-    def _find_folder(self, path: Path, images: list[Entry]) -> Path:
-        here, split = path.absolute().parent, path.name.partition(".")[0].rpartition("_")[2]
-        given = self.options.media_root
-        bases = [Path(given).expanduser().absolute()] if given else [here, here.parent]
-        names = ("", split, f"images/{split}", "images", "data")
-        folders = [base / name for base in bases for name in names]
-        for folder in folders:
-            if any((folder / _file_of(image)).is_file() for image in images):
-                return folder
-        raise SourceError(
-            f"{path}: cannot find its images, such as {images[0]['file_name']!r}, in or near "
-            f"{bases[0]}; name their folder with {option('media_root', 'DIR')}"
-        )
+    def _pictures(self) -> dict[str, dict[Any, str]]:
+        wanted = self.given_types().get("image")
+        return CocoPictures(self._read.splits, self.options, wanted, self.notes).files()
 
 
 @dataclass(frozen=True)
@@ -193,10 +192,6 @@ class _Read:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, ((),)
-
-
-def _file_of(image: Entry) -> str:
-    return str(image["file_name"]).replace("\\", "/")
 
 
 def _caption(annotation: Entry) -> Entry:
@@ -216,20 +211,3 @@ def _fit(box: list[float], row: Entry) -> str:
     if min(x, y, right - width, below - height) >= -1e-6:
         return "as fractions" if max(box) <= 1 < min(row["width"], row["height"]) else "inside"
     return "outside" if min(x + width, y + height, right, below) <= 0 else "over the edge"
-
-
-def _check_size(row: Entry, where: str) -> None:
-    """Boxes are divided by the stated size, so it must be the picture's."""
-    try:
-        with open(row["image"], "rb") as file:
-            head = file.read(_HEADER_BYTES)
-            header = image_header(head) or image_header(head + file.read())
-    except (OSError, ValueError):
-        return  # The write names it, or skips it.
-    if header and (header.width, header.height) != (row["width"], row["height"]):
-        turned = ", before its EXIF orientation is applied" if header.orientation > 4 else ""
-        raise SourceError(
-            f"{where}: the annotations are for {row['width']}x{row['height']} pixels, but "
-            f"{row['image']} has {header.width}x{header.height}{turned}; use the pictures that "
-            "were annotated, or correct 'width' and 'height'"
-        )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...records.errors import SourceError
+from .json_documents import describe
 from .json_values import LongNumber, parse_json
 from .rows import brief
 from .text_files import open_text
@@ -53,7 +54,8 @@ class Annotations:
         content = parse_json(text, path)
         del text
         if not isinstance(content, dict) or "images" not in content:
-            raise SourceError(f"{path} is not a COCO file: it has no list of 'images'")
+            seems = f"; it is {describe(content)}" if isinstance(content, dict) else ""
+            raise SourceError(f"{path} is not a COCO file: it has no list of 'images'{seems}")
         self.header = {key: content[key] for key in ("info", "licenses") if key in content}
         self._add_images(path, content)
         for where, entry in _entries(path, content, "categories"):
@@ -64,7 +66,7 @@ class Annotations:
                     f"{where}: category {entry['id']} is both {known['name']!r} and "
                     f"{entry['name']!r}"
                 )
-        already = set(self.objects)
+        own = set()
         for where, entry in _entries(path, content, "annotations"):
             image = _id(entry, "image_id", where)
             if image not in self.images:
@@ -74,12 +76,13 @@ class Annotations:
                 _id(entry, "id", where)
             if "caption" in entry and "bbox" not in entry:
                 self.captions[image].append(entry)
-            elif image in already:
+            elif image in self.objects and image not in own:
                 raise SourceError(
                     f"{where}: another file has already given objects to image {image!r}; "
                     "name one file of instances for each split"
                 )
             else:
+                own.add(image)
                 self.objects[image].append(self._checked_object(entry, where))
 
     def _add_images(self, path: Path, content: Entry) -> None:

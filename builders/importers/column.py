@@ -22,6 +22,10 @@ class Context:
         paths: The path of every column that has been met.
         markers: The words that stand for a missing value in the typed columns of a CSV file.
         classes: By path, the classes that a dataset which is appended to has already numbered.
+        source_classes: By path, the classes that the numbers in the rows at hand stand for.
+        given_classes: By path, the classes of the labels among the user's connectors.
+        takes_files: Whether any column holds paths or the bytes of files.
+        columns: How many there are so far, at all depths.
         stamp: A checksum of the sizes and times of the files that the rows name.
     """
 
@@ -32,6 +36,10 @@ class Context:
     paths: set[str] = field(default_factory=set)
     markers: set[str] = field(default_factory=set)
     classes: dict[str, list[str]] = field(default_factory=dict)
+    source_classes: dict[str, list[str]] = field(default_factory=dict)
+    given_classes: dict[str, list[str]] = field(default_factory=dict)
+    takes_files: bool = False
+    columns: int = 0
     stamp: int = 0
 
 

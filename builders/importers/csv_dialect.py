@@ -15,8 +15,9 @@ from typing import Any
 
 from ...records.errors import SourceError
 from ...records.extras import import_extra
+from .csv_doubts import name_among_its_cells, name_like_its_cells
 from .options import ImportOptions, option
-from .rows import Notes, brief
+from .rows import MOST_COLUMNS, Notes, brief, require_few_columns
 from .text_files import extension_of, open_text
 
 MOST_CELL_CHARACTERS = 1 << 26
@@ -27,6 +28,7 @@ _SNIFF = (
     "SELECT Delimiter, Quote, Escape "
     "FROM sniff_csv(?, comment = '', all_varchar = true, ignore_errors = true)"
 )
+_USUAL_DELIMITERS = ",\t;|"
 _DELIMITERS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 
 # A record's first line, its last line and its cells. Lines count from 1.
@@ -62,11 +64,16 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Layout:
-    """A file's dialect, its header's cells, and the number of lines above its first row."""
+    """A file's dialect, its header's cells, and the number of lines above its first row.
+
+    Attributes:
+        has_quoted_header: If so, quotes in the rows are no plain text either.
+    """
 
     dialect: Dialect
     header: list[str]
     lines_above: int
+    has_quoted_header: bool = False
 
 
 @contextlib.contextmanager
@@ -99,7 +106,11 @@ def find_layout(path: Path, options: ImportOptions, notes: Notes) -> Layout:
     if "\0" in next(line for line in lines if line.strip()):
         raise SourceError(f"{path} is not {options.encoding} text: its first line has a NUL")
     given = options.delimiter or (declared and declared[1])
-    dialect = _sniff(path, lines, given or _DELIMITERS.get(extension_of(path)), options.quotes)
+    known, quotes = given or _DELIMITERS.get(extension_of(path)), options.quotes is not False
+    for delimiter in known or _USUAL_DELIMITERS:
+        if any(line.count(delimiter) >= MOST_COLUMNS for line in lines):
+            require_few_columns(_usual_width(_records(lines, Dialect(delimiter, quotes))), path)
+    dialect = _sniff(path, lines, known, quotes)
     records = _records(lines, dialect)
     if not records:
         raise SourceError(f"{path} has only empty cells")
@@ -108,13 +119,14 @@ def find_layout(path: Path, options: ImportOptions, notes: Notes) -> Layout:
     if header_line == 0:
         return Layout(dialect, [""] * len(records[0][2]), above)
     at = 0 if header_line else _find_header(path, records, notes)
-    _, last, cells = records[at]
+    first, last, cells = records[at]
     if len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:] if cell):
         dialect = replace(dialect, padded=any(cells[1:]) and dialect.delimiter != " ")
-        cells = _records(lines[records[at][0] - 1 :], dialect)[0][2]
+        cells = _records(lines[first - 1 :], dialect)[0][2]
     if dialect.backslashes:
         notes.tell(f'{path}: read \\" as a quote and \\\\ as a backslash')
-    return Layout(dialect, [cell.strip() for cell in cells], last)
+    is_quoted = lines[last - 1].startswith('"') or lines[last - 1].rstrip().endswith('"')
+    return Layout(dialect, [cell.strip() for cell in cells], last, is_quoted and last == first)
 
 
 def _records(lines: list[str], dialect: Dialect) -> list[Record]:
@@ -133,7 +145,7 @@ def _filled(cells: list[str]) -> int:
 
 def _usual_width(records: list[Record]) -> int:
     """The commonest number of cells, or the greatest of several."""
-    return max(statistics.multimode(len(cells) for _, _, cells in records))
+    return max(statistics.multimode(len(cells) for _, _, cells in records), default=0)
 
 
 def _sniff(path: Path, lines: list[str], delimiter: str | None, quotes: bool) -> Dialect:
@@ -162,7 +174,7 @@ def _sniff(path: Path, lines: list[str], delimiter: str | None, quotes: bool) ->
 
 def _require_one_column(path: Path, records: list[Record], delimiter: str) -> None:
     """A table that is read with the wrong delimiter has one column, and nothing else fails."""
-    for other in ",\t;|".replace(delimiter, ""):
+    for other in _USUAL_DELIMITERS.replace(delimiter, ""):
         lines = [first for first, _, cells in records if other in cells[0]]
         # Prose has commas, and the header alone shows whether they divide it.
         if lines and (
@@ -192,12 +204,7 @@ def _find_header(path: Path, records: list[Record], notes: Notes) -> int:
             f"a title, pass {option('header_line', first)}"
         )
     first, _, cells = records[at]
-    if _has_numbers(cells):
-        raise SourceError(
-            f"{path}, line {first}: expected the names of the columns, found numbers in "
-            f"{brief(cells)}; pass {option('header_line', 0)} if the file has no header, or the "
-            f"header's line, such as {option('header_line', first)}"
-        )
+    _require_names(path, records[at:], notes)
     if at:
         title = next(cell for cell in records[0][2] if cell.strip())
         notes.warn(
@@ -205,6 +212,31 @@ def _find_header(path: Path, records: list[Record], notes: Notes) -> int:
             f"({brief(title)}); {option('header_line', records[0][0])} would start there"
         )
     return at
+
+
+def _require_names(path: Path, records: list[Record], notes: Notes) -> None:
+    """A first row that is taken for the header is lost."""
+    (line, _, header), *below = records
+    rows = [cells for _, _, cells in below if len(cells) == len(header) and cells != header]
+    if _has_numbers(header):
+        raise no_header(path, line, f"numbers in {brief(header)}")
+    if alike := name_like_its_cells(header, rows):
+        raise no_header(path, line, f"{brief(alike[0])}, which is like {brief(alike[1])} below it")
+    if name := name_among_its_cells(header, rows):
+        notes.warn(
+            f"{path}: took line {line} as the header, though {brief(name)} is also a value below "
+            f"it; pass {option('header_line', 0)} if the file has no header, or "
+            f"{option('header_line', line)} to confirm it"
+        )
+
+
+def no_header(path: Path, line: int, found: str) -> SourceError:
+    """The error for a header that seems to be a row."""
+    return SourceError(
+        f"{path}, line {line}: expected the names of the columns, found {found}; pass "
+        f"{option('header_line', 0)} if the file has no header, or the header's line, such as "
+        f"{option('header_line', line)}"
+    )
 
 
 def _is_title(cells: list[str], width: int, used: int) -> bool:

@@ -18,12 +18,15 @@ import pyarrow.csv
 from ...records.errors import SourceError
 from ..result import counted
 from .csv_dialect import Dialect, Layout, find_layout, long_cells
+from .csv_doubts import QuoteDoubt
 from .importer import FileImporter
 from .options import option
 from .rows import CELLS, UNNAMED, Rows, as_mask, brief, distinct_names, one_array
 from .text_files import open_text
 
 BLOCK_CHARACTERS = 2 << 20
+# Each block costs some time for each column, so those of a wider table are larger.
+_COLUMNS_PER_BLOCK, _MOST_BLOCKS = 2048, 16
 _MOST_LINES_IN_QUOTES = 1000
 
 
@@ -33,11 +36,18 @@ class CsvImporter(FileImporter):
     extensions = (".csv", ".tsv", ".tab", ".psv")
 
     @functools.cached_property
-    def _layouts(self) -> dict[Path, Layout]:
+    def layouts(self) -> dict[Path, Layout]:
+        """How each file is laid out."""
         return {path: find_layout(path, self.options, self.notes) for path in self.all_files}
 
+    @functools.cached_property
+    def _unread(self) -> set[Path]:
+        return set(self.all_files)
+
     def read(self, part: Path) -> Iterator[Rows]:
-        layout = self._layouts[part]
+        layout, doubt = self.layouts[part], None
+        if part in self._unread and self.options.quotes is None and not layout.has_quoted_header:
+            doubt = QuoteDoubt(layout.dialect.delimiter, len(layout.header))
         names = distinct_names(layout.header, self.notes)
         marks = {CELLS: layout.dialect.delimiter.encode()}
         schema = pa.schema(
@@ -45,11 +55,14 @@ class CsvImporter(FileImporter):
             for name, given in zip(names, layout.header, strict=True)
         )
         with open_text(part, self.options.encoding) as file:
-            blocks = _Blocks(part, layout, schema).read(file)
+            blocks = _Blocks(part, layout, schema).read(file, doubt)
             if len(schema) == 1:
                 yield from _without_empty_end(blocks)
             else:
                 yield from self._without_non_rows(blocks, part, layout.header)
+        self._unread.discard(part)
+        if doubt and (warning := doubt.warning(part)):
+            self.notes.warn(warning)
 
     def _without_non_rows(
         self, blocks: Iterable[Rows], path: Path, header: list[str]
@@ -76,9 +89,11 @@ class _Blocks:
         self._path, self._dialect, self._schema = path, layout.dialect, schema
         self._lines_above = layout.lines_above
 
-    def read(self, file: IO[str]) -> Iterator[Rows]:
+    def read(self, file: IO[str], doubt: QuoteDoubt | None) -> Iterator[Rows]:
         above = sum(1 for _ in itertools.islice(file, self._lines_above))
         while text := self._next_block(file):
+            if doubt:
+                doubt.see(text, above)
             data = text.encode()
             table = self._parse_quickly(data)
             if table is None:
@@ -94,7 +109,8 @@ class _Blocks:
             above += count
 
     def _next_block(self, file: IO[str]) -> str:
-        pieces = [file.read(BLOCK_CHARACTERS) + file.readline()]
+        blocks = min(1 + len(self._schema) // _COLUMNS_PER_BLOCK, _MOST_BLOCKS)
+        pieces = [file.read(BLOCK_CHARACTERS * blocks) + file.readline()]
         if self._dialect.quotes and '"' in pieces[0]:
             quotes = pieces[0].count('"')
             while quotes % 2 and len(pieces) < _MOST_LINES_IN_QUOTES and (line := file.readline()):
@@ -154,12 +170,14 @@ class _Blocks:
                     numbers.append(number)
                     records.append(cells)
                 elif any(cell.strip() for cell in cells):
-                    raise self._ragged(number, cells)
+                    raise self._ragged(number, cells, lines[number - above - 1])
         return numbers, records, reader.line_num
 
-    def _ragged(self, number: int, cells: list[str]) -> SourceError:
+    def _ragged(self, number: int, cells: list[str], line: str) -> SourceError:
         delimiter, width = self._dialect.delimiter, len(self._schema)
         fix = f"quote cells that hold {delimiter!r}" if len(cells) > width else "complete the row"
+        if self._dialect.quotes and '"' in line and line.count(delimiter) == width - 1:
+            fix = f"pass {option('quotes', False)} if quotes are text, or else {fix}"
         return SourceError(
             f"{self._path}, line {number}: expected {counted(width, 'cell')} divided by "
             f"{delimiter!r}, found {len(cells)} in {brief(delimiter.join(cells))}; {fix} or remove "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,8 +11,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...records.errors import SourceError
+from ...records.errors import SourceError, UsageError
 from ..result import counted
+from .batching import BATCH_BYTES
 from .importer import Importer
 from .listing import Listing, split_of_folder, train_first
 from .options import option
@@ -43,9 +45,15 @@ class FolderImporter(Importer):
     """
 
     key = FILE_NAME
+    takes_files = True
 
     def __init__(self, listing: Listing, kind: str, **options: Any) -> None:
         super().__init__(**options)
+        if (root := self.options.media_root) and not listing.root.samefile(super().folder_of(None)):
+            raise UsageError(
+                f"{option('media_root', str(root))} is for tables and COCO files, and the source "
+                "is a folder that holds its own files; name the table to import"
+            )
         self.listing, self.kind = listing, kind
         self.files = files_of_kind(listing, kind)
         if not self.files:
@@ -101,6 +109,16 @@ class FolderImporter(Importer):
             )
         return self._split_folders[steps[0]]
 
+    def is_at_top_of_split(self, path: Path) -> bool:
+        """Whether a file of any kind lies in the folder of a split itself, or in the wrappers."""
+        steps, start = self._steps(path), len(self.listing.root.parts)
+        if not steps or path.parts[start:][: len(self._wrappers)] != self._wrappers:
+            return False
+        if not self._split_folders:
+            return len(steps) == 1
+        is_doubled = steps[0] in self._doubled and steps[1:-1] == steps[:1]
+        return steps[0] in self._split_folders and (len(steps) == 2 or is_doubled)
+
     def class_of(self, path: Path) -> str | None:
         """The name of the folder that gives a file its class, if any does."""
         steps = self._steps(path)
@@ -134,12 +152,11 @@ class FolderImporter(Importer):
     def parts(self) -> Mapping[str, Sequence[Any]]:
         self.listing.note_skipped(self.files, self.notes)
         self._explain_layout()
-        return {
-            split: [
-                paths[at : at + _FILES_PER_PART] for at in range(0, len(paths), _FILES_PER_PART)
-            ]
-            for split, paths in self.files_by_split.items()
-        }
+        return {split: self.parts_of(paths) for split, paths in self.files_by_split.items()}
+
+    def parts_of(self, paths: list[Path]) -> list[Any]:
+        """The files of a split, a few at a time."""
+        return [paths[at : at + _FILES_PER_PART] for at in range(0, len(paths), _FILES_PER_PART)]
 
     @functools.cached_property
     def files_by_split(self) -> dict[str, list[Path]]:
@@ -157,7 +174,20 @@ class FolderImporter(Importer):
         return self.listing.root
 
     def read(self, part: Any) -> Iterator[Rows]:
-        yield Rows(pa.table(self.columns_for(part)), lambda index: str(part[index]))
+        for run in self.runs_of(part):
+            paths = part[run]
+            yield Rows(pa.table(self.columns_for(paths)), functools.partial(_place, paths))
+
+    def runs_of(self, paths: Sequence[Path]) -> Iterator[slice]:
+        """Stretches of the files that may be held at once. Only text is read into the rows."""
+        start = size = 0
+        for at, path in enumerate(paths if self.kind == "text" else ()):
+            if size > BATCH_BYTES:
+                yield slice(start, at)
+                start, size = at, 0
+            with contextlib.suppress(OSError):  # Reading it says why.
+                size += path.stat().st_size
+        yield slice(start, len(paths))
 
     def columns_for(self, paths: Sequence[Path]) -> dict[str, Any]:
         """What the folder says of each of some files."""
@@ -176,3 +206,7 @@ class FolderImporter(Importer):
     def _text(self, path: Path) -> str:
         with open_text(path, self.options.encoding) as file:
             return file.read()
+
+
+def _place(paths: Sequence[Path], index: int) -> str:
+    return str(paths[index])

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from ...features import FeatureConnector, as_connector
+from ...features import ClassLabel, FeatureConnector, as_connector
 from ...features.features_dict import did_you_mean
 from ...records.errors import SourceError, UsageError
 from ..batches import Batch, LazyKeys
@@ -20,7 +20,8 @@ from .appending import classes_in, widened
 from .column import Context
 from .nesting import TYPE_NAMES, Structs
 from .options import ImportOptions, option
-from .rows import Notes, Rows, changed_source, one_array, some
+from .rows import Notes, Rows, changed_source, one_array, require_few_columns, some
+from .sorted_rows import SortedRows
 from .splitting import Part, Splitter
 
 _ALIASES = {"str": "text", "string": "text", "int": "int64", "float": "float64"}
@@ -67,6 +68,14 @@ class Importer(Builder):
         """The types that the source itself gives its columns. The user's replace them."""
         return {}
 
+    def types_of(self, part: Any) -> Mapping[str, Any]:
+        """The types that one part gives its columns, where parts may differ in their classes."""
+        return self._declared
+
+    @functools.cached_property
+    def _declared(self) -> Mapping[str, Any]:
+        return self.column_types()
+
     def folder_of(self, part: Any) -> Path:
         """What the relative paths in a part's rows start from."""
         return Path(self.options.media_root or "").expanduser()
@@ -74,15 +83,15 @@ class Importer(Builder):
     @functools.cached_property
     def features(self) -> FeatureConnector:
         """What the source holds. Finding out reads all of it."""
-        given = self._given_types()
-        context = Context(self.options, self.notes, {**self.column_types(), **given})
-        context.classes = classes_in(self.appends_to)
+        given = self.given_types()
+        context = self._context(given)
         self._root, self._splitter = Structs("", context), Splitter(self.options, self.key)
-        count = 0
+        self._sorted, count = SortedRows(), 0
         for origin, parts in self._parts.items():
             for number, part in enumerate(parts):
-                context.folder = self.folder_of(part)
+                self._enter(part)
                 for rows in self.read(part):
+                    require_few_columns(rows.table.num_columns, "the source")
                     self._root.observe(_as_structs(rows.table), rows.place)
                     self._splitter.observe((origin, number), rows)
                     count += rows.table.num_rows
@@ -96,11 +105,36 @@ class Importer(Builder):
         self._root.settle()
         return widened(self._root.feature(), self.appends_to)
 
+    @property
+    def takes_files(self) -> bool:
+        """Whether the rows name files, once `features` has been chosen."""
+        return self._root.context.takes_files
+
+    def _context(self, given: dict[str, Any]) -> Context:
+        context = Context(self.options, self.notes, {**self._declared, **given})
+        context.classes = classes_in(self.appends_to)
+        for path, wanted in given.items():
+            if isinstance(wanted, FeatureConnector):
+                context.given_classes |= classes_in(wanted, path)
+        for path, names in _classes_among(self._declared).items():
+            wanted, stored = given.get(path), context.classes.get(path, names)
+            # The source's label is one already, unless the dataset calls classes by their numbers.
+            if isinstance(wanted, str) and wanted == "label" and not set(names).isdisjoint(stored):
+                context.types[path] = self._declared[path]
+        return context
+
+    def _enter(self, part: Any) -> None:
+        """Tells the columns what the next rows come from."""
+        context = self._root.context
+        context.folder = self.folder_of(part)
+        context.source_classes = _classes_among({**self._declared, **self.types_of(part)})
+
     @functools.cached_property
     def _parts(self) -> Mapping[str, Sequence[Any]]:
         return self.parts()
 
-    def _given_types(self) -> dict[str, Any]:
+    def given_types(self) -> dict[str, Any]:
+        """By path, the name of the type or the connector that the user asks for."""
         types = {path: _checked_type(path, wanted) for path, wanted in self.options.types.items()}
         if (label := self.options.label) is not None:
             wanted = types.setdefault(label, "label")
@@ -123,8 +157,13 @@ class Importer(Builder):
 
     def examples(self, item: tuple[str, Part, Any]) -> Iterator[Batch]:
         split, position, part = item
-        self._root.context.folder = self.folder_of(part)
-        for rows in self._splitter.select(split, position, self.read(part)):
+        self._enter(part)
+        if self._splitter.has_many(position[0]):
+            read = functools.partial(self.read, part)
+            blocks = self._sorted.select(split, position, self._splitter, read)
+        else:
+            blocks = self._splitter.select(split, position, self.read(part))
+        for rows in blocks:
             try:
                 columns = self._root.convert(_as_structs(rows.table))
             except pa.ArrowInvalid as error:
@@ -155,6 +194,11 @@ class FileImporter(Importer):
 
     def folder_of(self, part: Any) -> Path:
         return super().folder_of(part) if self.options.media_root else Path(part).parent
+
+
+def _classes_among(types: Mapping[str, Any]) -> dict[str, list[str]]:
+    labels = {path: kind for path, kind in types.items() if isinstance(kind, ClassLabel)}
+    return {path: label.names for path, label in labels.items() if label.has_names}
 
 
 def _checked_type(path: str, wanted: Any) -> Any:

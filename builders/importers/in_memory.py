@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from ...records.errors import SourceError
+from .batching import UNSEEN_ROWS, in_batches
 from .hugging_face import types_in
 from .importer import Importer
 from .json_values import JsonColumn
-from .rows import DOC, Notes, Rows, counting, rows_per_batch
+from .rows import DOC, Notes, Rows, counting, require_few_columns
 
-_STREAMED_ROWS = 256
 _JSON_SCALARS = {bool, int, float, str}
 
 
@@ -64,20 +64,7 @@ class MemoryImporter(Importer):
         return types
 
     def read(self, part: str) -> Iterator[Rows]:
-        before = 0
-        for table in self._held[part].tables(self.notes):
-            size = rows_per_batch(table.num_rows, _size_of(table))
-            for start in range(0, table.num_rows, size):
-                yield Rows(table.slice(start, size), counting(part, "row", before + start))
-            before += table.num_rows
-
-
-def _size_of(table: Any) -> int:
-    try:
-        return int(table.nbytes)
-    except pa.ArrowTypeError:
-        # Older versions of Arrow cannot measure views. This counts all that a slice was cut from.
-        return int(table.get_total_buffer_size())
+        return in_batches(self._held[part].tables(self.notes), part)
 
 
 class _Held:
@@ -100,9 +87,8 @@ class _Held:
         if not _is_hugging_face(source):
             return self._spooled(lambda: pa.RecordBatchReader.from_stream(source))
         if hasattr(source, "__len__"):
-            rows = rows_per_batch(source.data.num_rows, _size_of(source.data.table))
-            return source.with_format("arrow").iter(rows)  # type: ignore[no-any-return]
-        return self._spooled(lambda: source.with_format("arrow").iter(_STREAMED_ROWS))
+            return source.with_format("arrow").iter(UNSEEN_ROWS)  # type: ignore[no-any-return]
+        return self._spooled(lambda: source.with_format("arrow").iter(UNSEEN_ROWS))
 
     def _spooled(self, stream: Any) -> Iterator[Any]:
         """A stream can be drawn only once, so it is kept in a temporary file."""
@@ -122,6 +108,7 @@ class _Held:
 
 
 def _from_frame(frame: Any, notes: Notes) -> Any:
+    require_few_columns(len(frame.columns), "the frame")
     columns = [(_flat_name(name), column) for name, column in frame.items()]
     index = frame.index
     if any(name is not None for name in index.names) or index.dtype.kind not in "iu":

@@ -1,22 +1,26 @@
-"""JSON Lines files, and JSON files that hold one array of objects."""
+"""JSON Lines files, and JSON files that hold one array of objects, perhaps under a key."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.json
 
 from ...records.errors import SourceError
 from .importer import FileImporter
+from .json_documents import describe, lists_of_objects, rows_under
 from .json_values import JsonColumn, parse_json
+from .options import option
 from .rows import Rows, brief
-from .text_files import open_text
+from .text_files import extension_of, open_text
 
 _BLOCK_CHARACTERS = 1 << 20
 _ARRAY_ROWS = 4096
@@ -30,6 +34,7 @@ class JsonImporter(FileImporter):
     """
 
     extensions = (".jsonl", ".ndjson", ".json")
+    _doubted: Path | None = None
 
     @functools.cached_property
     def _columns(self) -> JsonColumn:
@@ -49,16 +54,14 @@ class JsonImporter(FileImporter):
         is_empty, above = True, 0
         with open_text(path, self.options.encoding) as file:
             while lines := file.readlines(_BLOCK_CHARACTERS):
+                while (
+                    is_empty and _filled(lines) == 1 and (more := file.readlines(_BLOCK_CHARACTERS))
+                ):
+                    lines += more  # A second line shows that the file is not one value.
                 numbers = [at for at, line in enumerate(lines, above + 1) if line.strip()]
                 texts = [lines[at - above - 1] for at in numbers]
-                start = texts[0].strip() if is_empty and texts else ""
-                if start == "{":
-                    raise SourceError(
-                        f"{path}, line {numbers[0]}: an object spans several lines; expected one "
-                        "object a line, or one array of objects"
-                    )
-                if start.startswith("["):
-                    array = parse_json("\n" * above + "".join(lines) + file.read(), path)
+                if is_empty and texts and self._is_one_value(path, texts):
+                    array = self._rows_in(path, "\n" * above + "".join(lines), file)
                     for at in range(0, len(array), _ARRAY_ROWS):
                         yield _Items(path, array[at : at + _ARRAY_ROWS], at)
                     is_empty = not array
@@ -67,7 +70,65 @@ class JsonImporter(FileImporter):
                     yield _Lines(path, texts, numbers)
                 above += len(lines)
         if is_empty:
-            raise SourceError(f"{path} is empty")
+            field = self.options.field
+            raise SourceError(f"{path} is empty" + (f" under {field!r}" if field else ""))
+
+    def _is_one_value(self, path: Path, texts: list[str]) -> bool:
+        """Whether a file that starts with these lines must be read whole."""
+        start = texts[0].strip()
+        if self.options.field is not None and len(texts) > 1 and _is_whole(start):
+            raise SourceError(
+                f"{path} has one value a line, so leave out {option('field', self.options.field)}"
+            )
+        if self.options.field is not None or start == "{" or start.startswith("["):
+            return True
+        is_document = extension_of(path) == ".json" and start.startswith("{")
+        return is_document and (len(texts) == 1 or not _is_whole(start))
+
+    def _rows_in(self, path: Path, start: str, rest: IO[str]) -> list[Any]:
+        text = (start + rest.read()).rstrip()
+        try:
+            document = parse_json(text, path)
+        except SourceError as error:
+            if getattr(error.__cause__, "msg", "") == "Extra data" and text.lstrip()[0] == "{":
+                raise SourceError(
+                    f"{error}; there are several values, and an object spans several lines; "
+                    "expected one object a line, or one array of objects"
+                ) from None
+            raise
+        if self.options.field is not None:
+            return rows_under(self.options.field, document, path)
+        if isinstance(document, list):
+            return document
+        if "\n" in text.lstrip() or "\r" in text.lstrip():
+            raise SourceError(f"{path} spans several lines, and is {describe(document)}")
+        has_rows = any(lists_of_objects(document))
+        if has_rows and path in self._lone_files:
+            raise SourceError(
+                f"{path} is {describe(document)}, or name the file .jsonl if it is one example"
+            )
+        if has_rows or path in self._lone_files:
+            self._doubted = self._doubted or path
+            if path == self._doubted:
+                self.notes.warn(f"{path} was taken as one example: it is {describe(document)}")
+        return [document]
+
+    @functools.cached_property
+    def _lone_files(self) -> set[Path]:
+        return {files[0] for files in self.files.values() if len(files) == 1}
+
+
+def _filled(lines: list[str]) -> int:
+    """How many lines are not blank, up to two."""
+    return len(list(itertools.islice(filter(str.strip, lines), 2)))
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ from ...records.errors import SourceError
 from ...records.value_lists import offsets_of, row_of
 from .numerals import SAFE_DIGITS, fits_float
 from .options import option
-from .rows import DOC, Notes, Place, brief
+from .rows import DOC, Notes, Place, brief, require_few_columns
 
-MOST_COLUMNS = 10_000
+# Each row has a place for every key that any row has.
+_MOST_KEYS = 10_000
 # An inner object with more keys than this is a map from data to data, and not a struct.
 _MOST_FIELDS = 1000
 MOST_DEPTH = 16
@@ -108,12 +109,11 @@ class JsonColumn:
 
     def _observe_fields(self, values: list[Any], place: Place) -> None:
         keys = dict.fromkeys(itertools.chain.from_iterable(filter(None, values)))
-        for key in (key for key in keys if key not in self._fields):
+        new = [key for key in keys if key not in self._fields]
+        if not self._depth:
+            require_few_columns(len(self._fields) + len(new), place(0), _MOST_KEYS)
+        for key in new[: _MOST_FIELDS + 1] if self._depth else new:
             self._fields[key] = JsonColumn(f"{self._path}/{key}".lstrip("/"), self._depth + 1)
-        if not self._depth and len(self._fields) > MOST_COLUMNS:
-            raise SourceError(
-                f"{place(0)}: the rows have more than {MOST_COLUMNS:,} different keys"
-            )
         for key in () if self._is_map else keys:
             self._fields[key].observe(_field(values, key), place)
 

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import collections
+import errno
 import os
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from ...features import Audio, FeatureConnector, FeaturesDict, Image, Scalar
 from ...features.media import audio_header, image_header
-from ...features.media.sources import as_file
+from ...features.media.sources import MAX_FILE_BYTES
 from ...records.errors import SourceError
 from ..result import counted
 from . import arrow_values
+from .bare_names import BareNames, bare_name
 from .column import Column, Context
 from .leaves import Wrapper, optional_if
 from .options import option
 from .rows import Place, some
+
+# These say that a path is wrong. Any other is no fault of the example.
+_NO_SUCH_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP}
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,9 @@ class Files(Column):
         super().__init__(path, context)
         self._found_any = False
         self._first_absent: str | None = None
+        self._bare = BareNames(context.folder.absolute())
+        self._found_as_written = False
+        context.takes_files = True
 
     def observe(self, array: Any, place: Place) -> None:
         kind = array.type
@@ -46,40 +55,48 @@ class Files(Column):
                 f"{place(0)}, column {self.path!r}: expected paths or the bytes of files, "
                 f"found {kind}"
             )
-        for index, value in enumerate(self._values(array)):
-            if value is None:
-                self.has_missing = True
-            elif isinstance(value, bytes):
+        for index, value in enumerate(_cells(array)):
+            if isinstance(value, bytes):
                 self._found_any = True
+            elif value is None:
+                self.has_missing = True
             else:
                 self._look_for(value, place, index)
 
-    def _look_for(self, path: str, place: Place, index: int) -> None:
+    def _look_for(self, name: str, place: Place, index: int) -> None:
+        path = self._located(name)
         try:
             found = os.stat(path)
-        except (OSError, ValueError):
+        except (OSError, ValueError) as error:
+            _require_absence(path, error)
             if self._first_absent is None:
                 self._first_absent = (
                     f"{place(index)}, column {self.path!r}: there is no file {path}"
                 )
         else:
             self._found_any = True
+            if path == self._as_written(name):
+                self._found_as_written = True
+            else:
+                self._bare.take(path, name, f"column {self.path!r}")
             stamp = f"{found.st_size} {found.st_mtime_ns}".encode()
             self.context.stamp = zlib.crc32(stamp, self.context.stamp)
 
     def _values(self, array: Any) -> list[str | bytes | None]:
-        values = array.to_pylist()
-        if pa.types.is_struct(array.type):
-            values = [pair and (pair["bytes"] or pair["path"]) for pair in values]
-        return [self._located(value) if isinstance(value, str) else value for value in values]
+        return [self._located(cell) if isinstance(cell, str) else cell for cell in _cells(array)]
 
-    def _located(self, name: str) -> str | None:
+    def _as_written(self, name: str) -> str:
         """An absolute path, so that no cell is ever taken for a URL."""
-        if not name.strip():
-            return None
         folder = self.context.folder.absolute()
         tidied = name.strip().replace("\\", "/")
         return str(folder / (name if tidied == name or os.path.exists(folder / name) else tidied))
+
+    def _located(self, name: str) -> str:
+        path = self._as_written(name)
+        if self.context.options.media_root and not os.path.lexists(path):
+            bare = self.context.folder.absolute() / bare_name(name)
+            return str(bare) if os.path.isfile(bare) else path
+        return path
 
     def feature(self) -> FeatureConnector:
         # A few absent files are bad examples, which the write names or skips.
@@ -88,6 +105,7 @@ class Files(Column):
                 f"{self._first_absent}, nor any of the others; say what their paths start from "
                 f"with {option('media_root', 'DIR')}"
             )
+        self._bare.explain(self.context.notes, are_all=not self._found_as_written)
         return self._leaf("bytes")
 
     def convert(self, array: Any) -> Any:
@@ -95,17 +113,35 @@ class Files(Column):
             return array
         values = self._values(array)
         if any(isinstance(value, bytes) for value in values):
-            return pa.array([_content(value) for value in values], pa.large_binary())
+            return pa.array([content_of(value) for value in values], pa.large_binary())
         return pa.array(values, pa.large_string())
 
     def contents(self, array: Any) -> Iterator[bytes]:
         """The bytes of each file, which are none if it is missing or cannot be read."""
-        return (_content(value) or b"" for value in self._values(array))
+        return (content_of(value) or b"" for value in self._values(array))
 
 
-def _content(value: str | bytes | None) -> bytes | None:
-    file = as_file(value)
-    return None if file is None else file.data
+def _cells(array: Any) -> list[str | bytes | None]:
+    values = array.to_pylist()
+    if pa.types.is_struct(array.type):
+        values = [pair and (pair["bytes"] or pair["path"]) for pair in values]
+    return [None if isinstance(value, str) and not value.strip() else value for value in values]
+
+
+def content_of(value: str | bytes | None) -> bytes | None:
+    """A file's bytes, which are none if it is absent. A failure of storage is an error."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return Path(value).read_bytes() if os.path.getsize(value) <= MAX_FILE_BYTES else b""
+    except (OSError, ValueError) as error:
+        _require_absence(value, error)
+        return b""
+
+
+def _require_absence(path: str, error: Exception) -> None:
+    if isinstance(error, OSError) and error.errno not in _NO_SUCH_FILE:
+        raise SourceError(f"cannot read {path}: {error.strerror or error}") from error
 
 
 class Pictures(Wrapper):

@@ -15,8 +15,9 @@ from .cells import Cells
 from .column import Column, Context
 from .leaves import Declared, Labels, Plain, Retyped, another_type
 from .media import Files, Pictures, Resampled, Sounds
+from .numbered_labels import NumberedLabels
 from .options import option
-from .rows import CELLS, DOC, UNNAMED, Place, distinct_names
+from .rows import CELLS, DOC, MOST_COLUMNS, UNNAMED, Place, distinct_names, require_few_columns
 
 NUMBER_TYPES = (
     *("bool", "float16", "float32", "float64"),
@@ -119,6 +120,8 @@ class Structs(Column):
         return dict(zip(names, zip(array.type, array.flatten(), strict=True), strict=True))
 
     def observe(self, array: Any, place: Place) -> None:
+        if len(array) and array.type.num_fields > len(self._slots):
+            self._require_room(array.type, place)
         array, place = self._note_missing(array, place)
         children = self._children(array)
         for name, (field, child) in children.items():
@@ -130,12 +133,18 @@ class Structs(Column):
             if name not in self._slots:
                 self._slots[name] = Slot(path, self.context, wanted)
                 self._slots[name].has_missing = self._count > 0
+                self.context.columns += 1
             if UNNAMED in (field.metadata or {}):
                 self._unnamed.add(name)
             self._slots[name].observe_field(field, child, place)
         for name in self._slots.keys() - children.keys():
             self._slots[name].has_missing |= len(array) > 0
         self._count += len(array)
+
+    def _require_room(self, kind: Any, place: Place) -> None:
+        count = self.context.columns + kind.num_fields - len(self._slots)
+        if count > MOST_COLUMNS:
+            require_few_columns(count, place(0))
 
     def settle(self) -> None:
         for name in sorted(self._unnamed):
@@ -175,7 +184,13 @@ def _column_for(path: str, context: Context, wanted: Any, field: Any, kind: Any)
     if connector is not None:
         if connector.is_media and not is_list(kind):
             return Declared(Files(path, context), connector)
-        return Declared(_values_for(path, context, connector, field, kind), connector)
+        values = _values_for(path, context, connector, field, kind)
+        is_numbered = path in context.source_classes and path not in context.given_classes
+        if is_numbered and isinstance(connector, ClassLabel) and connector.has_names:
+            return NumberedLabels(values, connector, is_given=False)
+        return Declared(values, connector)
+    if path in context.source_classes and (names := context.given_classes.get(path)):
+        return NumberedLabels(Plain(path, context, None), ClassLabel(names=names), is_given=True)
     if wanted == "image":
         return Pictures(Files(path, context))
     if wanted == "audio" or isinstance(wanted, Resampled):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import codecs
 import contextvars
+import dataclasses
 import json
 import numbers
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, get_args
 
-from ...records.errors import UsageError
+import numpy as np
+
+from ...records.errors import SourceError, UsageError
 from ..settings import checked_split_name, require_count
 
 DateOrder = Literal["dmy", "mdy"]
@@ -20,7 +22,11 @@ _MOST_SHARES = 256
 
 
 def _as_keyword(name: str, value: Any) -> str:
-    text = str(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
+    text = (
+        str(value)
+        if isinstance(value, bool)
+        else json.dumps(value, ensure_ascii=False, default=str)
+    )
     return f"{name}={text}"
 
 
@@ -39,29 +45,51 @@ def option(name: str, value: Any) -> str:
     return spelling.get()(name, value)
 
 
-@dataclass(frozen=True, kw_only=True)
+def checked_flag(name: str, value: Any) -> bool:
+    """An option that is on or off. Text such as "no" would count as on."""
+    if value is not None and not (
+        isinstance(value, numbers.Integral | np.bool_) and value in (0, 1)
+    ):
+        raise UsageError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class ImportOptions:
     """How to read a source. `import_dataset` describes each option."""
 
     label: str | None = None
-    types: Mapping[str, Any] = field(default_factory=dict)
+    types: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     media_root: str | os.PathLike[str] | None = None
     splits: Mapping[str, float] | None = None
     split_key: str | None = None
     split_column: str | None = None
     encoding: str = "utf-8"
     delimiter: str | None = None
-    quotes: bool = True
+    quotes: bool | None = None
     header_line: int | None = None
     missing: Sequence[str] | None = None
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
+    field: str | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.types, Mapping):
-            raise UsageError(f"types must be a dict from column to type, not {self.types!r}")
+        for name in ("label", "split_key", "split_column", "encoding", "delimiter", "field"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise UsageError(f"{name} must be text, not {value!r}")
+        if not isinstance(self.media_root, str | os.PathLike | None):
+            raise UsageError(f"media_root must be the path of a folder, not {self.media_root!r}")
+        if self.media_root and not os.path.isdir(os.path.expanduser(self.media_root)):
+            given = option("media_root", os.fspath(self.media_root))
+            raise SourceError(f"{given} is not a folder on this machine")
+        if self.quotes is not None:
+            object.__setattr__(self, "quotes", checked_flag("quotes", self.quotes))
+        if not isinstance(self.types, Mapping) or not all(isinstance(k, str) for k in self.types):
+            raise UsageError(f"types must be a dict from column name to type, not {self.types!r}")
         if self.missing is not None and (
-            isinstance(self.missing, str) or not all(isinstance(m, str) for m in self.missing)
+            isinstance(self.missing, str | bytes | Mapping)
+            or not isinstance(self.missing, Collection)
+            or not all(isinstance(word, str) for word in self.missing)
         ):
             raise UsageError(f"missing must be a list such as ['NA'], not {self.missing!r}")
         for name, kind in (("decimal", DecimalMark), ("date_order", DateOrder)):
@@ -74,7 +102,7 @@ class ImportOptions:
             require_count("header_line", self.header_line, 0)
         try:
             "".encode(codecs.lookup(self.encoding).name)
-        except LookupError:
+        except (LookupError, ValueError):
             raise UsageError(f"there is no text encoding called {self.encoding!r}") from None
         self._check_splits()
 

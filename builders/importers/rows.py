@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...records.errors import SourceError
+from ...records.errors import LimitError, SourceError
+from ...records.limits import DEFAULT_LIMITS
 
 # Says where the value at an index came from, such as "pets.csv, line 7". It may be slow.
 Place = Callable[[int], str]
@@ -21,7 +22,8 @@ CELLS = b"recordloom.cells"
 UNNAMED = b"recordloom.unnamed"
 DOC = b"recordloom.doc"
 
-_BATCH_BYTES, _MOST_BATCH_ROWS = 8 << 20, 1 << 15
+# A dataset with more could not be read back with the default limits.
+MOST_COLUMNS = DEFAULT_LIMITS.keys
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 80
@@ -63,6 +65,15 @@ def changed_source(where: str, how: object) -> SourceError:
     )
 
 
+def require_few_columns(count: int, where: object, most: int = MOST_COLUMNS) -> None:
+    """Refuses a source before any work is done for each of its columns."""
+    if count > most:
+        raise LimitError(
+            f"{where}: there are {count:,} columns or different keys, past the limit of {most:,}; "
+            "put the values in one list, or write them as one Tensor with write()"
+        )
+
+
 def as_mask(booleans: Any) -> Any:
     """An Arrow array of booleans in NumPy, with null as false."""
     filled = booleans.fill_null(False) if booleans.null_count else booleans
@@ -85,18 +96,16 @@ class Notes:
         doubts: What the user should check. These become warnings.
     """
 
-    facts: list[str] = field(default_factory=list)
-    doubts: list[str] = field(default_factory=list)
+    facts: dict[str, None] = field(default_factory=dict)
+    doubts: dict[str, None] = field(default_factory=dict)
 
     def tell(self, message: str) -> None:
         """Adds a fact."""
-        if message not in self.facts:
-            self.facts.append(message)
+        self.facts[message] = None
 
     def warn(self, message: str) -> None:
         """Adds a doubt."""
-        if message not in self.doubts:
-            self.doubts.append(message)
+        self.doubts[message] = None
 
 
 def some(names: Iterable[Any], most: int = 5) -> str:
@@ -117,19 +126,13 @@ def distinct_names(names: Iterable[str], notes: Notes) -> list[str]:
     ['a', 'column_2', 'a_3', 'a_2']
     """
     names = list(names)
-    given, chosen = set(names), dict[str, None]()
+    given, chosen, numbers = set(names), dict[str, None](), dict[str, int]()
     for position, name in enumerate(names, 1):
         new = stem = name or f"column_{position}"
-        number = 1
         while new in chosen or (new != name and new in given):
-            number += 1
-            new = f"{stem}_{number}"
+            numbers[stem] = numbers.get(stem, 1) + 1
+            new = f"{stem}_{numbers[stem]}"
         if name and new != name:
             notes.tell(f"column {position} repeats the name {name!r}, and is called {new!r}")
         chosen[new] = None
     return list(chosen)
-
-
-def rows_per_batch(count: int, size: int) -> int:
-    """How many rows to take at a time, of `count` rows that take `size` bytes."""
-    return min(max(_BATCH_BYTES * count // max(size, 1), 1), _MOST_BATCH_ROWS)

@@ -17,9 +17,10 @@ from ...records.errors import SourceError, UsageError
 from ..settings import checked_split_name
 from . import arrow_values
 from .options import ImportOptions
-from .rows import Rows, as_mask, changed_source, one_array
+from .rows import Rows, changed_source, one_array
 
 TRAIN = "train"
+_FEW_SPLITS = 6
 
 # A split of the source, and the number of one of its parts.
 Part = tuple[str, int]
@@ -77,22 +78,37 @@ class Splitter:
             )
         return dict.fromkeys(self._shares, divided) | origins
 
-    def select(self, split: str, part: Part, blocks: Iterable[Rows]) -> Iterator[Rows]:
-        """The rows that go to `split`, among all those of a part of one of its origins."""
-        is_share = self._shares is not None and split in self._shares
+    def divide(self, part: Part, blocks: Iterable[Rows]) -> Iterator[tuple[Rows, dict[str, Any]]]:
+        """Each block of a part, and by split the positions of the rows that go there."""
         drawn, start = np.frombuffer(self._drawn.get(part, b""), np.uint8), 0
         for rows in blocks:
             count = rows.table.num_rows
-            chosen = np.ones(count, np.bool_)
-            if self._column is not None:
-                chosen &= as_mask(pc.equal(self._names(rows), TRAIN if is_share else split))
-            if self._shares and is_share:
+            if self._column is None:
+                chosen = {part[0]: np.arange(count)}
+            else:
+                names = self._names(rows).dictionary_encode(null_encoding="encode")
+                chosen = _grouped(names.indices.to_numpy(), names.dictionary.to_pylist())
+            if self._shares and TRAIN in chosen:
                 if start + count > len(drawn):
                     raise changed_source(rows.place(len(drawn) - start), "it has more rows")
-                chosen &= drawn[start : start + count] == list(self._shares).index(split)
+                divided = chosen.pop(TRAIN)
+                shares = _grouped(drawn[start + divided], list(self._shares))
+                chosen |= {name: divided[positions] for name, positions in shares.items()}
             start += count
-            if chosen.any():
-                yield rows.where(chosen)
+            yield rows, {name: positions for name, positions in chosen.items() if len(positions)}
+
+    def select(self, split: str, part: Part, blocks: Iterable[Rows]) -> Iterator[Rows]:
+        """The rows that go to `split`, among all those of a part of one of its origins."""
+        for rows, chosen in self.divide(part, blocks):
+            if split in chosen:
+                mask = np.zeros(rows.table.num_rows, np.bool_)
+                mask[chosen[split]] = True
+                yield rows.where(mask)
+
+    def has_many(self, origin: str) -> bool:
+        """Whether one of the source's splits goes to too many to be read again for each."""
+        names = self._named.get(origin, {})
+        return len(names) + (len(self._shares or ()) if TRAIN in names else 0) > _FEW_SPLITS
 
     def _names(self, rows: Rows) -> Any:
         assert self._column is not None
@@ -109,6 +125,12 @@ class Splitter:
         cells = [pc.binary_join_element_wise(_as_bytes(table[at]), end, nothing) for at in order]
         joined = pc.binary_join_element_wise(*cells, nothing, null_handling="replace")
         return list(joined.to_pylist())
+
+
+def _grouped(numbers: Any, names: list[str]) -> dict[str, Any]:
+    """For each name, the positions at which its index stands, in order."""
+    ends = np.cumsum(np.bincount(numbers, minlength=len(names)))
+    return dict(zip(names, np.split(np.argsort(numbers, kind="stable"), ends), strict=False))
 
 
 def shares_of(keys: Iterable[bytes], shares: Mapping[str, float]) -> Any:

@@ -66,3 +66,25 @@ def test_a_wrong_argument(run_import, tmp_path, words, cause):
     (tmp_path / "t.csv").write_text("x\na\n")
     assert cause in run_import(words, code=2)[1]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["t.csv", "t.xlsx"]
+
+
+def test_the_rows_of_one_json_object(run_import, tmp_path):
+    (tmp_path / "t.json").write_text('{"version": "1", "data": [{"q": "a"}, {"q": "b"}]}')
+    assert "--field data" in run_import("t.json --out d", code=1)[1]
+    run_import("t.json --out d --field data")
+    assert [row["q"] for row in rl.load("d")] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--image a --audio a", "two types"),
+        ("--image a --type a=text", "two types"),
+        ("--append", "--out DIR"),
+        ("--field data", "--field data is for JSON"),
+        ("--media-root .", "--media-root . is for columns of paths"),
+    ],
+)
+def test_flags_that_cannot_be_honoured(run_import, tmp_path, flags, message):
+    (tmp_path / "t.tsv").write_text("a\n1\n")
+    assert message in run_import(f"t.tsv --dry-run {flags}", code=2)[1]

@@ -109,6 +109,9 @@ def _source(sources: tuple[str, ...]) -> Any:
 @click.option(
     "--date-order", type=click.Choice(["dmy", "mdy"]), help="CSV: how to read 01/02/2024."
 )
+@click.option(
+    "--field", metavar="KEY", help="JSON: the key of the rows in a file that is one object."
+)
 @writing_options
 def import_(
     sources: tuple[str, ...],
@@ -132,13 +135,20 @@ def import_(
 
     if out is None and not options["dry_run"]:
         raise click.UsageError("Say where to write with --out DIR, or try it with --dry-run.")
+    if out is None and append:
+        raise click.UsageError("Say which dataset to append to, with --out DIR.")
+    for kind, columns in (("image", image), ("audio", audio)):
+        for column in columns:
+            other = types.setdefault(column, kind).lower()
+            if other not in (kind, *(("rgb", "upright") if kind == "image" else ())):
+                raise click.UsageError(f"Column {column!r} is given two types: {kind} and {other}.")
     token = spelling.set(as_flag)
     try:
         result = import_dataset(
             _source(sources),
             out or "dataset",
-            types=dict.fromkeys(image, "image") | dict.fromkeys(audio, "audio") | types,
-            quotes=not no_quotes,
+            types=types,
+            quotes=False if no_quotes else None,
             missing=list(missing) or None,
             mode=mode_of(overwrite, append),
             **options,
