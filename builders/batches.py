@@ -111,7 +111,10 @@ def has_python_values(values: Values) -> bool:
 
 def has_iterators(values: Values) -> bool:
     """Whether anything at any depth can be read only once."""
-    return _holds(values, lambda value: isinstance(value, Iterator))
+    try:
+        return _holds(values, lambda value: isinstance(value, Iterator))
+    except RecursionError:  # An example holds itself, which its connector refuses.
+        return False
 
 
 def _holds(value: Any, is_wanted: Callable[[Any], bool]) -> bool:

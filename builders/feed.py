@@ -94,6 +94,8 @@ class Feed:
             self._rows.append(self._snapshot(example))
         except ExampleError as error:
             self._refuse_unqueued(error, key)
+        except RecursionError:
+            self._refuse_unqueued(ExampleError("it holds itself, or nests too deeply"), key)
         except StorageError as error:
             error.args = (f"split {self._spill.split!r}, example {plain_key(key)!r}: {error}",)
             raise

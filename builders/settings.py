@@ -61,11 +61,10 @@ class Settings:
         _require_one_of("compression", self.compression, (None, *get_args(Compression)))
         _require_one_of("check", self.check, get_args(CheckLevel))
         require_flag("progress", self.progress)
-        require_count("workers", self.workers, 1)
-        require_count("skip_bad", self.skip_bad, 0)
-        for name in ("num_shards", "shard_size"):
-            if getattr(self, name) is not None:
-                require_count(name, getattr(self, name), 1)
+        for name, least in {"workers": 1, "skip_bad": 0, "num_shards": 1, "shard_size": 1}.items():
+            if (value := getattr(self, name)) is not None or name in ("workers", "skip_bad"):
+                require_count(name, value, least)
+                object.__setattr__(self, name, int(value))  # A NumPy integer would wrap around.
         if self.num_shards is not None and self.shard_size is not None:
             raise UsageError("give num_shards or shard_size, not both")
 
@@ -132,9 +131,16 @@ def checked_info(info: DatasetInfo, features: FeatureConnector) -> DatasetInfo:
 def checked_metadata(metadata: Any) -> dict[str, Any]:
     """Free-form metadata as it will be read back."""
     try:
-        content: dict[str, Any] = json.loads(json.dumps({**metadata}, default=_as_list))
+        text = json.dumps({**metadata}, default=_as_list)
+        content: dict[str, Any] = json.loads(text, object_pairs_hook=_distinct)
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"metadata must be a dict that JSON can hold: {error}") from error
+    return content
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(content := dict(pairs)) < len(pairs):
+        raise ValueError("two of its keys are the same as text, such as 1 and '1'")
     return content
 
 

@@ -104,9 +104,11 @@ def _arrow_weights(array: Any) -> Sizes:
     if array.null_count == len(array):
         return _even(array, ITEM_BYTES)
     if isinstance(kind, pa.DictionaryType):
-        return _arrow_weights(array.dictionary)[array.indices.fill_null(0).to_numpy()]
+        codes: Sizes = array.indices.fill_null(0).to_numpy()
+        return _arrow_weights(array.dictionary)[codes]
     if isinstance(kind, pa.RunEndEncodedType):
-        runs = np.searchsorted(array.run_ends, np.arange(len(array)) + array.offset, side="right")
+        rows = np.arange(len(array)) + array.offset
+        runs: Sizes = np.searchsorted(array.run_ends, rows, side="right")
         return _arrow_weights(array.values[runs[0] : runs[-1] + 1])[runs - runs[0]]
     if isinstance(kind, pa.BaseExtensionType):
         return _arrow_weights(array.storage)

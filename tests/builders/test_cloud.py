@@ -43,6 +43,7 @@ def objects(url, options):
     return sorted(name.removeprefix(location.path) for name in location.fs.find(location.path))
 
 
+@pytest.mark.filterwarnings("ignore:storage_options has no effect")
 def test_create_append_and_overwrite(url, options, tmp_path):
     local = tmp_path / "numbers"
     for mode, ids in [("create", range(50)), ("append", range(50, 60)), ("overwrite", range(9))]:

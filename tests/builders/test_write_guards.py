@@ -125,6 +125,7 @@ def test_a_write_names_the_limit_that_its_compressed_shards_pass(tmp_path, monke
         {"storage_options": {1: 2}},
         {"work_dir": __file__},
         {"metadata": nested(100_000, 1)},
+        {"metadata": {1: "a", "1": "b"}},
         {"supervised_keys": (np.array(["id", "text"]), "id")},
         {"description": 3, "mode": "append"},
         {"version": 2, "mode": "append"},
@@ -136,6 +137,20 @@ def test_an_option_that_cannot_work_is_named(tmp_path, options):
     with pytest.raises(rl.Error, match=next(iter(options))):
         rl.write(tmp_path, {"train": []}, features=FEATURES, **{"mode": "overwrite"} | options)
     assert stored_ids(tmp_path) == [1]
+
+
+@pytest.mark.parametrize("option", [{"num_shards": np.uint8(255)}, {"shard_size": np.uint16(900)}])
+def test_numpy_integers_do_not_wrap_around(tmp_path, option):
+    rl.write(tmp_path, {"train": rows(range(300))}, features=FEATURES, **option)
+    assert stored_ids(tmp_path) == list(range(300))
+
+
+@pytest.mark.parametrize("kind", [list, iter])
+def test_an_example_that_holds_itself_is_a_bad_one(tmp_path, kind):
+    row = {"id": 1}
+    row["text"] = row
+    with pytest.raises(rl.ExampleError, match="example 0"):
+        rl.write(tmp_path, {"train": kind([row])}, features=FEATURES)
 
 
 @pytest.mark.parametrize("flag", [0, 1, None, np.True_, np.int64(0)])
