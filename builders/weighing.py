@@ -109,7 +109,8 @@ def _arrow_weights(array: Any) -> Sizes:
     if isinstance(kind, pa.RunEndEncodedType):
         rows = np.arange(len(array)) + array.offset
         runs: Sizes = np.searchsorted(array.run_ends, rows, side="right")
-        return _arrow_weights(array.values[runs[0] : runs[-1] + 1])[runs - runs[0]]
+        first, last = int(runs[0]), int(runs[-1])
+        return _arrow_weights(array.values[first : last + 1])[runs - first]
     if isinstance(kind, pa.BaseExtensionType):
         return _arrow_weights(array.storage)
     if isinstance(kind, pa.MapType):
