@@ -15,6 +15,7 @@ from typing import Any, Literal
 from ..features import FeatureConnector
 from ..features.printing import source_of
 from ..features.tfds import features_of
+from ..records.arguments import as_flag
 from ..records.directory import read_directory
 from ..records.errors import DataWarning, ExampleError, ExistsError, NotFoundError, UsageError
 from ..records.storage import Location
@@ -111,13 +112,13 @@ def import_dataset(
     """
     from .importers import Importer
     from .importers.choosing import importer_for
-    from .importers.options import checked_flag, option
+    from .importers.options import option
 
     # Reading the source may take long, so the options of the write are checked first.
     Settings.among(locals() | {"check": "decode", "work_dir": None})
-    shuffle = checked_flag("shuffle", shuffle)
+    shuffle = as_flag("shuffle", shuffle)
     if not isinstance(dry_run, numbers.Integral) or isinstance(dry_run, bool):
-        dry_run = checked_flag("dry_run", dry_run)
+        dry_run = as_flag("dry_run", dry_run)
     started, location = time.monotonic(), Location(path, storage_options)
     stored = None
     with contextlib.suppress(NotFoundError):

@@ -13,7 +13,7 @@ from .rows import Rows, counting
 
 BATCH_BYTES, _MOST_BATCH_ROWS = 8 << 20, 1 << 15
 # Where only reading shows the size of a row, no more are read at once.
-UNSEEN_ROWS = 256
+UNSEEN_ROWS = 128
 _SIZED = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
@@ -56,13 +56,14 @@ def _joined(tables: Iterable[Any]) -> Iterator[Any]:
     held: list[Any] = []
     size = count = 0
     for table in tables:
-        if held and (
-            size > BATCH_BYTES or count > _MOST_BATCH_ROWS or not _go_together(held[0], table)
-        ):
+        if held and not _go_together(held[0], table):
             yield _as_one(held)
+        if not held:
             size = count = 0
         held.append(table)
         size, count = size + table.get_total_buffer_size(), count + table.num_rows
+        if size > BATCH_BYTES or count >= _MOST_BATCH_ROWS:
+            yield _as_one(held)
     if held:
         yield _as_one(held)
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from ...records.errors import SourceError
 from ...records.extras import import_extra
-from .csv_doubts import name_among_its_cells, name_like_its_cells
+from .csv_doubts import name_like_its_cells, why_a_row
 from .options import ImportOptions, option
 from .rows import MOST_COLUMNS, Notes, brief, require_few_columns
 from .text_files import extension_of, open_text
@@ -222,10 +222,10 @@ def _require_names(path: Path, records: list[Record], notes: Notes) -> None:
         raise no_header(path, line, f"numbers in {brief(header)}")
     if alike := name_like_its_cells(header, rows):
         raise no_header(path, line, f"{brief(alike[0])}, which is like {brief(alike[1])} below it")
-    if name := name_among_its_cells(header, rows):
+    if reason := why_a_row(header, rows):
         notes.warn(
-            f"{path}: took line {line} as the header, though {brief(name)} is also a value below "
-            f"it; pass {option('header_line', 0)} if the file has no header, or "
+            f"{path}: took line {line} as the header, though {reason}; pass "
+            f"{option('header_line', 0)} if the file has no header, or "
             f"{option('header_line', line)} to confirm it"
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -69,9 +70,12 @@ def _form(cell: str) -> str:
     return "\0" if _FILE_SUFFIX.search(cell) else re.sub(r"\d+", "\1", cell)
 
 
-def name_among_its_cells(header: list[str], rows: Sequence[list[str]]) -> str | None:
-    """A name that its column also has as a value, as the first of a column of classes would."""
+def why_a_row(header: list[str], rows: Sequence[list[str]]) -> str | None:
+    """A weaker sign: a name among its column's values, or two names that are one sentence."""
     for name, cells in zip(header, zip(*rows, strict=True), strict=False):
         if name.strip() and name in cells:
-            return name
+            return f"{brief(name)} is also a value below it"
+    for name, following in itertools.pairwise(header):
+        if name == following and " " in name.strip():
+            return f"it has {brief(name)} twice"
     return None

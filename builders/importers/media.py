@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import collections
-import errno
 import os
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from ...features import Audio, FeatureConnector, FeaturesDict, Image, Scalar
 from ...features.media import audio_header, image_header
-from ...features.media.sources import MAX_FILE_BYTES
+from ...features.media.sources import as_file
 from ...records.errors import SourceError
 from ..result import counted
 from . import arrow_values
@@ -24,9 +22,6 @@ from .column import Column, Context
 from .leaves import Wrapper, optional_if
 from .options import option
 from .rows import Place, some
-
-# These say that a path is wrong. Any other is no fault of the example.
-_NO_SUCH_FILE = {errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP}
 
 
 @dataclass(frozen=True)
@@ -67,8 +62,8 @@ class Files(Column):
         path = self._located(name)
         try:
             found = os.stat(path)
-        except (OSError, ValueError) as error:
-            _require_absence(path, error)
+        except (OSError, ValueError):
+            content_of(path)  # It raises if the storage has failed, and the file may be there.
             if self._first_absent is None:
                 self._first_absent = (
                     f"{place(index)}, column {self.path!r}: there is no file {path}"
@@ -130,18 +125,8 @@ def _cells(array: Any) -> list[str | bytes | None]:
 
 def content_of(value: str | bytes | None) -> bytes | None:
     """A file's bytes, which are none if it is absent. A failure of storage is an error."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return Path(value).read_bytes() if os.path.getsize(value) <= MAX_FILE_BYTES else b""
-    except (OSError, ValueError) as error:
-        _require_absence(value, error)
-        return b""
-
-
-def _require_absence(path: str, error: Exception) -> None:
-    if isinstance(error, OSError) and error.errno not in _NO_SUCH_FILE:
-        raise SourceError(f"cannot read {path}: {error.strerror or error}") from error
+    file = as_file(value)
+    return None if file is None else file.data
 
 
 class Pictures(Wrapper):

@@ -32,7 +32,8 @@ class DescribedFolderImporter(FolderImporter):
     """Imports one example for each row of the tables, with the file that the row names.
 
     Attributes:
-        bare_splits: Those that have no table, and whose files are imported without its columns.
+        bare_splits: If each table is one split's own, the splits that have none. Their files are
+            imported without the tables' columns.
 
     Args:
         reader: The importer of the tables' format.
@@ -50,7 +51,7 @@ class DescribedFolderImporter(FolderImporter):
         super().__init__(listing, kind, **options)
         self.reader = reader({TRAIN: tables}, **options)
         self.reader.notes = self.notes
-        self.bare_splits: set[str] = set()
+        self.bare_splits: set[str] | None = None
         if len(self.classes) < 2:  # One folder, such as images/, is not a class.
             self.classes = set()
 
@@ -71,7 +72,7 @@ class DescribedFolderImporter(FolderImporter):
                     self.classes = set()
         bare = {
             split: [path for path in self.files_by_split[split] if path not in named]
-            for split in self.bare_splits
+            for split in self.bare_splits or ()
         }
         for split in sorted(bare):
             named.update(bare[split])
@@ -185,7 +186,8 @@ class DescribedFolderImporter(FolderImporter):
         name = _tidied(name)
         beside = _tidied(self.listing.name_of(table.parent / name.lstrip("/")))
         for key in (f"/{beside}", f"/{name}", name):
-            if len(found := self._index.get(key, [])) > 1:
+            found = self._index.get(key, [])
+            if key == name and (len(found) > 1 or self.bare_splits is not None):
                 found = [path for path in found if path.is_relative_to(table.parent)]
             if len(found) == 1:
                 return found[0]
@@ -194,9 +196,11 @@ class DescribedFolderImporter(FolderImporter):
     def _why_not(self, name: str) -> str:
         if not name.strip():
             return "the row names no file"
-        if several := self._index.get(_tidied(name)):
+        if len(several := self._index.get(_tidied(name), [])) > 1:
             paths = some(map(self.listing.name_of, several))
             return f"{brief(name)} may be any of {paths}; give its path"
+        if several:
+            return f"{brief(name)} is not in this table's split, but at {several[0]}; give its path"
         return f"there is no {self.kind} file {brief(name)} in {self.listing.root}"
 
 

@@ -11,8 +11,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, get_args
 
-import numpy as np
-
+from ...records.arguments import as_flag
 from ...records.errors import SourceError, UsageError
 from ..settings import checked_split_name, require_count
 
@@ -45,15 +44,6 @@ def option(name: str, value: Any) -> str:
     return spelling.get()(name, value)
 
 
-def checked_flag(name: str, value: Any) -> bool:
-    """An option that is on or off. Text such as "no" would count as on."""
-    if value is not None and not (
-        isinstance(value, numbers.Integral | np.bool_) and value in (0, 1)
-    ):
-        raise UsageError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ImportOptions:
     """How to read a source. `import_dataset` describes each option."""
@@ -83,7 +73,7 @@ class ImportOptions:
             given = option("media_root", os.fspath(self.media_root))
             raise SourceError(f"{given} is not a folder on this machine")
         if self.quotes is not None:
-            object.__setattr__(self, "quotes", checked_flag("quotes", self.quotes))
+            object.__setattr__(self, "quotes", as_flag("quotes", self.quotes))
         if not isinstance(self.types, Mapping) or not all(isinstance(k, str) for k in self.types):
             raise UsageError(f"types must be a dict from column name to type, not {self.types!r}")
         if self.missing is not None and (

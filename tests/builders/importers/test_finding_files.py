@@ -2,13 +2,13 @@
 
 import errno
 import json
-import pathlib
 
 import numpy as np
 import PIL.Image
 import pytest
 
 import recordloom as rl
+from recordloom.features.media import sources
 from support.importing import imported
 
 UPRIGHT = {"types": {"image": "upright"}}
@@ -150,6 +150,12 @@ def test_a_split_without_a_table_keeps_its_files(splits, tmp_path):
     assert "log.csv" in done.said
 
 
+def test_a_table_does_not_take_a_namesake_from_another_split(splits, tmp_path):
+    (splits / "valid/_annotations.csv").write_text("filename,n\na.png,1\nb.png,2\n")
+    with pytest.raises(rl.SourceError, match=r"line 3: 'b\.png' is not in this table's split"):
+        imported(splits, tmp_path)
+
+
 def test_a_header_that_names_a_file_is_a_row(splits, tmp_path):
     (splits / "train/metadata.csv").write_text("a|Well, hello|Well, hello\nb|Bye|Bye\n")
     with pytest.raises(rl.SourceError, match=r"line 1.*names a file.*header_line=0"):
@@ -163,6 +169,6 @@ def test_a_failure_of_storage_is_not_skipped(splits, tmp_path, monkeypatch, code
     def fail(path):
         raise OSError(code, "the disk says no")
 
-    monkeypatch.setattr(pathlib.Path, "read_bytes", fail)
-    with pytest.raises(rl.SourceError, match=r"a\.png: the disk says no"):
+    monkeypatch.setattr(sources, "_read_path", fail)
+    with pytest.raises(rl.BuildError, match=r"a\.png cannot be read: the disk says no"):
         imported(splits, tmp_path, skip_bad=10)

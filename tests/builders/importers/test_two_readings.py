@@ -80,6 +80,7 @@ def test_a_first_row_that_is_like_the_others_is_no_header(load, names):
 
 def test_a_name_that_is_also_a_value_is_doubted(load):
     assert "header_line=0" in load("t.tsv", "ham\tHi\nspam\tWin\nham\tBye\n").warnings[0]
+    assert "header_line=0" in load("t.psv", "a|Hi, you|Hi, you\nb|Bye|Bye\n").warnings[0]
     assert load("t.tsv", "x1\tx2\n1\t2\nx1\tx2\n3\t4\n").warnings == []
 
 
