@@ -62,9 +62,9 @@ def decoding_allowance() -> Allowance:
 
 
 @contextlib.contextmanager
-def one_batch() -> Iterator[None]:
-    """Makes the features that are decoded inside share one allowance."""
-    token = _SHARED.set(decoding_allowance())
+def one_batch(*, apart: bool = False) -> Iterator[None]:
+    """Makes the features that are decoded inside share one allowance, which is new if `apart`."""
+    token = _SHARED.set(Allowance("decode to") if apart else decoding_allowance())
     try:
         yield
     finally:

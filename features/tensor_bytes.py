@@ -97,15 +97,15 @@ def _inflated(
     buffers: list[bytes], sizes: NDArray[Any] | None, allowance: Allowance
 ) -> tuple[bytearray, NDArray[np.int64]]:
     """The buffers inflated end to end, and the length of each. None passes its entry of `sizes`."""
-    data, total = bytearray(), 0
+    data, total, bounds = bytearray(), 0, [MAX_TENSOR_BYTES] * len(buffers)
     if sizes is not None:
         allowance.spend_rows(sizes)
+        bounds = np.minimum(sizes, MAX_TENSOR_BYTES).astype(np.int64).tolist()
 
     def inflate(row: int) -> int:
         nonlocal total
         start = total
-        most = MAX_TENSOR_BYTES if sizes is None else min(int(sizes[row]), MAX_TENSOR_BYTES)
-        for piece in _pieces(buffers[row], most):
+        for piece in _pieces(buffers[row], bounds[row]):
             total += len(piece)
             if sizes is None:
                 allowance.spend(len(piece))

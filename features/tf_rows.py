@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .allowance import one_batch
 from .backends import TENSORFLOW, import_tensorflow
 from .columns import Column, column_of
 from .dtypes import Shape
@@ -60,7 +61,9 @@ def _written(made: list[Any], indices: Any, count: Any, row: RowMaker, shape: Sh
 
     def step(at: Any, arrays: list[Any]) -> tuple[Any, list[Any]]:
         index = at if indices is None else tf.gather(indices, at)
-        tensor = tf.ensure_shape(row(index), shape)
+        # A total that is made inside a loop cannot be used outside it.
+        with one_batch(apart=True):
+            tensor = tf.ensure_shape(row(index), shape)
         parts = (
             [tf.reshape(tensor, [-1]), tf.shape(tensor, tf.int64)] if None in shape else [tensor]
         )

@@ -20,12 +20,10 @@ from ..columns import Column
 from ..dtypes import Shape
 from ..tf_parsing import tf_dtype
 from ..tf_rows import RowMaker, stack_cases, stack_rows
-from . import jpeg, png
+from .image_sizes_tf import is_jpeg, jpeg_headers, png_headers
 from .pictures import Pixels
 
-_PNG_START = png.SIGNATURE + b"\0\0\0\x0dIHDR"
 _GREY, _GREY_ALPHA, _RGBA = 0, 4, 6
-_CHANNELS_BY_COLOUR_TYPE = (1, 0, 3, 3, 2, 0, 4)
 _SCREENED: ContextVar[Collection[object]] = ContextVar("screened", default=())
 
 
@@ -38,23 +36,6 @@ def screened(images: Collection[object]) -> Iterator[None]:
             yield
     finally:
         _SCREENED.reset(token)
-
-
-def _is_jpeg(files: Any) -> Any:
-    return import_tensorflow().strings.substr(files, 0, len(jpeg.SIGNATURE)) == jpeg.SIGNATURE
-
-
-def _png_heads(files: Any) -> tuple[Any, Any, Any]:
-    """The first bytes of each file, and the height and width that they give if it is a PNG."""
-    tf = import_tensorflow()
-    head = tf.io.decode_raw(tf.strings.substr(files, 0, 26), tf.uint8, fixed_length=26)
-    sizes = tf.bitcast(tf.reverse(tf.reshape(head[:, 16:24], [-1, 2, 4]), [2]), tf.uint32)
-    sizes = tf.cast(sizes, tf.int64)
-    return head, sizes[:, 1], sizes[:, 0]
-
-
-def _is_png(files: Any) -> Any:
-    return import_tensorflow().strings.substr(files, 0, len(_PNG_START)) == _PNG_START
 
 
 @dataclass(frozen=True)
@@ -98,14 +79,15 @@ class GraphDecoder:
                 np.dtype(np.int64),
             )
 
-        is_png, is_jpeg = _is_png(files), _is_jpeg(files) & self._takes_jpeg
-        head, heights, widths = _png_heads(files)
-        channels = tf.constant(_CHANNELS_BY_COLOUR_TYPE, tf.int64)
-        channels = tf.gather(channels, tf.minimum(tf.cast(head[:, 25], tf.int32), _RGBA))
+        is_png, png_shape, _, _ = png_headers(files)
+        is_usual_jpeg, jpeg_shape = jpeg_headers(files)
+        rest = ~(is_png | is_usual_jpeg)
+        is_other_jpeg = rest & is_jpeg(files)
         sizes = [
-            size(heights, widths, channels) * tf.cast(is_png, tf.int64),
-            each_of(is_jpeg, of_jpeg),
-            each_of(~(is_png | is_jpeg), of_other),
+            size(*png_shape) * tf.cast(is_png, tf.int64),
+            size(*jpeg_shape) * tf.cast(is_usual_jpeg, tf.int64),
+            each_of(is_other_jpeg, of_jpeg),
+            each_of(rest & ~is_other_jpeg, of_other),
         ]
         return TENSORFLOW.afforded(files, allowance, tf.concat(sizes, 0), 1)
 
@@ -123,7 +105,7 @@ class GraphDecoder:
             return stack_rows(by_row(self._decode_jpeg), tf.size(files), self.shape, self.dtype)
         cases = [(self._is_plain_png(files), by_row(self._png))]
         if self._takes_jpeg:
-            cases.append((_is_jpeg(files), by_row(self._jpeg)))
+            cases.append((is_jpeg(files), by_row(self._jpeg)))
         others = ~(cases[0][0] | cases[-1][0])
         return stack_cases([*cases, (others, by_row(self._in_python))], self.shape, self.dtype)
 
@@ -136,7 +118,7 @@ class GraphDecoder:
             return tf.cond(is_png, lambda: self._png(file), lambda: self._in_python(file))
 
         if self._takes_jpeg:
-            pixels = tf.cond(_is_jpeg(file), lambda: self._jpeg(file), png_or_other)
+            pixels = tf.cond(is_jpeg(file), lambda: self._jpeg(file), png_or_other)
         else:
             pixels = png_or_other()
         return tf.ensure_shape(pixels, self.shape)
@@ -156,14 +138,14 @@ class GraphDecoder:
         return allowed
 
     def _is_plain_png(self, files: Any) -> Any:
-        head, heights, widths = _png_heads(files)
-        plain = _is_png(files) & self._allows(heights, widths)
+        plain, (height, width, _), depth, colour_type = png_headers(files)
+        plain &= self._allows(height, width)
         if self.dtype.kind == "f":
-            plain &= (head[:, 24] == 8) & (head[:, 25] == _RGBA)
+            plain &= (depth == 8) & (colour_type == _RGBA)
         elif self.holds_labels:
-            plain &= (head[:, 24] == 8 * self.dtype.itemsize) & (head[:, 25] == _GREY)
+            plain &= (depth == 8 * self.dtype.itemsize) & (colour_type == _GREY)
         elif self.shape[2] == 2:
-            plain &= head[:, 25] == _GREY_ALPHA
+            plain &= colour_type == _GREY_ALPHA
         return plain
 
     def _png(self, file: Any) -> Any:

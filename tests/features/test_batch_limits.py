@@ -23,6 +23,7 @@ LAZY = {"dtype": "float32", "lazy_decode": True}
 DECODED = {
     "png": (F.Image(), ZEROS),
     "jpeg": (F.Image(), saved(ZEROS, "JPEG")),
+    "jpeg with fill bytes": (F.Image(), saved(ZEROS, "JPEG").replace(b"\xff\xdb", b"\xff\xff\xdb")),
     "fixed picture": (F.Image(shape=(100, 100, 3)), ZEROS),
     "sound": (F.Audio(**LAZY), (SILENCE, 8000)),
     "video": (F.Video(), ZEROS.reshape(4, 25, 100, 3)),
