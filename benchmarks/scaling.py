@@ -52,6 +52,12 @@ def table(rows, columns):
     Path(path + ".csv").write_text("".join(",".join(line) + "\\n" for line in lines))
     return path + ".csv"
 
+def import_table(rows, columns):
+    rl.import_dataset(table(2, 2), path + "-warm", mode="overwrite")
+    file = table(rows, columns)
+    start()
+    rl.import_dataset(file, path)
+
 def tokens(rows):
     random = np.random.default_rng(0)
     some = [{"ids": random.integers(50_000, size=random.integers(64, 512))} for _ in range(1000)]
@@ -61,7 +67,7 @@ TOKENS = {"ids": F.Tensor(shape=(None,), dtype="int64")}
 """
 # Modules are imported when they are first used, which would hide how a small job grows.
 WARM_UP = """
-rl.import_dataset(table(2, 2), path + "-warm", mode="overwrite")
+rl.write(path + "-warm", {"train": [{"ids": [1]}]}, features=TOKENS, mode="overwrite")
 count(rl.load(path + "-warm").batches(1, shuffle=True))
 """
 
@@ -83,14 +89,8 @@ assert count(rl.load(path + "/*.tfrecord*").batches(256)) == size
 DIMENSIONS = {
     "rows": (50_000, of_rows(None)),
     "rows, gzip": (10_000, of_rows("gzip")),
-    "CSV rows": (
-        20_000,
-        {"import": "csv = table(size, 10); start(); rl.import_dataset(csv, path)"},
-    ),
-    "CSV columns": (
-        784,
-        {"import": "csv = table(20, size); start(); rl.import_dataset(csv, path)"},
-    ),
+    "CSV rows": (20_000, {"import": "import_table(size, 10)"}),
+    "CSV columns": (784, {"import": "import_table(20, size)"}),
     "features": (
         1_000,
         {
