@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import functools
 import json
 import warnings
 from collections.abc import Iterator, Mapping
@@ -22,7 +23,8 @@ from .manifest import (
     with_manifest,
 )
 from .record_file import RecordFile, open_record_file
-from .storage import Location
+from .sources import explaining
+from .storage import Location, Stat
 
 __all__ = ["DatasetInfo", "Directory", "Shard", "Split", "is_dataset_directory", "read_directory"]
 
@@ -71,9 +73,36 @@ class Directory:
                 size=shard.size,
                 index=self.location / shard.index if shard.index else None,
                 limits=limits or Limits(),
+                is_current=functools.partial(self._edition.has, shard),
             )
             for shard in self.info.splits[split].shards
         ]
+
+    @functools.cached_property
+    def _edition(self) -> _Edition:
+        return _Edition(self.location)
+
+
+class _Edition:
+    """Tells a reader whether a shard that it has not opened yet still belongs to its dataset."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        # The stamp of the description, and its shards if it is not the one first seen.
+        self._seen: tuple[Stat | None, frozenset[Shard] | None] = self._stamp(), None
+
+    def _stamp(self) -> Stat | None:
+        with contextlib.suppress(NotFoundError), explaining(self._location / INFO_FILE):
+            return (self._location / INFO_FILE).stat()
+        return None
+
+    def has(self, shard: Shard) -> bool:
+        """Whether the description is untouched, or lists the shard with the same checksum."""
+        if (stamp := self._stamp()) != self._seen[0]:
+            with explaining(self._location):
+                splits = read_directory(self._location).info.splits.values()
+            self._seen = stamp, frozenset(s for split in splits for s in split.shards if s.checksum)
+        return self._seen[1] is None or shard in self._seen[1]
 
 
 def is_dataset_directory(location: Location) -> bool:

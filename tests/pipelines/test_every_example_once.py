@@ -7,8 +7,10 @@ import os
 import pickle
 import shutil
 import warnings
+from pathlib import Path
 from unittest import mock
 
+import fsspec
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -231,6 +233,35 @@ def test_a_replaced_dataset_is_not_mixed_with_the_old_one(tmp_path, files, on_da
     for read in batches.__next__, lambda: copy[25], lambda: list(copy.batches(4, shuffle=True)):
         with pytest.raises(rl.DatasetError, match="has changed since it was opened"):
             read()
+
+
+def test_a_remote_reader_outlives_an_append_but_not_a_replacement(tmp_path):
+    url, store = f"memory://{tmp_path.name}", fsspec.filesystem("memory")
+
+    def upload(path):
+        for file in filter(Path.is_file, path.rglob("*")):
+            store.pipe(f"{url}/{file.relative_to(path)}", file.read_bytes())
+
+    upload(path := write_anew(tmp_path / "d", 0))
+    batches = rl.load(url).batches(10)
+    assert next(batches)["id"][0] == 0
+    rl.write(path, {"train": {"id": [30]}}, mode="append")
+    upload(path)
+    assert next(batches)["id"][0] == 10
+    upload(write_anew(path, 50))
+    with pytest.raises(rl.DatasetError, match="has changed since it was opened"):
+        next(batches)
+    store.rm(url, recursive=True)
+
+
+def test_a_missing_shard_may_come_back_as_a_copy(tmp_path):
+    dataset = rl.load(write_anew(tmp_path / "d", 0))
+    batches, file = dataset.batches(10), dataset.files[1]
+    shutil.copy(file, tmp_path / "backup")
+    os.remove(file)
+    seen = until_an_error(batches)
+    shutil.copy(tmp_path / "backup", file)
+    assert flat_ids([*seen, *batches]) == list(range(30))
 
 
 @pytest.mark.parametrize("files", ["", "*.tfrecord*"], ids=["directory", "loose"])
