@@ -213,7 +213,7 @@ class _TensorFlow:
         return ragged.to_tensor(shape=[None, *fixed, *values.shape[1:]])
 
     def item_bytes(self, array: Any) -> int:
-        return np.dtype(array.dtype.as_numpy_dtype).itemsize
+        return int(np.dtype(array.dtype.as_numpy_dtype).itemsize)
 
     def afforded(
         self, array: Any, allowance: Allowance, counts: Any, each: int, path: str = ""

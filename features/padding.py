@@ -105,4 +105,4 @@ def _copy_blocks(
     for place, shape in zip(places, shapes, strict=True):
         start, stop = stop, stop + math.prod(shape)
         if stop > start:
-            result[(place, *map(slice, shape))] = flat[start:stop].reshape(shape)
+            result[place][tuple(map(slice, shape))] = flat[start:stop].reshape(shape)

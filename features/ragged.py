@@ -60,7 +60,7 @@ class Ragged:
         self.row_splits: Offsets = splits
         self._length: int | None = None
         self._shapes: Offsets | None = None
-        self._limits = values._limits if isinstance(values, Ragged) else current_limits()
+        self._limits: Limits = getattr(values, "_limits", current_limits())
 
     @classmethod
     def _unchecked(cls, values: Any, axis: Axis, limits: Limits) -> Ragged:
