@@ -169,6 +169,8 @@ class Feed:
         self._spill.close()
 
     def _sliceable(self, columns: Any) -> Values:
+        if isinstance(columns, Dataset) and columns.features != self._encoder.features:
+            columns = list(as_stored(columns, self._encoder))
         try:
             return sliceable(columns)
         except ExampleError as error:

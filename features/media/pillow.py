@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import importlib
 import io
 import struct
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .pictures import ImageHeader, Picture, Pixels
-from .sources import TooLargeError
+from .sources import StorageError, TooLargeError
 
 _BITS_PER_SAMPLE_TAG = 258
 _PLUGINS = {"gif": "Gif", "webp": "WebP", "bmp": "Bmp", "tiff": "Tiff"}
@@ -36,6 +37,9 @@ def decoding(format_name: str) -> Iterator[None]:
     except PIL.Image.DecompressionBombError as error:
         raise TooLargeError(f"{error} (max_pixels cannot raise this limit of Pillow's)") from None
     except (OSError, SyntaxError, EOFError, LookupError, TypeError, struct.error) as error:
+        # A lazy picture reads its file only now. A damaged one may also seek before its start.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise StorageError(str(error)) from error
         raise ValueError(f"the {format_name} file is damaged or cut short: {error}") from None
 
 

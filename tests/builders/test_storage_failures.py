@@ -115,3 +115,18 @@ def test_files_that_do_not_exist_are_skipped(tmp_path, url):
     with pytest.warns(DataWarning, match="skipped 5 bad"):
         result = write_images(tmp_path, [*absent, f"{url}/200"])
     assert result.written == {"train": 1}
+
+
+def test_a_lazy_picture_whose_read_fails_stops_the_write(tmp_path):
+    class Failing(io.BytesIO):
+        is_broken = False
+
+        def read(self, *size):
+            if self.is_broken:
+                raise OSError(errno.EIO, "Input/output error")
+            return super().read(*size)
+
+    picture = PIL.Image.open(file := Failing(PNG))
+    file.is_broken = True
+    with pytest.raises(BuildError, match="Input/output error"):
+        write(tmp_path / "d", {"train": [{"image": picture}]}, features=FEATURES, skip_bad=5)

@@ -283,3 +283,10 @@ def test_a_copy_refuses_what_its_source_would_refuse_to_read(stored, copy):
     dataset = rl.load(stored(F.Image(dtype="uint16", **GREY), [[[200]]]), features={"x": narrow})
     with pytest.raises(rl.MismatchError, match="no exact equal"):
         copy(dataset, narrow)
+
+
+def test_a_dataset_given_as_a_batch_is_converted_too(stored, tmp_path):
+    dataset = rl.load(stored(F.ClassLabel(names=DOG_CAT), ["dog", "cat", "dog"]))
+    with rl.Writer(tmp_path / "out", features={"x": F.ClassLabel(names=CAT_DOG)}) as writer:
+        writer.write_batch(dataset)
+    assert [example["x"] for example in rl.load(tmp_path / "out")] == [1, 0, 1]
