@@ -11,6 +11,7 @@ from typing import Any, Unpack
 
 from ..records.errors import ExampleError, SchemaError, ValueAtError
 from . import layout
+from .allowance import one_batch
 from .backends import named_ops
 from .cells import Cells, joined, transposed
 from .columns import Column
@@ -258,6 +259,7 @@ class FeaturesDict(FeatureConnector):
         columns = self.columns_of(self.encode_column(values))
         return self._each(lambda name, feature: feature.to_stored(columns[name]))
 
+    @one_batch()
     def _from_stored(self, column: Column, tf: bool) -> Column:
         def read(name: str, feature: FeatureConnector) -> Column:
             with named_ops(name) if tf else contextlib.nullcontext():

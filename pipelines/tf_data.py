@@ -115,8 +115,9 @@ def _parsed_at_once(plan: Plan, finish: Finish, specs: list[Any], *, is_native: 
     """How many dense examples stay small together. A window bounds the records in it already."""
     dense = sum(when_made(tuple(s.shape), np.dtype(s.dtype.as_numpy_dtype)).fixed for s in specs)
     record = tf_files.largest_record(plan) if is_native else 0
+    most = min(DECODED_BYTES // 8, finish.view.parser.limits.batch_bytes)
     each = max(dense, finish.view.growth.fixed, record, 1)
-    return min(max(DECODED_BYTES // 8 // each, 1), _PARSED_AT_ONCE)
+    return min(max(most // each, 1), _PARSED_AT_ONCE)
 
 
 def _is_static(spec: Any) -> bool:

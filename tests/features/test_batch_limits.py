@@ -115,6 +115,15 @@ def test_padded_features_count_together(tmp_path):
     assert_refused_in_both_readers(dataset, 1, pad=100)
 
 
+def test_decoded_features_count_together(tmp_path):
+    features = {"w": DECODED["zlib"][0], "x": F.Image()}
+    rl.write(tmp_path / "d", {"train": [{"w": ZEROS, "x": ZEROS}] * 8}, features=features)
+    dataset = rl.load(tmp_path / "d", limits=rl.Limits(batch_bytes=120_000))
+    assert len(list(dataset.batches(2))) == len(list(dataset.as_tf(batch_size=2))) == 4
+    assert len(list(dataset.select(["w"]).as_tf())) == 8
+    assert_refused_in_both_readers(dataset, 3)
+
+
 def test_a_ragged_keeps_the_limit_that_it_was_read_with(tmp_path):
     path = written(tmp_path / "d", F.Sequence("int64"), [[1], []])
     rows = next(rl.load(path, limits=rl.Limits(batch_bytes=160)).batches(2))["x"]
