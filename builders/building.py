@@ -25,12 +25,12 @@ from .executors import Executor, InProcess, send_code_if_unimportable
 from .job import Job, schema_changes, storage_errors
 from .ordering.keys import DuplicateKeyError
 from .ordering.runs import Run
-from .parts import Part, PartMaker, Task
+from .parts import Checkpoint, PartMaker, Task
 from .publishing.workspace import is_at_rest
 from .recipes.recipe import Recipe
 from .result import WriteResult
 from .settings import Compression, Mode, PathLike, Settings, checked_metadata
-from .tally import Tally, error_from_json, warn
+from .tally import SkipLog, error_from_json, warn
 
 DRY_RUN_EXAMPLES = 10
 
@@ -192,7 +192,7 @@ def _saving_work(job: Job) -> Iterator[None]:
         raise
 
 
-def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Part]) -> list[Part]:
+def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Checkpoint]) -> list[Checkpoint]:
     """Does the work items that are not saved. Returns all parts, in the order of their items."""
     tasks = parts.remaining_tasks(recipe.splits, saved, job.executor.tasks_per_split)
     maker = PartMaker(recipe.builder, job.encoder, job.order, job.scratch, plan, job.progress.shown)
@@ -215,7 +215,7 @@ def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Part]) -> list[Part
 
 def _run_here(job: Job, maker: PartMaker, tasks: Sequence[Task]) -> Generator[Task, None, None]:
     for task in tasks:
-        tally = job.tally.scope.run(Tally, job.settings.skip_bad, job.progress.advance)
+        tally = job.tally.scope.run(SkipLog, job.settings.skip_bad, job.progress.advance)
         maker.make(task, tally, job.pool)
         yield task
 

@@ -10,14 +10,14 @@ from ..features.tfds import describe_for_tfds
 from ..records.storage import Location
 from .batches import Batch, checked_keys, rows_of, sliceable
 from .encoding import Encoder
-from .feed import Feed
+from .feed import Chunker
 from .ordering.keys import Order, duplicate_error, ranks_of
 from .ordering.runs import Sizes, Spill
 from .recipes.builder import entries_of
 from .recipes.recipe import Recipe
 from .result import WriteResult
 from .settings import Settings, checked_info
-from .tally import Tally, warn
+from .tally import SkipLog, warn
 
 
 def try_examples(recipe: Recipe, location: Location, settings: Settings, count: int) -> WriteResult:
@@ -29,11 +29,11 @@ def try_examples(recipe: Recipe, location: Location, settings: Settings, count: 
     for note in describe_for_tfds(features).notes:
         warn(note)
     encoder = Encoder(features, settings.check, settings.skip_bad)
-    tally = Tally(settings.skip_bad, lambda count, size: None)
+    tally = SkipLog(settings.skip_bad, lambda count, size: None)
     passed = {}
     for split, items in splits.items():
         spill = _Counter(location, split, recipe.order)
-        feed = Feed(spill, encoder, tally)
+        feed = Chunker(spill, encoder, tally)
         for number, item in enumerate(items):
             if feed.position < count:
                 entries = entries_of(recipe.builder, item)

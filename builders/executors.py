@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ..records.errors import BuildError, UsageError
-from .tally import Said, recording_warnings
+from .tally import WorkerWarning, recording_warnings
 
 Task = TypeVar("Task")
 
@@ -86,10 +86,10 @@ class ProcessPool(Executor):
             raise _death(error) from error
         return future
 
-    def result(self, future: concurrent.futures.Future[Any]) -> tuple[Any, list[Said]]:
+    def result(self, future: concurrent.futures.Future[Any]) -> tuple[Any, list[WorkerWarning]]:
         """What a call returned, and the warnings that it gave."""
         try:
-            outcome: tuple[Any, list[Said]] = future.result()
+            outcome: tuple[Any, list[WorkerWarning]] = future.result()
         except concurrent.futures.BrokenExecutor as error:
             raise _death(error) from error
         return outcome
@@ -152,7 +152,7 @@ def _exit_without(parent: int) -> None:
     os._exit(1)
 
 
-def _call(function: bytes, task: bytes) -> tuple[Any, list[Said]]:
+def _call(function: bytes, task: bytes) -> tuple[Any, list[WorkerWarning]]:
     try:
         with recording_warnings() as said:
             return unpickled(function)(pickle.loads(task)), said

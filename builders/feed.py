@@ -33,7 +33,7 @@ from .encoding import Encoded, Encoder
 from .executors import ProcessPool
 from .ordering.keys import Order, plain_key
 from .ordering.runs import Run, Spill, blocks_of
-from .tally import Tally
+from .tally import SkipLog
 from .weighing import ITEM_BYTES, weight_of, weights_of
 
 CHUNK_BYTES = 2 << 20
@@ -48,7 +48,7 @@ _MOST_TABLE_ROWS = 1 << 16
 _PAIRS = (tuple, list)
 
 
-class Feed:
+class Chunker:
     """Takes the examples of one split, singly or in batches, and turns them into runs.
 
     Args:
@@ -59,7 +59,7 @@ class Feed:
     """
 
     def __init__(
-        self, spill: Spill, encoder: Encoder, tally: Tally, pool: ProcessPool | None = None
+        self, spill: Spill, encoder: Encoder, tally: SkipLog, pool: ProcessPool | None = None
     ) -> None:
         self._spill, self._encoder, self._tally, self._pool = spill, encoder, tally, pool
         self.position = 0  # How many examples have been given, bad ones included.

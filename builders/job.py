@@ -30,7 +30,7 @@ from ..records.storage import Location
 from .assembly import Assembly
 from .encoding import Encoder
 from .executors import Executor, InProcess, ProcessPool
-from .feed import Feed
+from .feed import Chunker
 from .ordering.keys import Order
 from .ordering.runs import Run, Spill
 from .progress import Progress
@@ -39,7 +39,7 @@ from .publishing.publication import Declaration, Publication, settle
 from .publishing.workspace import Workspace
 from .result import WriteResult, counted
 from .settings import DEFAULT_VERSION, Settings, checked_info
-from .tally import Tally, warn
+from .tally import SkipLog, warn
 
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # Protobuf parses JSON 100 messages deep, and TFDS takes two for each level and a few more.
@@ -69,10 +69,10 @@ class Job:
         self._started = time.monotonic()
         self.location, self.settings = location, settings
         self.progress = Progress(settings.progress)
-        self.tally = Tally(settings.skip_bad, self.progress.advance)
+        self.tally = SkipLog(settings.skip_bad, self.progress.advance)
         self.pool = ProcessPool(settings.workers) if settings.workers > 1 else None
         self.executor = executor or self.pool or InProcess()
-        self._feeds: list[Feed] = []
+        self._feeds: list[Chunker] = []
         # Until this write begins its own work, what an earlier build saved is left alone.
         self.keeps_scratch = True
         with storage_errors(self.location):
@@ -153,11 +153,11 @@ class Job:
                 f"load the dataset with limits=recordloom.Limits({name}=...)"
             )
 
-    def feed(self, split: str) -> Feed:
+    def feed(self, split: str) -> Chunker:
         """A way in for the examples of a split, which uses the local workers if there are any."""
         with storage_errors(self.location):
             self._split_names.claim(split)
-        feed = Feed(Spill(self.scratch, split, self.order), self.encoder, self.tally, self.pool)
+        feed = Chunker(Spill(self.scratch, split, self.order), self.encoder, self.tally, self.pool)
         self._feeds.append(feed)
         return feed
 

@@ -22,12 +22,12 @@ from .assembly import unshared
 from .digests import Folders, digest, digest_with_files
 from .encoding import Encoder
 from .executors import ProcessPool
-from .feed import Feed
+from .feed import Chunker
 from .ordering.keys import Order
 from .ordering.runs import Run, Spill
 from .progress import Reporter
 from .recipes.builder import Builder, entries_of
-from .tally import Said, Tally, error_to_json, recording_warnings
+from .tally import SkipLog, WorkerWarning, error_to_json, recording_warnings
 
 # A long task saves its finished items this often.
 SAVE_SECONDS = 10.0
@@ -51,7 +51,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Part:
+class Checkpoint:
     """The receipt for the work items from `start` up to `stop`, written once their runs are whole.
 
     Attributes:
@@ -66,7 +66,7 @@ class Part:
     items: str
     runs: list[Run]
     errors: list[dict[str, Any]]
-    warnings: list[Said]
+    warnings: list[WorkerWarning]
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class PartMaker:
         try:
             with contextlib.ExitStack() as stack:
                 said = [] if is_home else stack.enter_context(recording_warnings())
-                self.make(task, Tally(self.encoder.skip_bad, reporter.advance), said=said)
+                self.make(task, SkipLog(self.encoder.skip_bad, reporter.advance), said=said)
         except ExampleError as error:
             # A cluster's runner passes on only the text of an error.
             files.put(self.folder / FAILURE_FILE, files.json_bytes(error_to_json(error)))
@@ -97,12 +97,16 @@ class PartMaker:
         reporter.post(is_done=True)
 
     def make(
-        self, task: Task, tally: Tally, pool: ProcessPool | None = None, said: Sequence[Said] = ()
+        self,
+        task: Task,
+        tally: SkipLog,
+        pool: ProcessPool | None = None,
+        said: Sequence[WorkerWarning] = (),
     ) -> None:
         """Encodes the task's items, and saves them as one part or several."""
         spill = Spill(self.folder, task.split, self.order, in_task=True)
         done = 0
-        with contextlib.closing(Feed(spill, self.encoder, tally, pool)) as feed:
+        with contextlib.closing(Chunker(spill, self.encoder, tally, pool)) as feed:
             while done < len(task.items):
                 start, began, errors_before = task.start + done, time.monotonic(), len(tally.errors)
                 digests: list[str] = []
@@ -117,11 +121,13 @@ class PartMaker:
                 errors = list(map(error_to_json, tally.errors[errors_before:]))
                 stop = task.start + done
                 items = _joined(digests) if self.builder._is_resumable else ""
-                part = Part(self.plan, task.split, start, stop, items, runs, errors, list(said))
+                part = Checkpoint(
+                    self.plan, task.split, start, stop, items, runs, errors, list(said)
+                )
                 receipt = _receipt(self.folder, task, start)
                 files.put(receipt, files.json_bytes(dataclasses.asdict(part)))
 
-    def _add_item(self, feed: Feed, task: Task, position: int) -> None:
+    def _add_item(self, feed: Chunker, task: Task, position: int) -> None:
         item = task.items[position]
         try:
             feed.add_keyed(entries_of(self.builder, item), task.start + position)
@@ -132,7 +138,7 @@ class PartMaker:
             raise
 
 
-def parts_of(folder: Location, task: Task) -> Iterator[Part]:
+def parts_of(folder: Location, task: Task) -> Iterator[Checkpoint]:
     """The parts that a finished task has left."""
     start = task.start
     while start < task.start + len(task.items):
@@ -145,14 +151,14 @@ def parts_of(folder: Location, task: Task) -> Iterator[Part]:
 
 def recover(
     folder: Location, plan: str, splits: Mapping[str, Sequence[Any]], skip_bad: int
-) -> list[Part]:
+) -> list[Checkpoint]:
     """The saved parts that belong to this plan and are still good. Removes all other work."""
     found = []
     for name in files.names_in(folder / PARTS_FOLDER):
         with contextlib.suppress(DatasetError, KeyError, TypeError):  # Cut short by a power cut.
             if (part := _read(folder / PARTS_FOLDER / name)) and part.plan == plan:
                 found.append((part, name))
-    kept: dict[str, Part] = {}
+    kept: dict[str, Checkpoint] = {}
     reached = dict.fromkeys(splits, 0)
     digest_of = functools.partial(digest_with_files, folders={})
     for part, name in sorted(found, key=lambda entry: entry[0].start):
@@ -174,7 +180,7 @@ def recover(
 
 
 def remaining_tasks(
-    splits: Mapping[str, Sequence[Any]], saved: Sequence[Part], tasks_per_split: int
+    splits: Mapping[str, Sequence[Any]], saved: Sequence[Checkpoint], tasks_per_split: int
 ) -> list[Task]:
     """Tasks for the work items that no saved part covers."""
     tasks = []
@@ -199,8 +205,8 @@ def _receipt(folder: Location, task: Task, start: int) -> Location:
     return folder / PARTS_FOLDER / f"{task.name}-{start}.json"
 
 
-def _read(receipt: Location) -> Part | None:
+def _read(receipt: Location) -> Checkpoint | None:
     content = read_json(receipt)
     if content is None:
         return None
-    return Part(**content | {"runs": [Run(**run) for run in content["runs"]]})
+    return Checkpoint(**content | {"runs": [Run(**run) for run in content["runs"]]})

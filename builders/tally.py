@@ -18,7 +18,7 @@ from ..records.errors import DataWarning, ExampleError
 from .ordering.keys import keys_from_json, keys_to_json
 
 # A warning as the name of its class and its text, which any process can send to any other.
-Said = tuple[str, str]
+WorkerWarning = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def error_from_json(content: dict[str, Any]) -> ExampleError:
     return error
 
 
-class Tally:
+class SkipLog:
     """What one write, or one worker's share of it, has met so far.
 
     Attributes:
@@ -64,7 +64,7 @@ class Tally:
 
     def __init__(self, skip_bad: int, advance: Callable[[int, int], None]) -> None:
         self._skip_bad = skip_bad
-        self._said: set[Said] = set()
+        self._said: set[WorkerWarning] = set()
         self.errors: list[ExampleError] = []
         self.advance = advance
         with checking("structure"):
@@ -84,7 +84,7 @@ class Tally:
         """The examples that were skipped."""
         return [Skipped(e.split or "", e.key, e.feature, e.reason) for e in self.errors]
 
-    def repeat(self, said: Iterable[Said]) -> None:
+    def repeat(self, said: Iterable[WorkerWarning]) -> None:
         """Gives here, once each, the warnings that a worker gave."""
         for name, message in said:
             if name == DataWarning.__name__:
@@ -105,9 +105,9 @@ def warn(message: str) -> None:
 
 
 @contextlib.contextmanager
-def recording_warnings() -> Iterator[list[Said]]:
-    """Collects the warnings that this process would have shown, for `Tally.repeat`."""
-    said: list[Said] = []
+def recording_warnings() -> Iterator[list[WorkerWarning]]:
+    """Collects the warnings that this process would have shown, for `SkipLog.repeat`."""
+    said: list[WorkerWarning] = []
 
     def record(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if (entry := (category.__name__, str(message))) not in said:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..features.arrow_arrays import is_list, list_offsets, unwrapped
-from ..features.cells import Cells
+from ..features.cells import DictRows
 from ..features.inputs import Table, Values, lengths_of
 from ..features.media.sources import SourceFile
 from ..records.payloads import Records
@@ -50,7 +50,7 @@ def _weight(value: Any) -> int:
         return len(value)
     if kind is SourceFile:
         return len(value.data)
-    if kind is Cells:
+    if kind is DictRows:
         return _total(value.values)
     if isinstance(value, (np.generic, numbers.Number)):
         return ITEM_BYTES

@@ -14,7 +14,7 @@ from ..records.dataset_info import DatasetInfo
 from ..records.errors import BuildError, UsageError
 from ..records.storage import Location
 from . import files
-from .feed import Feed
+from .feed import Chunker
 from .job import Job, storage_errors
 from .ordering.keys import Key, Order
 from .ordering.runs import SORT_BYTES
@@ -99,7 +99,7 @@ class Writer:
         self._given = [field for field, value in [("name", name), ("version", version)] if value]
         self._held = 0
         self._job: Job | None = None
-        self._feeds: dict[str, Feed] = {}
+        self._feeds: dict[str, Chunker] = {}
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
         self._result: WriteResult | None = None
@@ -146,11 +146,11 @@ class Writer:
             key: Names it in errors, and places it if the writer shuffles. By default, its
                 position in the split.
         """
-        self._push(split, Feed.add, example, key)
+        self._push(split, Chunker.add, example, key)
 
     def write_batch(self, batch: Any, *, split: str = "train", keys: Any = None) -> None:
         """Adds a dict of columns, an Arrow table, a pandas frame or a list of examples."""
-        self._push(split, Feed.add_batch, batch, keys)
+        self._push(split, Chunker.add_batch, batch, keys)
 
     def _push(self, split: str, method: Callable[..., None], *arguments: Any) -> None:
         with self._lock:
@@ -210,8 +210,8 @@ class Writer:
             progress.shown and isinstance(source, Sized) and not isinstance(source, Mapping)
         )
         progress.start(split, total=len(source) if is_counted else None)
-        self._push(split, Feed.add_source, source)
-        self._push(split, Feed.spill_all)
+        self._push(split, Chunker.add_source, source)
+        self._push(split, Chunker.spill_all)
 
 
 def write(

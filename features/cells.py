@@ -15,7 +15,7 @@ _FEW_KEYS = 4
 
 
 @dataclass(slots=True)
-class Cells:
+class DictRows:
     """The values of one dict, then those of the next, and so on.
 
     It is the snapshot of a list of dicts, since a copy of each would take longer to make, and
@@ -26,7 +26,7 @@ class Cells:
     values: list[Any]
 
     @classmethod
-    def of(cls, rows: list[Any], names: tuple[str, ...]) -> Cells | None:
+    def of(cls, rows: list[Any], names: tuple[str, ...]) -> DictRows | None:
         """The cells of `rows`, if all are plain dicts whose keys are exactly `names`."""
         if not names or not _may_have_exactly(rows, names):
             return None
@@ -60,7 +60,7 @@ def transposed(rows: list[Any], names: tuple[str, ...]) -> dict[str, list[Any]] 
     """The columns of `rows`, if all are plain dicts whose keys are exactly `names`."""
     if len(names) > _FEW_KEYS:
         # Reading each dict once, whole, is kinder to the cache than a pass for each key.
-        cells = Cells.of(rows, names)
+        cells = DictRows.of(rows, names)
         return None if cells is None else cells.by_name()
     if _may_have_exactly(rows, names):
         with contextlib.suppress(KeyError):

@@ -13,7 +13,7 @@ from ..records.errors import ExampleError, SchemaError, ValueAtError
 from . import layout
 from .allowance import one_batch
 from .backends import named_ops
-from .cells import Cells, joined, transposed
+from .cells import DictRows, joined, transposed
 from .columns import Column
 from .connector import FeatureConnector
 from .declaration import CommonOptions
@@ -229,7 +229,9 @@ class FeaturesDict(FeatureConnector):
         return not has_own_code and not self._copiers
 
     def snapshot_all(self, values: Iterable[Any]) -> Any:
-        cells = Cells.of(values, self._names) if self._fits_cells and type(values) is list else None
+        cells = (
+            DictRows.of(values, self._names) if self._fits_cells and type(values) is list else None
+        )
         if cells is None:
             return super().snapshot_all(values)
         cells.detach()
@@ -295,7 +297,7 @@ class FeaturesDict(FeatureConnector):
         lacks_one = self._required and not all(map(self._required.issubset, rows))
         if lacks_one or len(filled) > len(rows) * len(names):
             map_values(self._check_keys, rows)
-        return Cells(names, filled).by_name()
+        return DictRows(names, filled).by_name()
 
     def _columns_of_table(self, table: Table) -> Mapping[str, Values]:
         given, count = table.columns, table.count

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ..records.errors import ExampleError
 from ..records.value_lists import Offsets, offsets_of
 from .arrow_arrays import as_arrow, is_list, list_offsets
-from .cells import Cells, joined, transposed
+from .cells import DictRows, joined, transposed
 from .inputs import (
     Table,
     Values,
@@ -53,7 +53,7 @@ def check_empty_rows(values: Values, offsets: Offsets, check: Callable[[Any], No
     for at in np.flatnonzero(offsets[1:] == offsets[:-1]).tolist():
         row = _row_of(values, at)
         try:
-            if type(row) not in (list, Cells):
+            if type(row) not in (list, DictRows):
                 check(row)
         except ExampleError as error:
             error.index = at
@@ -80,8 +80,8 @@ def _flatten(values: Values, named: bool = True) -> tuple[Values, Offsets]:
 
 def _flatten_rows(rows: list[Any], named: bool) -> tuple[Values, Offsets]:
     types = set(map(type, rows))
-    if types == {Cells}:
-        cells = Cells(rows[0].names, joined(row.values for row in rows))
+    if types == {DictRows}:
+        cells = DictRows(rows[0].names, joined(row.values for row in rows))
         return Table(cells.by_name(), len(cells)), offsets_of(lengths_of(rows))
     if named and types == {dict} and (table := _columns_of_dicts(rows)) is not None:
         return _flatten_table(table)

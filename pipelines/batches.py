@@ -11,7 +11,7 @@ from ..features.backends import NUMPY
 from ..features.columns import slice_rows
 from ..records.dataset_info import DatasetInfo
 from ..records.errors import UsageError
-from .finishing import Finish
+from .finishing import BatchFormat
 from .plan import OrderOptions, Plan, as_flag, whole_number
 from .resuming import Resuming
 
@@ -23,7 +23,7 @@ class Batches(Iterator[Any]):
     """
 
     def __init__(
-        self, plan: Plan, finish: Finish, options: OrderOptions, info: DatasetInfo | None
+        self, plan: Plan, finish: BatchFormat, options: OrderOptions, info: DatasetInfo | None
     ) -> None:
         self._plan, self._options, self._info = plan, options, info
         self._batches = Resuming(functools.partial(_batches, plan, finish), lambda batch: 1)
@@ -54,7 +54,7 @@ class Batches(Iterator[Any]):
         return _with_content(_setup(self._plan, self._options), self._plan, self._info)
 
 
-def _batches(plan: Plan, finish: Finish, taken: int) -> Iterator[Any]:
+def _batches(plan: Plan, finish: BatchFormat, taken: int) -> Iterator[Any]:
     view, size = finish.view, plan.batch_size
     for window in plan.windows(plan.epoch, taken):
         for count, column in view.in_groups(view.columns, window, size):

@@ -21,7 +21,7 @@ from ..records.limits import limited_by
 from ..records.record_file import Damage
 from .batches import Batches, check_state, resumed
 from .collating import column_of_examples, to_torch
-from .finishing import Finish, check_pad
+from .finishing import BatchFormat, check_pad
 from .plan import OrderOptions, Plan, check_options
 from .resuming import Flattened
 from .rows import Rows
@@ -235,7 +235,7 @@ class Dataset(Displayable):
             check_state(plan, order, self.info, state)
         return plan
 
-    def _finish(self, select: Selection | None, pad: Pad, supervised: Any) -> Finish:
+    def _finish(self, select: Selection | None, pad: Pad, supervised: Any) -> BatchFormat:
         if supervised is True:
             supervised = self.info and self.info.supervised_keys
             if not supervised:
@@ -246,7 +246,9 @@ class Dataset(Displayable):
             isinstance(supervised, tuple | list) and len(supervised) in (2, 3)
         ):
             raise UsageError(f"as_supervised must be True or (input, label), not {supervised!r}")
-        return Finish(self._view.select(select), pad, tuple(supervised) if supervised else None)
+        return BatchFormat(
+            self._view.select(select), pad, tuple(supervised) if supervised else None
+        )
 
 
 def _is_index(value: Any) -> bool:

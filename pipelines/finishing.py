@@ -18,7 +18,7 @@ from .transforms.paths import paths_of
 from .view import View
 
 
-class Finish:
+class BatchFormat:
     """Turns a view's columns into what the user asked for.
 
     Args:

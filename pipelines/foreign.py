@@ -24,11 +24,11 @@ from ..records.payloads import Records
 from ..records.sequence_examples import PayloadType
 from ..records.value_lists import ValueLists, row_of
 from .parsers import Parser
-from .wiring import Wiring
+from .wiring import KeyMapping
 
 
 @dataclass(frozen=True)
-class Basis:
+class InferredSchema:
     """What a look at the records showed.
 
     Attributes:
@@ -56,13 +56,13 @@ class Basis:
 class ForeignParser(Parser):
     """Reads Examples and SequenceExamples, in any legal encoding."""
 
-    basis: Basis = field(default_factory=Basis)
+    basis: InferredSchema = field(default_factory=InferredSchema)
 
     @functools.cached_property
-    def wiring(self) -> Wiring:
+    def wiring(self) -> KeyMapping:
         """How the features' layout is filled from the records."""
         basis = self.basis
-        return Wiring(
+        return KeyMapping(
             self.features.root_layout,
             basis.sources,
             mixed=basis.mixed,

@@ -20,7 +20,7 @@ from ..records.directory import Directory
 from ..records.errors import DatasetError, DataWarning, LimitError, SchemaError, UsageError
 from ..records.limits import Limits
 from .finding import Found
-from .foreign import Basis, ForeignParser, RawParser
+from .foreign import ForeignParser, InferredSchema, RawParser
 from .parsers import Parser
 from .sampling import survey_all, survey_sample
 
@@ -99,7 +99,7 @@ def _redeclared(
         if above and isinstance(above[0], Repeated) and not above[0].optional
         if leaf.values_key(len(above)) not in stored.stored_kinds
     ]
-    parser = ForeignParser(declared, limits, basis=Basis(written_with=stored))
+    parser = ForeignParser(declared, limits, basis=InferredSchema(written_with=stored))
     return _marked(parser, dict.fromkeys(comparison.changes, "is converted as it is read")), notes
 
 
@@ -158,7 +158,7 @@ def surveyed_parser(
     """The parser for inferred features, and what the user should be told about them."""
     inference = infer_features(survey, forgiving=forgiving)
     inference = with_overrides(inference, overrides, is_complete=is_complete)
-    basis = Basis(
+    basis = InferredSchema(
         payload=survey.payload,
         sources=inference.sources,
         mixed=frozenset(survey.mixed),

@@ -18,16 +18,16 @@ from numpy.typing import NDArray
 from ..features.backends import TENSORFLOW, import_tensorflow
 from ..features.columns import Column
 from ..features.media.image_tf import screened
-from ..features.media.screening import Screen
+from ..features.media.screening import ImagePrecheck
 from ..records.errors import DataWarning, UsageError
 from ..records.limits import limited_by
 from . import tf_files
-from .finishing import Finish
+from .finishing import BatchFormat
 from .growth import DECODED_BYTES, when_made
 from .plan import Plan
 from .resuming import Resuming
 from .tf_exit import end_iterators_at_exit
-from .tf_handover import Handover, handover_for
+from .tf_handover import Transport, transport_for
 
 # Single examples that are all dense are parsed together, and then taken apart.
 _PARSED_AT_ONCE = 256
@@ -36,7 +36,7 @@ _ENDLESS = 1 << 62
 _SMALL_RECORD_BYTES = 4096
 
 
-def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: bool) -> Any:
+def to_tf_data(plan: Plan, finish: BatchFormat, *, batched: bool, advance_epochs: bool) -> Any:
     """The pipeline for a plan.
 
     Args:
@@ -77,14 +77,14 @@ def to_tf_data(plan: Plan, finish: Finish, *, batched: bool, advance_epochs: boo
         if is_native:
             batches, column = tf_files.record_batches(plan, parser, size)
         else:
-            handover = handover_for(parser, size, small_records=is_small)
+            handover = transport_for(parser, size, small_records=is_small)
             batches, column = (
                 handover.batches(_windows(plan, handover, next_epoch)),
                 handover.column,
             )
         parse = graph(lambda *batch: arrange(view.after_steps_tf(column(batch, rows))))
         # Image files were checked when we wrote them, or else are on their way across.
-        with screened(Screen(parser.features).images.values()), limited_by(parser.limits):
+        with screened(ImagePrecheck(parser.features).images.values()), limited_by(parser.limits):
             return batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
 
     if batched:
@@ -111,7 +111,7 @@ def _is_in_cluster() -> bool:
     return len({device.name.partition("/device:")[0] for device in devices}) > 1
 
 
-def _parsed_at_once(plan: Plan, finish: Finish, specs: list[Any], *, is_native: bool) -> int:
+def _parsed_at_once(plan: Plan, finish: BatchFormat, specs: list[Any], *, is_native: bool) -> int:
     """How many dense examples stay small together. A window bounds the records in it already."""
     dense = sum(when_made(tuple(s.shape), np.dtype(s.dtype.as_numpy_dtype)).fixed for s in specs)
     record = tf_files.largest_record(plan) if is_native else 0
@@ -137,7 +137,7 @@ def _epoch_counter(plan: Plan, advance: bool) -> Callable[[], int]:
     return itertools.count(plan.epoch, step).__next__
 
 
-def _windows(plan: Plan, handover: Handover, next_epoch: Callable[[], int]) -> Any:
+def _windows(plan: Plan, handover: Transport, next_epoch: Callable[[], int]) -> Any:
     """A dataset of windows, each as the arrays of `handover`."""
     tf = import_tensorflow()
     graph = tf.autograph.experimental.do_not_convert

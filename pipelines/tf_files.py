@@ -46,7 +46,7 @@ def largest_record(plan: Plan) -> int:
 
 
 def record_batches(plan: Plan, parser: Parser, size: int) -> tuple[Any, Callable[..., Column]]:
-    """A dataset of `size` records at a time, and what stands for `Handover.column` on it."""
+    """A dataset of `size` records at a time, and what stands for `Transport.column` on it."""
     tf = import_tensorflow()
     graph = tf.autograph.experimental.do_not_convert
     spans, count = plan.rows.spans, plan.examples_per_epoch

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..features.backends import import_tensorflow
 from ..features.columns import Column, Lists
-from ..features.media.screening import Screen
+from ..features.media.screening import ImagePrecheck
 from ..features.tf_parsing import WIRE_DTYPES, flat_shapes, restore_tf
 from ..records.errors import RecordError
 from ..records.payloads import Records
@@ -23,7 +23,7 @@ _Pieces: TypeAlias = tuple[NDArray[Any], Offsets]
 _SPLITS = None
 
 
-class Handover(Protocol):
+class Transport(Protocol):
     """Takes windows across, in batches of `size` records but for the last.
 
     Attributes:
@@ -42,7 +42,7 @@ class Handover(Protocol):
         """The TensorFlow column of such an element, which has `rows` records if that is known."""
 
 
-def handover_for(parser: Parser, size: int, *, small_records: bool) -> Handover:
+def transport_for(parser: Parser, size: int, *, small_records: bool) -> Transport:
     """Only records that recordloom wrote are left to TensorFlow's parser."""
     if not parser.trusted:
         return _Decoded(parser, size)
@@ -131,7 +131,7 @@ class _Decoded:
     def __init__(self, parser: Parser, size: int) -> None:
         tf = import_tensorflow()
         self._parser, self._size = parser, size
-        self._screen = Screen(parser.features)
+        self._screen = ImagePrecheck(parser.features)
         self._shapes = flat_shapes(parser.features.root_layout)
         self._groups: dict[Kind | None, list[str]] = {}
         for key, shape in self._shapes.items():

@@ -38,7 +38,7 @@ class Wire:
         return outer.presence(0).key if isinstance(outer, Repeated) and outer.optional else None
 
 
-class Wiring:
+class KeyMapping:
     """Decodes records to the lists that `restore` expects.
 
     Args:

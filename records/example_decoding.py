@@ -16,7 +16,7 @@ from .limits import DEFAULT_LIMITS, Limits
 from .map_decoding import Entries, read_entries
 from .payloads import Records
 from .value_lists import Kind, ValueLists
-from .wire import FIELD_1, Unusual, contents_at, decode_plainly, require, tags_at
+from .wire import FIELD_1, NonCanonicalEncoding, contents_at, decode_plainly, require, tags_at
 
 # Up to here, protobuf is done before the column decoder has started.
 _FEW_FEATURES = 96
@@ -85,8 +85,8 @@ def decode_features(
     """Decodes the entries of plainly encoded `Features` messages."""
     try:
         forms, values = read_map_values(data, entries.values, entries.stops)
-    except Unusual as unusual:
-        raise Unusual(entries.owners[unusual.rows]) from None
+    except NonCanonicalEncoding as unusual:
+        raise NonCanonicalEncoding(entries.owners[unusual.rows]) from None
 
     if kinds is None:
         keys = entries.all_keys()
@@ -100,7 +100,9 @@ def decode_features(
         undeclared &= hold_values(forms, values, entries.stops)
         if undeclared.any():
             owners = entries.owners[undeclared]
-            raise Unusual(owners, undeclared_key(entries.keys[ids[undeclared][owners.argmin()]]))
+            raise NonCanonicalEncoding(
+                owners, undeclared_key(entries.keys[ids[undeclared][owners.argmin()]])
+            )
 
     groups = {kind: [key for key in kinds if kinds[key] == kind] for kind in Kind}
     keys = [key for group in groups.values() for key in group]
@@ -129,7 +131,7 @@ def check_kinds(keys: Sequence[str], kinds: Sequence[Kind], forms: Bytes) -> Non
         row = int(wrong[:, columns[0]].argmax())
         expected, other = kinds[row].name.lower(), Kind(int(found[row, columns[0]])).name.lower()
         reason = f"expected a list of {expected}, found a list of {other}"
-        raise Unusual(columns, MismatchError(reason, 0, (keys[row],)))
+        raise NonCanonicalEncoding(columns, MismatchError(reason, 0, (keys[row],)))
 
 
 def _decode_few(

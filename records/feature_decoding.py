@@ -9,7 +9,15 @@ import numpy as np
 from .byte_ranges import Bytes, Positions, binary_array, join_ranges, read_at
 from .value_lists import Kind, Offsets, ValueLists, offsets_of
 from .varints import decode_varints, own_bits, squeeze
-from .wire import FIELD_1, FIELD_2, Unusual, contents_at, require, split_fields, tags_at
+from .wire import (
+    FIELD_1,
+    FIELD_2,
+    NonCanonicalEncoding,
+    contents_at,
+    require,
+    split_fields,
+    tags_at,
+)
 
 # A feature's form is its Kind, or 0 for none. This flag marks bytes that are a list's fields, where
 # otherwise they are its packed numbers or its only string.
@@ -45,8 +53,8 @@ def read_map_values(data: Bytes, fields: Positions, stops: Positions) -> tuple[B
         require((tags_at(data, fields) == FIELD_2) & (ends == stops), rows)
         try:
             forms[rows], starts[rows] = read_features(data, begins, stops)
-        except Unusual as unusual:
-            raise Unusual(rows[unusual.rows]) from None
+        except NonCanonicalEncoding as unusual:
+            raise NonCanonicalEncoding(rows[unusual.rows]) from None
     return forms, starts
 
 
@@ -95,8 +103,8 @@ def read_columns(
     present = forms != 0
     try:
         values, offsets = _read_cells(data, kind, forms.ravel(), starts.ravel(), stops.ravel())
-    except Unusual as unusual:
-        raise Unusual(unusual.rows % count) from None
+    except NonCanonicalEncoding as unusual:
+        raise NonCanonicalEncoding(unusual.rows % count) from None
     for row, column in zip(rest.tolist(), _split_rows(kind, values, offsets, present), strict=True):
         columns[row] = column
     return columns
@@ -132,8 +140,8 @@ def _read_cells(
     cells = np.flatnonzero(forms != 0)
     try:
         values, offsets = read(data, forms.take(cells), starts.take(cells), stops.take(cells))
-    except Unusual as unusual:
-        raise Unusual(cells[unusual.rows]) from None
+    except NonCanonicalEncoding as unusual:
+        raise NonCanonicalEncoding(cells[unusual.rows]) from None
     counts = np.zeros(len(forms), np.int64)
     counts[cells] = np.diff(offsets)
     return values, offsets_of(counts)
@@ -151,7 +159,7 @@ def _read_integers(
 ) -> tuple[Any, Offsets]:
     decoded = decode_varints(*join_ranges(data, starts, stops))
     if decoded is None:
-        raise Unusual(np.arange(len(starts)))
+        raise NonCanonicalEncoding(np.arange(len(starts)))
     return decoded
 
 
@@ -163,8 +171,8 @@ def _read_bytes(
         return binary_array(*join_ranges(data, starts, stops)), np.arange(len(forms) + 1)
     try:
         fields = split_fields(data, starts.take(listed), stops.take(listed))
-    except Unusual as unusual:
-        raise Unusual(listed[unusual.rows]) from None
+    except NonCanonicalEncoding as unusual:
+        raise NonCanonicalEncoding(listed[unusual.rows]) from None
     counts = np.ones(len(forms), np.int64)
     item_starts, item_stops, counts[listed] = fields.by_owner(len(listed))
     if len(listed) < len(forms):

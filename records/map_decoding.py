@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .byte_ranges import Bytes, Positions, binary_array, join_ranges, read_at
 from .errors import LimitError
 from .limits import Limits
-from .wire import FIELD_1, Unusual, contents_at, require, split_fields, tags_at
+from .wire import FIELD_1, NonCanonicalEncoding, contents_at, require, split_fields, tags_at
 
 # Columns take memory for every key in every record, whether it is there or not.
 _MOST_CELLS = 1 << 28
@@ -63,7 +63,7 @@ class Entries:
             filled[cells] = True
             if np.count_nonzero(filled[:size]) != np.count_nonzero(cells < size):
                 distinct, repeats = np.unique(cells[cells < size], return_counts=True)
-                raise Unusual(distinct[repeats > 1] % self.count)
+                raise NonCanonicalEncoding(distinct[repeats > 1] % self.count)
         return [table[:size].reshape(shape) for table in tables]
 
     def key_ids(self) -> Positions:
@@ -100,7 +100,9 @@ def read_entries(data: Bytes, starts: Positions, stops: Positions, limits: Limit
         try:
             entries.keys.append(name.decode())
         except UnicodeDecodeError:
-            raise Unusual(fields.owners[entries_of(entries, len(entries.keys))]) from None
+            raise NonCanonicalEncoding(
+                fields.owners[entries_of(entries, len(entries.keys))]
+            ) from None
     return entries
 
 

@@ -21,7 +21,7 @@ from .value_lists import Kind, Offsets, ValueLists, offsets_of
 from .wire import (
     FIELD_1,
     FIELD_2,
-    Unusual,
+    NonCanonicalEncoding,
     contents_at,
     decode_plainly,
     require,
@@ -99,8 +99,8 @@ def _decode_feature_lists(
 
     try:
         fields = split_fields(data, begins.ravel(), ends.ravel())
-    except Unusual as unusual:
-        raise Unusual(unusual.rows % entries.count) from None
+    except NonCanonicalEncoding as unusual:
+        raise NonCanonicalEncoding(unusual.rows % entries.count) from None
     step_starts, step_stops, counts = fields.by_owner(begins.size)
     counts = counts.reshape(begins.shape)
     bounds = offsets_of(counts.sum(axis=1)).tolist()
@@ -111,7 +111,7 @@ def _decode_feature_lists(
         steps = slice(bounds[row], bounds[row + 1])
         try:
             column = _decode_steps(data, step_starts[steps], step_stops[steps], key, kinds)
-        except Unusual as unusual:
+        except NonCanonicalEncoding as unusual:
             unusual.rows = np.searchsorted(offsets, unusual.rows, side="right") - 1
             raise
         if column is not None:
@@ -128,7 +128,7 @@ def _decode_steps(
     kind = first_kind(forms) if kinds is None else kinds.get(key)
     if kind is None:
         if len(filled := np.flatnonzero(hold_values(forms, values, stops))):
-            raise Unusual(filled, undeclared_key(key))
+            raise NonCanonicalEncoding(filled, undeclared_key(key))
         return None
     check_kinds([key], [kind], forms[None])
     return read_columns(data, kind, forms[None], values[None], stops[None])[0]

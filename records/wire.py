@@ -1,6 +1,6 @@
 """Walking protobuf's length-delimited fields in many messages at once.
 
-Only the plain encoding is understood here. Anything else, whether legal or not, raises `Unusual`,
+Only the plain encoding is understood here. Anything else, whether legal or not, raises `NonCanonicalEncoding`,
 and protobuf then judges those records.
 """
 
@@ -27,7 +27,7 @@ _TOO_FAR = 1 << 40
 _T = TypeVar("_T")
 
 
-class Unusual(Exception):
+class NonCanonicalEncoding(Exception):
     """Some messages are not plainly encoded, or do not hold what was asked for.
 
     Attributes:
@@ -41,9 +41,9 @@ class Unusual(Exception):
 
 
 def require(ok: NDArray[np.bool_], rows: Positions | None = None) -> None:
-    """Raises `Unusual` for the positions, or the `rows`, that are not `ok`."""
+    """Raises `NonCanonicalEncoding` for the positions, or the `rows`, that are not `ok`."""
     if np.count_nonzero(ok) < len(ok):
-        raise Unusual(np.flatnonzero(~ok) if rows is None else rows[~ok])
+        raise NonCanonicalEncoding(np.flatnonzero(~ok) if rows is None else rows[~ok])
 
 
 def decode_plainly(
@@ -53,15 +53,15 @@ def decode_plainly(
     try:
         try:
             return decode(records)
-        except Unusual as unusual:
+        except NonCanonicalEncoding as unusual:
             rows = np.unique(unusual.rows)
         try:
             return decode(protos.rewrite(records, rows, name, strict))
-        except Unusual:
+        except NonCanonicalEncoding:
             rows = np.arange(len(records))
         try:
             return decode(protos.rewrite(records, rows, name, strict))
-        except Unusual as unusual:
+        except NonCanonicalEncoding as unusual:
             error = unusual.error or MismatchError(f"it is not a valid tf.train.{name}")
             error.index = int(unusual.rows.min())
             raise error from None
@@ -149,7 +149,7 @@ def split_fields(data: Bytes, starts: Positions, stops: Positions) -> Fields:
     if (wrong := tags != FIELD_1).any():
         bad.append(owners[wrong])
     if len(rows := np.concatenate(bad)):
-        raise Unusual(rows)
+        raise NonCanonicalEncoding(rows)
     if not len(last_ranks) and all(width == len(starts) for width in widths):
         return Fields(begins, at, owners, None)
     if not steps and (last_ranks.max() + 1) * len(starts) == len(last_ranks):

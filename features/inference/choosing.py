@@ -14,7 +14,7 @@ from ..features_dict import FeaturesDict, UnknownFeatureError, as_connector, did
 from ..sequence import Sequence
 from ..tensor import Scalar, Tensor
 from .naming import choose_names, nested
-from .survey import Source, Survey, Tally
+from .survey import KeyStatistics, Source, Survey
 
 _DTYPES = {Kind.INT64: "int64", Kind.FLOAT: "float32"}
 
@@ -50,7 +50,7 @@ def infer(survey: Survey, *, forgiving: bool = False) -> Inference:
     typed = {(source.key, source.is_feature_list) for source in survey.tallies}
     # A key that never has a kind is always missing. Any kind would do for it.
     tallies = survey.tallies | {
-        Source(key, Kind.BYTES, is_list): Tally(lengths={1})
+        Source(key, Kind.BYTES, is_list): KeyStatistics(lengths={1})
         for key, is_list in survey.kindless - typed
     }
     filled = {(s.key, s.is_feature_list) for s, t in tallies.items() if max(t.lengths)}
@@ -86,7 +86,7 @@ def infer(survey: Survey, *, forgiving: bool = False) -> Inference:
 
 
 def _feature(
-    source: Source, tally: Tally, item: FeatureConnector, survey: Survey
+    source: Source, tally: KeyStatistics, item: FeatureConnector, survey: Survey
 ) -> FeatureConnector:
     is_optional = tally.records < survey.count
     length = max(tally.lengths) if len(tally.lengths) == 1 else None

@@ -35,7 +35,7 @@ class Source(NamedTuple):
 
 
 @dataclass
-class Tally:
+class KeyStatistics:
     """What was found at one source. A list is a record's values or, in a feature list, a step's.
 
     Attributes:
@@ -76,7 +76,7 @@ class Survey:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.count = self.unreadable = 0
-        self.tallies: dict[Source, Tally] = {}
+        self.tallies: dict[Source, KeyStatistics] = {}
         self.mixed: set[str] = set()
         self.kindless: set[tuple[str, bool]] = set()
         self._kinds: dict[tuple[str, bool], Kind] = {}
@@ -141,12 +141,12 @@ class Survey:
         voters = records[:: max(len(records) // _VOTERS, 1)]
         return len(records) > _VOTERS and not self.count and payload_type(voters) == "other"
 
-    def _tally(self, key: str, kind: Kind, is_feature_list: bool) -> Tally:
+    def _tally(self, key: str, kind: Kind, is_feature_list: bool) -> KeyStatistics:
         source = Source(unmarked(key), kind, is_feature_list)
         if self._kinds.setdefault((source.key, is_feature_list), kind) is not kind:
             self.mixed.add(source.key)
         if source not in self.tallies:
-            self.tallies[source] = Tally()
+            self.tallies[source] = KeyStatistics()
         return self.tallies[source]
 
     def _check_key_count(self, records: Records) -> None:

@@ -23,7 +23,7 @@ from .labeled_image import LabeledImage
 from .png_encoding import encode_png
 
 
-class Screen:
+class ImagePrecheck:
     """The image features of a schema that are decoded in the usual way.
 
     Attributes:

@@ -15,7 +15,7 @@ from ..features.columns import Column
 from ..records.errors import Error
 from . import sounds, wording
 from .annotations import Canvas, canvases_of
-from .fields import Cells, Field, Kind, cells_of
+from .fields import Field, FieldValues, Kind, cells_of
 from .figures import Placed, Strip, strips_of
 from .sounds import Sound
 from .survey import Survey
@@ -179,7 +179,7 @@ def _sound(field: Field, place: tuple[int, ...], clip: Any) -> Sound:
         return Sound(name, wording.clip(str(error), 200))
 
 
-def _entry(field: Field, cells: Cells) -> Entry:
+def _entry(field: Field, cells: FieldValues) -> Entry:
     values = flat(cells.values)
     if not values.size:
         return Entry(field.path, "absent", ["missing" if cells.missing else "empty"])
@@ -214,7 +214,7 @@ def _word(field: Field, value: Any) -> str:
     return wording.clip(text, _MOST_CHARACTERS) or "“”"
 
 
-def _numbers(field: Field, values: NDArray[Any], cells: Cells) -> Entry:
+def _numbers(field: Field, values: NDArray[Any], cells: FieldValues) -> Entry:
     if not field.shape:
         return Entry(field.path, "number", [str(values[0])])
     is_cut = len(values) > _MOST_ITEMS

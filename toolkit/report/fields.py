@@ -140,7 +140,7 @@ def _kind_of(feature: F.FeatureConnector) -> Kind | None:
 
 
 @dataclass
-class Cells:
+class FieldValues:
     """The values of one field in some examples, taken out of their lists.
 
     Attributes:
@@ -162,7 +162,7 @@ class Cells:
         return to_examples(self.values, len(self.places))
 
 
-def cells_of(field: Field, columns: Column, count: int) -> Cells:
+def cells_of(field: Field, columns: Column, count: int) -> FieldValues:
     """The cells of `field` in the column of `count` examples."""
     column = pick(columns, field.keys, NUMPY)
     places = np.arange(count)[:, None]
@@ -178,5 +178,5 @@ def cells_of(field: Field, columns: Column, count: int) -> Cells:
             positions = np.arange(column.offsets[-1]) - np.repeat(column.offsets[:-1], lengths[-1])
             places = np.column_stack([np.repeat(places, lengths[-1], axis=0), positions])
         else:
-            return Cells(column, places, lengths, missing, missing + present)
+            return FieldValues(column, places, lengths, missing, missing + present)
         column = column.values

@@ -12,7 +12,7 @@ from ..builders.result import counted
 from .fields import Field, Kind
 from .measures import extent
 from .survey import SplitSurvey, Survey
-from .tallies import VALUES, Tally
+from .tallies import VALUES, FieldStatistics
 from .wording import clip, listed, number, percent, quoted
 
 # Fewer values than this say nothing by being equal.
@@ -63,7 +63,7 @@ def findings_of(survey: Survey) -> list[Finding]:
     return sorted(found, key=lambda finding: not finding.is_severe)
 
 
-def merged_counts(tallies: list[Tally]) -> Counter[Any] | None:
+def merged_counts(tallies: list[FieldStatistics]) -> Counter[Any] | None:
     """How often each value occurs in all splits, if values were counted."""
     merged = Counter[Any]()
     for tally in tallies:
@@ -114,7 +114,7 @@ class _FieldCheck:
     """The checks of one field, over the splits that have examples."""
 
     def __init__(
-        self, field: Field, tallies: list[tuple[SplitSurvey, Tally]], has_classes: bool
+        self, field: Field, tallies: list[tuple[SplitSurvey, FieldStatistics]], has_classes: bool
     ) -> None:
         self._field, self._tallies, self._has_classes = field, tallies, has_classes
         self._counts = merged_counts([tally for _, tally in tallies])
@@ -153,7 +153,7 @@ class _FieldCheck:
             yield self._finding("always empty", f"Empty in {self._every}{self._where(empty)}.")
 
     def _bad_values(self) -> Iterator[Finding]:
-        def most(tally: Tally, name: str) -> int:
+        def most(tally: FieldStatistics, name: str) -> int:
             return max((getattr(measure, name) for measure in tally.measures.values()), default=0)
 
         def among(counts: list[int]) -> str:

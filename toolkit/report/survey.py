@@ -26,7 +26,7 @@ from ..records.errors import RecordError
 from ..records.payloads import UNKNOWN, Records
 from .fields import Field, Kind, cells_of, fields_of
 from .sampling import Budget, Sample, draw, spread, stored_bytes
-from .tallies import Tally, flat, sniff
+from .tallies import FieldStatistics, flat, sniff
 
 MOST_SPLITS = 8
 _EXAMPLES, _EXAMPLES_OF_A_LONE_SPLIT = 4, 8
@@ -67,7 +67,7 @@ class SplitSurvey:
     damage: list[str] = field(default_factory=list)
     mismatches: list[str] = field(default_factory=list)
     fingerprints: list[int] = field(default_factory=list)
-    tallies: list[Tally] = field(default_factory=list)
+    tallies: list[FieldStatistics] = field(default_factory=list)
     examples: list[tuple[str, Column]] = field(default_factory=list)
 
 
@@ -88,7 +88,7 @@ class Survey:
     remarks: list[str]
     is_raw: bool
 
-    def tallies(self, position: int) -> list[Tally]:
+    def tallies(self, position: int) -> list[FieldStatistics]:
         """Each split's tally of one field."""
         return [split.tallies[position] for split in self.splits]
 
@@ -149,7 +149,7 @@ class _Reader:
 
     def read(self, sample: Sample, budget: Budget, split: SplitSurvey) -> None:
         split.total, split.is_random, split.damage = sample.total, sample.is_random, sample.faults
-        split.tallies = [Tally(field) for field in self.fields]
+        split.tallies = [FieldStatistics(field) for field in self.fields]
         records = sample.records
         expansion = self._expansion(records)
         fitting = len(records)

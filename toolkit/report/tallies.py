@@ -13,7 +13,7 @@ from .. import features as F
 from ..features.columns import Arrays, Column, Lists
 from ..records.errors import Error
 from . import boxes, pictures, sounds, wording
-from .fields import Cells, Field, Kind
+from .fields import Field, FieldValues, Kind
 from .measures import Measure
 from .sampling import spread
 
@@ -25,7 +25,7 @@ _MASKS_DECODED_AT_ONCE, _MOST_MASKS = 64, 256
 _VALUES_SNIFFED = 8
 
 
-class Tally:
+class FieldStatistics:
     """The statistics of a field, added to a group of examples at a time.
 
     Attributes:
@@ -46,7 +46,7 @@ class Tally:
         self.masks = 0
         self.counts: Counter[Any] | None = Counter()
 
-    def add(self, cells: Cells) -> None:
+    def add(self, cells: FieldValues) -> None:
         """Counts more examples."""
         field = self.field
         self.missing += cells.missing
@@ -169,13 +169,13 @@ def flat(column: Column) -> NDArray[Any]:
     return np.asarray(column).reshape(-1)
 
 
-def _singles(field: Field, cells: Cells) -> list[Any]:
+def _singles(field: Field, cells: FieldValues) -> list[Any]:
     """Each image or clip, also where a tensor of strings holds several."""
     is_strings = field.kind is not Kind.VIDEO and flat(cells.values).dtype.kind == "O"
     return flat(cells.values).tolist() if is_strings else cells.items()
 
 
-def sniff(cells: Cells) -> Kind | None:
+def sniff(cells: FieldValues) -> Kind | None:
     """What a feature of bytes holds, or None if these values do not tell."""
     values = [value for value in spread(flat(cells.values).tolist(), _VALUES_SNIFFED) if value]
     if not values:
