@@ -7,9 +7,9 @@ from measuring import exhaust, side_by_side
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from recordloom.features import Image
-from recordloom.features.restoring import restore
-from recordloom.records.payloads import Records
-from recordloom.records.value_lists import Kind, ValueLists
+from recordloom.features.columns.from_lists import restore
+from recordloom.records.example.value_lists import Kind, ValueLists
+from recordloom.records.record_batch import Records
 
 CHUNK_BYTES = 2 << 20
 TFX_TYPES = {Kind.BYTES: schema_pb2.BYTES, Kind.FLOAT: schema_pb2.FLOAT, Kind.INT64: schema_pb2.INT}

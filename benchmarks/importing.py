@@ -74,7 +74,7 @@ def with_recordloom(source: Path, out: Path) -> float:
     import pandas  # noqa: F401 - Arrow loads it whenever it is installed
 
     import recordloom as rl
-    import recordloom.builders.importers.choosing
+    import recordloom.builders.importers.detect_format
 
     warnings.simplefilter("ignore", rl.DataWarning)
     started = time.process_time()

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from recordloom import features as F
-from recordloom.features.backends import NUMPY, TENSORFLOW
+from recordloom.features.columns.backends import NUMPY, TENSORFLOW
 from recordloom.pipelines.transforms import Descriptor, Lists, SpliceFrames
 from recordloom.pipelines.transforms.chain import Chain
 

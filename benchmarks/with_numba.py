@@ -50,8 +50,8 @@ def compiled(job):
 
     def run(*arguments):
         with (
-            mock.patch("recordloom.records.example_encoding.encode_varints", encode_varints),
-            mock.patch("recordloom.records.feature_decoding.decode_varints", decode_varints),
+            mock.patch("recordloom.records.example.encode.encode_varints", encode_varints),
+            mock.patch("recordloom.records.example.decode_features.decode_varints", decode_varints),
         ):
             return job(*arguments)
 

@@ -1,16 +1,16 @@
 """Writing: builders, ordering, executors and publishing."""
 
-from .batches import Batch
-from .beam import BeamExecutor
-from .building import build
-from .executors import Executor
-from .importing import ImportResult, import_dataset
+from .engine.input_batches import Batch
+from .engine.skip_log import Skipped
+from .executors.beam import BeamExecutor
+from .executors.local import Executor
 from .recipes.builder import Builder
-from .recipes.finding import find_builder
-from .repairing import RepairResult, repair
+from .recipes.load_builder import find_builder
+from .repair_dataset import RepairResult, repair
 from .result import WriteResult
+from .run_builder import build
+from .run_import import ImportResult, import_dataset
 from .settings import Compression, Mode
-from .tally import Skipped
 from .writer import Writer, write
 
 __all__ = [

@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..features.tfds import describe_for_tfds
-from ..records.storage import Location
-from .batches import Batch, checked_keys, rows_of, sliceable
-from .encoding import Encoder
-from .feed import Chunker
-from .ordering.keys import Order, duplicate_error, ranks_of
-from .ordering.runs import Sizes, Spill
+from ..records.io.location import Location
+from .engine.chunk_encoder import Encoder
+from .engine.chunker import Chunker
+from .engine.input_batches import Batch, checked_keys, rows_of, sliceable
+from .engine.skip_log import SkipLog, warn
 from .recipes.builder import entries_of
-from .recipes.recipe import Recipe
+from .recipes.checked_builder import Recipe
 from .result import WriteResult
 from .settings import Settings, checked_info
-from .tally import SkipLog, warn
+from .shards.keys import Order, duplicate_error, ranks_of
+from .shards.runs import Sizes, Spill
 
 
 def try_examples(recipe: Recipe, location: Location, settings: Settings, count: int) -> WriteResult:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..records.dataset_info import DatasetInfo
-from .progress import format_size
-from .tally import Skipped
+from ..records.metadata.dataset_info import DatasetInfo
+from .engine.progress import format_size
+from .engine.skip_log import Skipped
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

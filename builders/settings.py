@@ -13,11 +13,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from ..features import FeatureConnector
-from ..features.checks import CheckLevel
-from ..records.dataset_info import DatasetInfo
+from ..features.inputs.check_level import CheckLevel
 from ..records.errors import SchemaError, UsageError
-from ..records.storage import Location
-from .tally import warn
+from ..records.io.location import Location
+from ..records.metadata.dataset_info import DatasetInfo
+from .engine.skip_log import warn
 
 Mode = Literal["create", "overwrite", "append"]
 Compression = Literal["gzip"]

@@ -8,16 +8,14 @@ from types import TracebackType
 from typing import Any, Self
 
 from ..features import FeatureConnector, as_connector
-from ..features.checks import CheckLevel
+from ..features.inputs.check_level import CheckLevel
 from ..features.tfds import features_of
-from ..records.dataset_info import DatasetInfo
 from ..records.errors import BuildError, UsageError
-from ..records.storage import Location
-from . import files
-from .feed import Chunker
-from .job import Job, storage_errors
-from .ordering.keys import Key, Order
-from .ordering.runs import SORT_BYTES
+from ..records.io import atomic_files
+from ..records.io.location import Location
+from ..records.metadata.dataset_info import DatasetInfo
+from .engine.chunker import Chunker
+from .engine.job import Job, storage_errors
 from .result import WriteResult
 from .settings import (
     Compression,
@@ -28,6 +26,8 @@ from .settings import (
     identity_from,
     require_flag,
 )
+from .shards.keys import Key, Order
+from .shards.runs import SORT_BYTES
 
 # What all splits together may hold: a little more than one of them sorts at once.
 _MOST_HELD_BYTES = SORT_BYTES * 5 // 4
@@ -129,7 +129,7 @@ class Writer:
                 features = features_of(job.old)
             job.declare(features, self._info, self._order, given=self._given)
             job.keeps_scratch = False
-            files.remove_tree(job.scratch)
+            atomic_files.remove_tree(job.scratch)
             self._feeds = {split: job.feed(split) for split in self._splits}
         except BaseException:
             job.close()

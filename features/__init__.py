@@ -1,21 +1,21 @@
 """What an example is: the connectors that declare features."""
 
 from . import elements
-from .bounding_box import BBox, BBoxFeature, BBoxFormat
-from .class_label import ClassLabel
+from .columns.ragged import Ragged
 from .connector import FeatureConnector
-from .declaration import Documentation
-from .differences import differences
-from .factories import audio_features, image_features, text_features
-from .features_dict import FeaturesDict, as_connector
+from .connector_options import Documentation
+from .connectors.bounding_box import BBox, BBoxFeature, BBoxFormat
+from .connectors.class_label import ClassLabel
+from .connectors.features_dict import FeaturesDict, as_connector
+from .connectors.presets import audio_features, image_features, text_features
+from .connectors.sequence import Dataset, Sequence
+from .connectors.tensor import Encoding, Scalar, Tensor
+from .connectors.text import Text
+from .connectors.translation import Translation, TranslationVariableLanguages
 from .media import Audio, Image, LabeledImage, Video
-from .ragged import Ragged
 from .registry import from_config, register
-from .sequence import Dataset, Sequence
-from .tensor import Encoding, Scalar, Tensor
-from .text import Text
+from .schema.diff import differences
 from .tfds import from_tfds
-from .translation import Translation, TranslationVariableLanguages
 
 __all__ = [
     "Audio",

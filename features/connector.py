@@ -9,20 +9,20 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..records.errors import ExampleError
-from . import layout
-from .checks import warn_once
-from .columns import Column, Masked
+from .columns.error_paths import among_present
+from .columns.types import Column, Masked
+from .connector_options import Declaration
 from .conversions import Converting
-from .declaration import Declaration
 from .display import Displayable
-from .dtypes import Shape
-from .inputs import Values, without_missing
-from .layout import Node
-from .locating import among_present
-from .missing import is_missing
-from .serializing import Serializing
-from .snapshots import Copier, deep_copy
-from .tensor_values import check_empty_shape
+from .example_codec import Serializing
+from .inputs.check_level import warn_once
+from .inputs.missing import is_missing
+from .inputs.snapshots import Copier, deep_copy
+from .inputs.tensors import check_empty_shape
+from .inputs.values import Values, without_missing
+from .schema import layout
+from .schema.dtypes import Shape
+from .schema.layout import Node
 
 
 class FeatureConnector(Declaration, Converting, Serializing, Displayable):
@@ -190,6 +190,6 @@ class FeatureConnector(Declaration, Converting, Serializing, Displayable):
         return to_tfds(self)
 
     def __repr__(self) -> str:
-        from .printing import source_of
+        from .schema.to_source import source_of
 
         return source_of(self, abridge=True)

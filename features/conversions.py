@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..records.errors import MismatchError, SchemaError
-from .backends import NUMPY, TENSORFLOW
-from .batching import to_single
-from .columns import Column, count_rows, slice_rows, stack_arrays
-from .dtypes import Shape, fits
-from .examples import to_examples
-from .inputs import Values, as_list
-from .locating import map_values
-from .scalars import cast_exactly
-from .tf_rows import stack_rows
+from .columns.backends import NUMPY, TENSORFLOW
+from .columns.error_paths import map_values
+from .columns.to_batch import to_single
+from .columns.to_examples import to_examples
+from .columns.types import Column, count_rows, slice_rows, stack_arrays
+from .inputs.scalars import cast_exactly
+from .inputs.values import Values, as_list
+from .schema.dtypes import Shape, fits
+from .tf.map_rows import stack_rows
 
 _DECODERS = ("decode_example_np", "decode_example", "decode_column", "decode_column_tf")
 

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..records.errors import Error, SchemaError
-from .checks import warn_once
 from .connector import FeatureConnector
-from .declaration import Documentation
-from .dtypes import dtype_name
+from .connector_options import Documentation
 from .elements import axes_from_config, axes_to_config, element_from_config, element_to_config
+from .inputs.check_level import warn_once
+from .schema.dtypes import dtype_name
 
 ConnectorClass = TypeVar("ConnectorClass", bound=type[FeatureConnector])
 

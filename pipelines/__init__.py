@@ -1,9 +1,9 @@
 """Reading: datasets, splits, shuffling, and batches for NumPy and tf.data."""
 
-from .batches import Batches
 from .dataset import Dataset
-from .file_check import Problem
-from .loading import load
-from .verifying import VerifyResult, verify
+from .load_dataset import load
+from .output.numpy_batches import Batches
+from .verification.check_dataset import VerifyResult, verify
+from .verification.check_file import Problem
 
 __all__ = ["Batches", "Dataset", "Problem", "VerifyResult", "load", "verify"]

@@ -12,26 +12,26 @@ from typing import Any, NamedTuple, SupportsIndex, Unpack, overload
 import numpy as np
 
 from ..features import FeatureConnector
-from ..features.backends import NUMPY
-from ..features.batching import Pad, to_batch
+from ..features.columns.backends import NUMPY
+from ..features.columns.to_batch import Pad, to_batch
 from ..features.display import Displayable
-from ..records.dataset_info import DatasetInfo
 from ..records.errors import DataWarning, UsageError
 from ..records.limits import limited_by
-from ..records.record_file import Damage
-from .batches import Batches, check_state, resumed
-from .collating import column_of_examples, to_torch
-from .finishing import BatchFormat, check_pad
-from .plan import OrderOptions, Plan, check_options
-from .resuming import Flattened
-from .rows import Rows
-from .selecting import Selection
-from .skipping import IntactRecords
-from .splits import Splits, TfdsSplit, is_split, select_split, split_string
-from .tf_data import to_tf_data
+from ..records.metadata.dataset_info import DatasetInfo
+from ..records.tfrecord.file import Damage
+from ..records.tfrecord.intact_file import IntactRecords
+from .discovery.split_spec import Splits, TfdsSplit, is_split, select_split, split_string
+from .order.read_plan import OrderOptions, Plan, check_options
+from .output.batch_format import BatchFormat, check_pad
+from .output.collate import column_of_examples, to_torch
+from .output.numpy_batches import Batches, check_state, resumed
+from .output.resumable_iterators import Flattened
+from .output.tf.pipeline import to_tf_data
+from .sources.record_ranges import Rows
+from .sources.select import Selection
+from .sources.view import View
 from .transforms.requirements import require
 from .transforms.transform import Transform
-from .view import View
 
 
 class OutOfRangeError(UsageError, IndexError):

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .byte_ranges import Positions
+from .buffers import Positions
 from .errors import DamageError, DatasetError, Error
-from .extras import import_extra
-from .file_types import Compression
-from .payloads import Origins, Records
-from .record_file import RecordFile
-from .recovery import Damage
-from .scanning import BLOCK_BYTES, placed
-from .sources import changed, explaining
-from .storage import Location, Stat
-from .value_lists import offsets_of
+from .example.value_lists import offsets_of
+from .io.location import Location, Stat
+from .io.range_reader import changed, explaining
+from .io.sniff import Compression
+from .optional_imports import import_extra
+from .record_batch import Origins, Records
+from .tfrecord.file import RecordFile
+from .tfrecord.resync import Damage
+from .tfrecord.scanner import BLOCK_BYTES, placed
 
 
 class _Container(RecordFile, abc.ABC):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from . import features, transforms
 from .features import Ragged
 from .pipelines import Batches, Dataset, Problem, VerifyResult, load, verify
-from .records.dataset_info import DatasetInfo
 from .records.errors import (
     BuildError,
     DamageError,
@@ -25,7 +24,8 @@ from .records.errors import (
     UsageError,
 )
 from .records.limits import Limits
-from .records.recovery import Damage
+from .records.metadata.dataset_info import DatasetInfo
+from .records.tfrecord.resync import Damage
 from .report import Report, show
 
 if TYPE_CHECKING:

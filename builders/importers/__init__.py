@@ -1,6 +1,6 @@
 """Importers: builders for folders, COCO files and tables."""
 
 from .importer import FileImporter, Importer
-from .rows import Rows
+from .source_rows import Rows
 
 __all__ = ["FileImporter", "Importer", "Rows"]

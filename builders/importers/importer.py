@@ -12,17 +12,17 @@ import numpy as np
 import pyarrow as pa
 
 from ...features import ClassLabel, FeatureConnector, as_connector
-from ...features.features_dict import did_you_mean
+from ...features.connectors.features_dict import did_you_mean
 from ...records.errors import SourceError, UsageError
-from ..batches import Batch, LazyKeys
+from ..engine.input_batches import Batch, LazyKeys
 from ..recipes.builder import Builder
-from .appending import classes_in, widened
-from .column import Context
-from .nesting import TYPE_NAMES, Structs
+from .assign_splits import Part, Splitter
+from .columns.base import Context
+from .columns.nested import TYPE_NAMES, Structs
+from .match_existing import classes_in, widened
 from .options import ImportOptions, option
-from .rows import Notes, Rows, changed_source, one_array, require_few_columns, some
 from .sorted_rows import SortedRows
-from .splitting import Part, Splitter
+from .source_rows import Notes, Rows, changed_source, one_array, require_few_columns, some
 
 _ALIASES = {"str": "text", "string": "text", "int": "int64", "float": "float64"}
 

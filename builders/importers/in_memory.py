@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from ...records.errors import SourceError
-from .batching import UNSEEN_ROWS, in_batches
 from .hugging_face import types_in
 from .importer import Importer
-from .json_values import JsonColumn
-from .rows import DOC, Notes, Rows, counting, require_few_columns
+from .json.column_type import JsonColumn
+from .source_rows import DOC, Notes, Rows, counting, require_few_columns
+from .table_batches import UNSEEN_ROWS, in_batches
 
 _JSON_SCALARS = {bool, int, float, str}
 

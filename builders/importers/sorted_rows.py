@@ -13,8 +13,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from .rows import Place, Rows
-from .splitting import Part, Splitter
+from .assign_splits import Part, Splitter
+from .source_rows import Place, Rows
 
 Read = Callable[[], Iterable[Rows]]
 _POSITIONS = "recordloom.positions"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 
 from ...records.errors import UsageError
-from .. import files
+from ...records.io import atomic_files
 from .workspace import Workspace
 
 
@@ -53,8 +53,8 @@ class FileNames:
 
     def _are_one_file(self, first: str, second: str) -> bool:
         folder = self._workspace.staging
-        files.put(folder / first, b"")
+        atomic_files.put(folder / first, b"")
         try:
             return (folder / second).exists()
         finally:
-            files.remove(folder / first)
+            atomic_files.remove(folder / first)

@@ -11,10 +11,10 @@ import threading
 import time
 from typing import Any, Protocol
 
-from ...records.directory import read_json
 from ...records.errors import BuildError
-from ...records.storage import Location
-from .. import files
+from ...records.io import atomic_files
+from ...records.io.location import Location
+from ...records.metadata.directory import read_json
 
 RENEWAL_SECONDS = 30
 LEASE_SECONDS = 300
@@ -76,7 +76,7 @@ class _FileLock:
     def release(self) -> None:
         try:
             if self.is_held():
-                files.remove(self._location)
+                atomic_files.remove(self._location)
         finally:
             os.close(self._descriptor)
 
@@ -99,7 +99,7 @@ class _Lease:
         try:
             self._refuse_if_others_live(dataset)
         except BaseException:
-            files.remove(self._file(self._number))
+            atomic_files.remove(self._file(self._number))
             raise
         self._released = threading.Event()
         self._renewer = threading.Thread(target=self._renew, daemon=True)
@@ -116,13 +116,13 @@ class _Lease:
         self._renewer.join()
         if self.is_held():
             for number in self._numbers():
-                files.remove(self._file(number))
+                atomic_files.remove(self._file(number))
 
     def _file(self, number: int) -> Location:
         return self._folder / f"lock-{number}"
 
     def _numbers(self) -> list[int]:
-        names = filter(is_lock, files.names_in(self._folder))
+        names = filter(is_lock, atomic_files.names_in(self._folder))
         return sorted(int(name.partition("-")[2]) for name in names)
 
     def _content(self) -> bytes:
@@ -133,7 +133,7 @@ class _Lease:
             # A renewal that fails is tried again; the holder checks before it publishes.
             with contextlib.suppress(Exception):
                 if self.is_held():
-                    files.put(self._file(self._number), self._content())
+                    atomic_files.put(self._file(self._number), self._content())
 
     def _refuse_if_others_live(self, dataset: Location) -> None:
         for number in self._numbers():

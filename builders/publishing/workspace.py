@@ -6,11 +6,11 @@ import hashlib
 import os
 import tempfile
 
-from ...records.directory import INFO_FILE, Directory, read_directory
 from ...records.errors import BuildError, ExistsError, UsageError
-from ...records.manifest import JOURNAL_FILE, OWN_FOLDER, WORK_MARK
-from ...records.storage import Location
-from .. import files
+from ...records.io import atomic_files
+from ...records.io.location import Location
+from ...records.metadata.directory import INFO_FILE, Directory, read_directory
+from ...records.metadata.manifest import JOURNAL_FILE, OWN_FOLDER, WORK_MARK
 from .locks import is_lock, take_lock
 
 WORK_FOLDER = "work"
@@ -32,7 +32,7 @@ class Workspace:
     """
 
     def __init__(self, location: Location, work_dir: Location | None, *, resumable: bool) -> None:
-        if work_dir is not None and files.is_within(work_dir, location):
+        if work_dir is not None and atomic_files.is_within(work_dir, location):
             raise UsageError(f"work_dir must lie outside the dataset {location}, not in {work_dir}")
         if work_dir is not None and work_dir.exists() and not work_dir.is_dir():
             raise UsageError(f"work_dir must be a folder, and {work_dir} is a file")
@@ -69,7 +69,7 @@ class Workspace:
         except BaseException:
             self._unlock()
             raise
-        files.remove_tree(_beside(self.location))
+        atomic_files.remove_tree(_beside(self.location))
         lock.release()
 
     def current(self) -> Directory | None:
@@ -102,24 +102,24 @@ class Workspace:
         try:
             if self.is_locked():
                 if not keep_scratch:
-                    files.remove_tree(self.scratch)
+                    atomic_files.remove_tree(self.scratch)
                     # A build that was stopped may have saved its work in another place.
-                    files.remove_tree(self._folder / _SCRATCH)
-                files.remove_if_empty(self.scratch)
+                    atomic_files.remove_tree(self._folder / _SCRATCH)
+                atomic_files.remove_if_empty(self.scratch)
                 self._clear()
         finally:
             self._unlock()
 
     def _clear(self) -> None:
-        for name in files.names_in(self._folder):
+        for name in atomic_files.names_in(self._folder):
             if name != _SCRATCH and not is_lock(name):
-                files.remove_tree(self._folder / name)
+                atomic_files.remove_tree(self._folder / name)
 
     def _unlock(self) -> None:
         self._lock.release()
-        files.remove_if_empty(self._folder)
+        atomic_files.remove_if_empty(self._folder)
         if not self._is_new:
-            files.remove_if_empty(self.location / OWN_FOLDER)
+            atomic_files.remove_if_empty(self.location / OWN_FOLDER)
 
 
 def is_at_rest(location: Location) -> bool:
@@ -136,7 +136,9 @@ def _beside(location: Location) -> Location:
 def _require_empty(location: Location) -> None:
     if location.exists() and not location.is_dir():
         raise ExistsError(f"{location} is a file; a dataset needs a directory of its own")
-    names = [name for name in files.names_in(location) if name not in {OWN_FOLDER, *_CLUTTER}]
+    names = [
+        name for name in atomic_files.names_in(location) if name not in {OWN_FOLDER, *_CLUTTER}
+    ]
     # Another write may have published since the caller looked.
     if names and INFO_FILE not in names:
         raise ExistsError(

@@ -13,9 +13,9 @@ from typing import Any
 
 from ...records.arguments import require_kind
 from ...records.errors import UsageError
-from ..batches import Batch, is_iterable
-from ..ordering.keys import Key
+from ..engine.input_batches import Batch, is_iterable
 from ..settings import DEFAULT_VERSION
+from ..shards.keys import Key
 
 
 class Builder(abc.ABC):

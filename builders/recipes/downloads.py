@@ -18,8 +18,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from ...records.errors import BuildError, NotFoundError, UsageError
-from ...records.storage import Location
-from .. import files
+from ...records.io import atomic_files
+from ...records.io.location import Location
 
 _TIMEOUT_SECONDS = 60
 _SINGLE_FILE_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -46,7 +46,7 @@ def download(url: str, sha256: str, folder: Path) -> Path:
     try:
         with (
             _open_url(url) as source,
-            files.replacing(Location(path), durable=True, via=Location(folder)) as file,
+            atomic_files.replacing(Location(path), durable=True, via=Location(folder)) as file,
         ):
             while block := source.read(1 << 20):
                 digest.update(block)

@@ -1,9 +1,7 @@
 """Element types and named axes: what a feature's values mean."""
 
 from .axes import AxisKind, AxisType, as_axes
-from .configs import axes_from_config, axes_to_config, element_from_config, element_to_config
-from .element_type import ElementType, NeuralTypeComparisonResult
-from .hierarchy import (
+from .builtin_types import (
     AcousticEncodedRepresentation,
     AudioSignal,
     BoolType,
@@ -45,7 +43,9 @@ from .hierarchy import (
     TokenLogDurationType,
     VoidType,
 )
+from .element_type import ElementType, NeuralTypeComparisonResult
 from .neural_type import NeuralType
+from .to_json import axes_from_config, axes_to_config, element_from_config, element_to_config
 
 __all__ = [
     "AcousticEncodedRepresentation",

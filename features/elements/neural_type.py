@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from ...records.arguments import as_flag, require_kind
 from ...records.errors import SchemaError
 from .axes import AxesLike, AxisType, as_axes
+from .builtin_types import VoidType
 from .element_type import ElementType, NeuralTypeComparisonResult
-from .hierarchy import VoidType
 
 _VOID = VoidType()
 

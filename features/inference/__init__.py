@@ -1,6 +1,6 @@
 """Finding the features of records that come without a schema."""
 
-from .choosing import Inference, infer, with_overrides
-from .survey import Source, Survey
+from .infer_features import Inference, infer, with_overrides
+from .key_statistics import Source, Survey
 
 __all__ = ["Inference", "Source", "Survey", "infer", "with_overrides"]

@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from ...records import protos
-from ...records.payloads import Records
-from ...records.value_lists import Kind
+from ...records.example import protos
+from ...records.example.value_lists import Kind
+from ...records.record_batch import Records
 
 _MARK = "\0kind\0"
 

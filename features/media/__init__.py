@@ -1,11 +1,11 @@
 """Images, sounds and clips, and what their files' headers say."""
 
 from .audio import Audio
-from .audio_files import AudioHeader, audio_header, sniff_audio
+from .codecs.audio_file import AudioHeader, audio_header, sniff_audio
+from .codecs.image_file import image_header, sniff_image
+from .codecs.pixels import ImageHeader
 from .image import Image
-from .image_files import image_header, sniff_image
 from .labeled_image import LabeledImage
-from .pictures import ImageHeader
 from .video import Video
 
 __all__ = [

@@ -8,22 +8,22 @@ import numpy as np
 import pyarrow as pa
 
 from ...records.errors import SchemaError
-from ..checks import warn_once
-from ..columns import Column
+from ..columns.types import Column
 from ..connector import FeatureConnector
-from ..declaration import CommonOptions
-from ..dtypes import Shape, as_dtype, as_shape, dtype_name, fits, is_float
+from ..connector_options import CommonOptions
+from ..connectors.tensor import Encoding, Scalar, Tensor, as_encoding
 from ..elements import AudioSignal, AxisType, ElementType, as_axes
-from ..inputs import Values
+from ..inputs.check_level import warn_once
+from ..inputs.values import Values
 from ..registry import register
-from ..tensor import Encoding, Scalar, Tensor, as_encoding
-from . import samples as sound
-from .audio_files import AudioFile, check_samples, sniff_audio
-from .audio_tf import afforded, decode_wav
+from ..schema.dtypes import Shape, as_dtype, as_shape, dtype_name, fits, is_float
 from .base import Media, as_count, as_flag
-from .samples import Samples
-from .sources import as_file
-from .wav import encode_wav
+from .codecs import samples as sound
+from .codecs.audio_file import AudioFile, check_samples, sniff_audio
+from .codecs.samples import Samples
+from .codecs.wav import encode_wav
+from .file_input import as_file
+from .tf.decode_wav import afforded, decode_wav
 
 MAX_SAMPLES = 2**28
 

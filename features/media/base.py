@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...records.errors import ExampleError, LimitError, MismatchError, SchemaError
-from ..allowance import decoding_allowance
+from ..columns.allowance import decoding_allowance
 from ..connector import FeatureConnector
-from ..declaration import CommonOptions
-from ..dtypes import BYTES, Shape
-from ..inputs import as_sequence
-from ..tensor_values import flat_arrays, shape_of
-from .sources import TooLargeError, as_file
+from ..connector_options import CommonOptions
+from ..inputs.tensors import flat_arrays, shape_of
+from ..inputs.values import as_sequence
+from ..schema.dtypes import BYTES, Shape
+from .file_input import TooLargeError, as_file
 
 
 class Media(FeatureConnector):

@@ -7,23 +7,31 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 
 from ...records.errors import ExampleError, SchemaError
-from ..checks import check_level, warn_once
-from ..columns import Column
-from ..declaration import CommonOptions
-from ..dtypes import Shape, as_dtype, as_shape, dtype_name, fits
+from ..columns.types import Column
+from ..connector_options import CommonOptions
+from ..connectors.tensor import Scalar
 from ..elements import AxisType, ElementType, ImageValue, as_axes
-from ..inputs import describe
+from ..inputs.check_level import check_level, warn_once
+from ..inputs.scalars import cast_exactly
+from ..inputs.values import describe
 from ..registry import register
-from ..scalars import cast_exactly
-from ..tensor import Scalar
-from . import image_tf, pillow
+from ..schema.dtypes import Shape, as_dtype, as_shape, dtype_name, fits
 from .base import Media, array_of, as_count, as_flag
-from .image_files import ImageFile, check_pixels, image_header, sniff_image
-from .jpeg import encode_jpeg
-from .pictures import Picture, Pixels, orientation_in, turned_upright, with_channels, with_depth
-from .png_encoding import encode_png
-from .sources import SourceFile, as_file
-from .tensorflow_pixels import as_tensorflow_decodes
+from .codecs import pillow
+from .codecs.image_file import ImageFile, check_pixels, image_header, sniff_image
+from .codecs.jpeg import encode_jpeg
+from .codecs.pixels import (
+    Picture,
+    Pixels,
+    orientation_in,
+    turned_upright,
+    with_channels,
+    with_depth,
+)
+from .codecs.png import encode_png
+from .file_input import SourceFile, as_file
+from .tf import decode_image
+from .tf.decode_image_compat import as_tensorflow_decodes
 
 MAX_PIXELS = 100_000_000
 
@@ -304,8 +312,8 @@ class Image(Media):
         return self._graph_decoder.column(stored, self)
 
     @property
-    def _graph_decoder(self) -> image_tf.GraphDecoder:
-        return image_tf.GraphDecoder(
+    def _graph_decoder(self) -> decode_image.GraphDecoder:
+        return decode_image.GraphDecoder(
             self.decoded_shape,
             self.decoded_dtype,
             self.max_pixels,

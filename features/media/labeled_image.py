@@ -9,13 +9,13 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 
 from ...records.errors import ExampleError, SchemaError
-from ..class_label import ClassLabel
-from ..declaration import CommonOptions
-from ..dtypes import Shape
+from ..connector_options import CommonOptions
+from ..connectors.class_label import ClassLabel
 from ..elements import ElementType, LabelsType
 from ..registry import register
+from ..schema.dtypes import Shape
+from .codecs.pixels import Pixels
 from .image import MAX_PIXELS, Image
-from .pictures import Pixels
 
 
 @register

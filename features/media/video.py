@@ -11,24 +11,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...records.errors import LimitError, MismatchError, SchemaError
-from ...records.value_lists import offsets_of, row_of
-from ..backends import NUMPY, TENSORFLOW, after_check
-from ..columns import Arrays, Column, Lists, column_of
+from ...records.example.value_lists import offsets_of, row_of
+from ..columns.backends import NUMPY, TENSORFLOW, after_check
+from ..columns.error_paths import inside_lists, map_values
+from ..columns.types import Arrays, Column, Lists, column_of
 from ..connector import FeatureConnector
-from ..declaration import CommonOptions
-from ..dtypes import Shape, as_shape
+from ..connector_options import CommonOptions
+from ..connectors.sequence import Sequence
 from ..elements import AxisType, as_axes
-from ..inputs import Values, as_list, as_sequence
-from ..locating import inside_lists, map_values
+from ..inputs.scalars import to_strings
+from ..inputs.tensors import check_empty_shape
+from ..inputs.values import Values, as_list, as_sequence
 from ..registry import register
-from ..scalars import to_strings
-from ..sequence import Sequence
-from ..tensor_values import check_empty_shape
+from ..schema.dtypes import Shape, as_shape
 from .base import as_count
+from .codecs.image_file import image_header
+from .codecs.video_file import read_frames, too_many_frames
+from .file_input import as_file
 from .image import MAX_PIXELS, Image
-from .image_files import image_header
-from .sources import as_file
-from .video_files import read_frames, too_many_frames
 
 MAX_FRAMES = 10_000
 

@@ -7,11 +7,11 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
-from ...records.dataset_info import inside
 from ...records.errors import DatasetError
-from ..checks import warn_once
-from ..class_label import names_in
-from .nodes import Node, walk
+from ...records.metadata.dataset_info import inside
+from ..connectors.class_label import names_in
+from ..inputs.check_level import warn_once
+from .json_nodes import Node, walk
 
 _MAX_FILE_NAME_BYTES = 200
 

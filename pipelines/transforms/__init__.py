@@ -1,14 +1,14 @@
 """Typed transforms of whole batches, which run alike in NumPy and in tf.data."""
 
-from ...features.columns import Arrays, Lists, Masked
-from .descriptors import Descriptor, DescriptorError
-from .joining import JoinMaskedPredictions
+from ...features.columns.types import Arrays, Lists, Masked
+from .kaldi import Descriptor, DescriptorError
+from .kaldi.transform import SpliceFrames
 from .ops import Ops
 from .requirements import Need, RequirementError
-from .splicing import SpliceFrames
+from .text.join_predictions import JoinMaskedPredictions
+from .text.vocabulary import Vocabulary
+from .text.words import IndexToString, StringToIndex, StringToMask
 from .transform import Like, Transform
-from .vocabulary import Vocabulary
-from .words import IndexToString, StringToIndex, StringToMask
 
 __all__ = [
     "Arrays",

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...features import FeatureConnector, FeaturesDict, as_connector
-from ...features.backends import NUMPY, Backend
-from ...features.columns import Arrays, Column, Lists, Masked, pick
-from ...features.features_dict import did_you_mean
+from ...features.columns.backends import NUMPY, Backend
+from ...features.columns.types import Arrays, Column, Lists, Masked, pick
+from ...features.connectors.features_dict import did_you_mean
 from ...records.errors import SchemaError, UsageError, ValueAtError
-from .conforming import conformed
+from .check_outputs import conformed
+from .feature_paths import no_such_feature, paths_of
 from .ops import NumpyOps, Ops, TensorFlowOps
-from .paths import no_such_feature, paths_of
 from .requirements import as_need, unmet
 from .transform import Transform
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ...features.backends import NUMPY, TENSORFLOW, Backend, after_check, import_tensorflow
-from ...features.columns import Arrays, Column, Lists, Masked
-from ...features.locating import among_present, inside_lists
-from ...features.tf_parsing import tf_dtype
+from ...features.columns.backends import NUMPY, TENSORFLOW, Backend, after_check, import_tensorflow
+from ...features.columns.error_paths import among_present, inside_lists
+from ...features.columns.types import Arrays, Column, Lists, Masked
+from ...features.tf.parse import tf_dtype
 from ...records.errors import MismatchError
 from ...records.limits import current_limits
-from .vocabulary import Vocabulary
+from .text.vocabulary import Vocabulary
 
 
 class Ops(abc.ABC):

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ...features import ClassLabel, FeatureConnector, Sequence
-from ...features.dtypes import Shape, as_dtype, as_shape, dtype_name, is_float
 from ...features.elements import (
     AxisKind,
     AxisType,
@@ -21,9 +20,10 @@ from ...features.elements import (
 )
 from ...features.elements.axes import AxesLike
 from ...features.elements.element_type import conflicts, frozen
+from ...features.schema.dtypes import Shape, as_dtype, as_shape, dtype_name, is_float
 from ...records.arguments import as_flag
 from ...records.errors import SchemaError, UsageError
-from .paths import may_be_missing, no_such_feature, paths_of
+from .feature_paths import may_be_missing, no_such_feature, paths_of
 
 _FITS = (NeuralTypeComparisonResult.SAME, NeuralTypeComparisonResult.GREATER)
 _FAMILIES: dict[Any, str] = {np.integer: "integer", np.floating: "float", np.number: "number"}

@@ -9,9 +9,9 @@ from types import MappingProxyType
 from typing import Any
 
 from ...features import FeatureConnector, Scalar, Sequence, Tensor, Text
-from ...features.columns import Column
-from ...features.dtypes import as_dtype
+from ...features.columns.types import Column
 from ...features.elements import ElementType
+from ...features.schema.dtypes import as_dtype
 from ...records.arguments import require_kind
 from ...records.errors import SchemaError, UsageError
 from .ops import Ops

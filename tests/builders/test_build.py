@@ -12,7 +12,8 @@ import pyarrow as pa
 import pytest
 
 from recordloom import features as F
-from recordloom.builders import Batch, Builder, Writer, build, find_builder, parts
+from recordloom.builders import Batch, Builder, Writer, build, find_builder
+from recordloom.builders.resume import checkpoints
 from recordloom.records.errors import (
     BuildError,
     DataWarning,
@@ -216,7 +217,7 @@ class TestResume:
         assert shard_bytes(out) == expected
 
     def test_a_long_task_saves_as_it_goes(self, out, tmp_path, monkeypatch):
-        monkeypatch.setattr(parts, "SAVE_SECONDS", 0)
+        monkeypatch.setattr(checkpoints, "SAVE_SECONDS", 0)
         self.stop(Numbers(items=200, control=tmp_path), out, how="fail-6")
         assert build(Numbers(items=200, control=tmp_path), out).resumed_items == 6
         assert stored_ids(out) == hash_order(range(2000))

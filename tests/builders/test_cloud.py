@@ -7,11 +7,12 @@ import time
 
 import pytest
 
-from recordloom.builders import Writer, build, files, write
+from recordloom.builders import Writer, build, write
 from recordloom.builders.publishing import locks
 from recordloom.pipelines import load
 from recordloom.records.errors import BuildError, ExampleError, ExistsError, NotFoundError
-from recordloom.records.storage import Location
+from recordloom.records.io import atomic_files
+from recordloom.records.io.location import Location
 from support.building import (
     FEATURES,
     Numbers,
@@ -55,7 +56,7 @@ def test_create_append_and_overwrite(url, options, tmp_path):
 
 
 def test_metadata_is_published_last(url, options, monkeypatch):
-    seen, put = [], files.put
+    seen, put = [], atomic_files.put
 
     def watching(location, *arguments, **keywords):
         if location.name == "dataset_info.json":
@@ -64,7 +65,7 @@ def test_metadata_is_published_last(url, options, monkeypatch):
                 directory(url, **options)
         put(location, *arguments, **keywords)
 
-    monkeypatch.setattr(files, "put", watching)
+    monkeypatch.setattr(atomic_files, "put", watching)
     write(url, {"train": rows(range(9))}, features=FEATURES, num_shards=3, storage_options=options)
     assert len(seen) == 3
 
@@ -86,7 +87,7 @@ def test_a_reader_finds_the_old_or_the_new_after_every_request(
         return watched
 
     for name in ("put", "remove"):
-        monkeypatch.setattr(files, name, watching(getattr(files, name)))
+        monkeypatch.setattr(atomic_files, name, watching(getattr(atomic_files, name)))
     write(url, {"train": rows([2, 3])}, mode=mode, **common)
     assert [ids for ids, _ in itertools.groupby(seen)] == [[1], new]
 
@@ -95,7 +96,7 @@ def test_a_failed_write_leaves_nothing_and_other_objects_are_refused(url, option
     with pytest.raises(ExampleError):
         write(url, {"train": [{"id": 1}]}, features=FEATURES, storage_options=options)
     assert objects(url, options) == []
-    files.put(Location(url, options) / "notes.txt", b"mine")
+    atomic_files.put(Location(url, options) / "notes.txt", b"mine")
     with pytest.raises(ExistsError, match=r"notes\.txt"):
         write(url, {"train": rows([1])}, features=FEATURES, storage_options=options)
 
@@ -142,9 +143,9 @@ def test_brackets_in_a_url_do_not_lead_to_another_dataset(url, options, tmp_path
 
 def test_a_listing_does_not_hide_what_another_client_writes_later(url, options):
     folder, other = Location(url, options), Location(url, options | {"skip_instance_cache": True})
-    files.put(folder / "first", b"")
-    assert files.names_in(folder) == ["first"]
-    files.put(other / "second", b"new")
+    atomic_files.put(folder / "first", b"")
+    assert atomic_files.names_in(folder) == ["first"]
+    atomic_files.put(other / "second", b"new")
     assert (folder / "second").read_bytes() == b"new"
 
 
@@ -158,7 +159,9 @@ def test_the_folder_that_a_console_makes_counts_as_empty(url, options):
 
 def lease(url, options, age):
     holder = {"host": "elsewhere", "pid": 1, "token": "t", "renewed": time.time() - age}
-    files.put(Location(url, options) / "recordloom-meta/work/lock-0", json.dumps(holder).encode())
+    atomic_files.put(
+        Location(url, options) / "recordloom-meta/work/lock-0", json.dumps(holder).encode()
+    )
 
 
 def test_the_lock_of_another_machine_holds_until_it_lapses(url, options):
@@ -198,7 +201,7 @@ def test_the_next_write_recovers_from_a_kill_at_any_step(tmp_path, monkeypatch, 
 
     with monkeypatch.context() as patch:
         for name in ("put", "remove", "remove_tree"):
-            patch.setattr(files, name, watching(getattr(files, name)))
+            patch.setattr(atomic_files, name, watching(getattr(atomic_files, name)))
         build(Numbers(items=1, first=1), url, mode=mode, num_shards=2)
     old, new = [] if mode == "create" else [1], stored_ids(url)
     monkeypatch.setattr(locks, "LEASE_SECONDS", 0)

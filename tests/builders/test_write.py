@@ -21,7 +21,7 @@ from recordloom.records.errors import (
     SchemaError,
     UsageError,
 )
-from recordloom.records.index import decode_index
+from recordloom.records.tfrecord.index import decode_index
 from support.building import (
     FEATURES,
     directory,
@@ -226,7 +226,7 @@ class Noisy(F.FeatureConnector):
     storage = F.Scalar("int64")
 
     def encode_column(self, values):
-        from recordloom.features.checks import check_level, warn_once
+        from recordloom.features.inputs.check_level import check_level, warn_once
 
         warn_once(f"checked by {check_level()}")
         return values

@@ -10,7 +10,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import recordloom as rl
 from recordloom import features as F
-from recordloom.builders import job
+from recordloom.builders.engine import job
 from support.building import FEATURES, rows, stored_ids
 
 

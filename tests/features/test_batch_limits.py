@@ -234,9 +234,9 @@ def test_a_gzip_file_is_refused_for_the_record_that_it_claims(tmp_path, on_damag
     st.sampled_from([(None, None, 2), (None, None, None), "lists"]),
 )
 def test_padding_puts_each_value_in_its_place(sizes, shape):
-    from recordloom.features.backends import NUMPY
-    from recordloom.features.batching import to_batch
-    from recordloom.records.payloads import Records
+    from recordloom.features.columns.backends import NUMPY
+    from recordloom.features.columns.to_batch import to_batch
+    from recordloom.records.record_batch import Records
 
     lists = F.Sequence(F.Sequence(F.Tensor(shape=(2,), dtype="int32")))
     item = lists if shape == "lists" else F.Tensor(shape=shape, dtype="int32")

@@ -8,7 +8,7 @@ import pytest
 
 import recordloom as rl
 from recordloom import features as F
-from recordloom.features.inference import survey
+from recordloom.features.inference import key_statistics
 from support.foreign import floats, ids, ints, numbered, save, sequence_example, strings
 from support.media import png_of
 
@@ -151,8 +151,10 @@ def test_side_files_open_when_they_are_all_that_is_asked_for(tmp_path):
 
 def test_keys_of_mixed_kinds_are_found_in_one_pass(tmp_path, monkeypatch):
     records = [{f"k{n}": kind(1) for n in range(200)} for kind in (ints, floats)]
-    passes, separate = [], survey.separate_kinds
-    monkeypatch.setattr(survey, "separate_kinds", lambda *a: passes.append(a) or separate(*a))
+    passes, separate = [], key_statistics.separate_kinds
+    monkeypatch.setattr(
+        key_statistics, "separate_kinds", lambda *a: passes.append(a) or separate(*a)
+    )
     with pytest.warns(rl.DataWarning):
         assert len(rl.load(save(tmp_path / "f", records)).features) == 400
     assert len(passes) == 2

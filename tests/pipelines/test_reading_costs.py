@@ -10,8 +10,9 @@ import pytest
 
 import recordloom as rl
 from recordloom import features as F
-from recordloom.pipelines import buffers, tf_data
-from recordloom.pipelines.rows import Rows
+from recordloom.pipelines.order import shuffle_buffer
+from recordloom.pipelines.output.tf import pipeline
+from recordloom.pipelines.sources.record_ranges import Rows
 from support.numbered import flat_ids
 
 pytestmark = pytest.mark.filterwarnings(
@@ -103,7 +104,7 @@ def test_records_that_expand_are_decoded_a_few_at_a_time(masks, start):
 )
 @pytest.mark.parametrize("compression", [None, "gzip"])
 def test_windows_go_by_the_real_sizes_of_records(tmp_path, monkeypatch, compression, options):
-    monkeypatch.setattr(buffers, "_MEMORY_BYTES", MEGABYTE)
+    monkeypatch.setattr(shuffle_buffer, "_MEMORY_BYTES", MEGABYTE)
     dataset = tiny_then_large(tmp_path / "d", compression=compression)
     assert peak_megabytes(lambda: next(dataset.batches(8, **options))) < 30
 
@@ -115,7 +116,7 @@ def test_tf_data_is_handed_windows_by_their_real_sizes(tmp_path, monkeypatch, si
     rl.write(tmp_path / "d", {"train": rows}, features=features)
     held, take = [], Rows.take
     monkeypatch.setattr(Rows, "take", lambda *given: held.append(take(*given)) or held[-1])
-    monkeypatch.setattr(tf_data, "_SMALL_RECORD_BYTES", 1 << 30)
+    monkeypatch.setattr(pipeline, "_SMALL_RECORD_BYTES", 1 << 30)
     assert rl.load(tmp_path / "d").as_tf(size).reduce(0, lambda n, _: n + 1) == -(
         -1060 // (size or 1)
     )

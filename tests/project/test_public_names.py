@@ -12,8 +12,8 @@ import re
 from pathlib import Path
 
 from recordloom.cli import recordloom as command_line
-from recordloom.features.declaration import CommonOptions
-from recordloom.pipelines.plan import OrderOptions
+from recordloom.features.connector_options import CommonOptions
+from recordloom.pipelines.order.read_plan import OrderOptions
 
 PINNED = Path(__file__).with_name("public_names.txt")
 MODULES = ["", ".features", ".features.elements", ".features.media", ".transforms", ".testing"]

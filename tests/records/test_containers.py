@@ -7,7 +7,7 @@ import pytest
 
 from recordloom.records.errors import DamageError, DatasetError, LimitError
 from recordloom.records.limits import Limits
-from recordloom.records.record_file import RecordFile, open_record_file
+from recordloom.records.tfrecord.file import RecordFile, open_record_file
 from support.examples import read_all
 
 PAYLOADS = [b"%d," % number * (number % 50) for number in range(250)]

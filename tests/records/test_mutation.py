@@ -8,11 +8,11 @@ import pytest
 from google.protobuf.message import DecodeError
 
 from recordloom.records.errors import DamageError, Error, MismatchError
-from recordloom.records.example_decoding import decode_examples
-from recordloom.records.example_encoding import encode_examples
-from recordloom.records.payloads import Records
-from recordloom.records.record_file import RecordFile
-from recordloom.records.sequence_examples import decode_sequence_examples
+from recordloom.records.example.decode import decode_examples
+from recordloom.records.example.encode import encode_examples
+from recordloom.records.example.sequence_example import decode_sequence_examples
+from recordloom.records.record_batch import Records
+from recordloom.records.tfrecord.file import RecordFile
 from support.examples import (
     columns_view,
     example_view,

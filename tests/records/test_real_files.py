@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from recordloom.records.example_decoding import decode_examples
-from recordloom.records.payloads import Records
-from recordloom.records.record_file import RecordFile
-from recordloom.records.sequence_examples import decode_sequence_examples, payload_type
+from recordloom.records.example.decode import decode_examples
+from recordloom.records.example.sequence_example import decode_sequence_examples, payload_type
+from recordloom.records.record_batch import Records
+from recordloom.records.tfrecord.file import RecordFile
 from support import DATA, needs_data
 from support.examples import columns_view, example_view, lists_view, sequence_view
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from recordloom import features as F
 from recordloom.builders import Builder
 from recordloom.features.tfds import features_of
-from recordloom.records.directory import read_directory
-from recordloom.records.storage import Location
+from recordloom.records.io.location import Location
+from recordloom.records.metadata.directory import read_directory
 
 FEATURES = F.FeaturesDict({"id": "int64", "text": F.Text()})
 

@@ -4,7 +4,7 @@ import pytest
 
 import recordloom as rl
 from recordloom import features as F
-from recordloom.features.checks import checking
+from recordloom.features.inputs.check_level import checking
 
 
 def record_of(connector, value):

@@ -7,7 +7,7 @@ import google_crc32c
 import numpy as np
 import pyarrow as pa
 
-from recordloom.records.value_lists import Kind, ValueLists, offsets_of
+from recordloom.records.example.value_lists import Kind, ValueLists, offsets_of
 
 FIELDS = {"bytes_list": Kind.BYTES, "float_list": Kind.FLOAT, "int64_list": Kind.INT64}
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from recordloom import features as F
-from recordloom.expectations import as_rows
 from recordloom.features.tfds import describe_for_tfds
+from recordloom.testing.reference_reader import as_rows
 
 
 def plain(value):

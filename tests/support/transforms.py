@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from recordloom.features import FeaturesDict
-from recordloom.features.backends import NUMPY, TENSORFLOW
-from recordloom.features.batching import to_batch
-from recordloom.features.examples import to_examples
+from recordloom.features.columns.backends import NUMPY, TENSORFLOW
+from recordloom.features.columns.to_batch import to_batch
+from recordloom.features.columns.to_examples import to_examples
 from recordloom.pipelines.transforms.chain import Chain
 from recordloom.records.errors import MismatchError
-from recordloom.records.payloads import Records
+from recordloom.records.record_batch import Records
 
 
 def plain(value):

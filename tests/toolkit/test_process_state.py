@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import recordloom as rl
-from recordloom.overhearing import overhearing
+from recordloom.caught_warnings import overhearing
 from support.foreign import numbered, save
 
 

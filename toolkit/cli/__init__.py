@@ -1,4 +1,4 @@
-"""The `recordloom` command. Each subcommand has a module."""
+"""The `recordloom` command. Each subcommand has a module in `commands`."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from typing import NoReturn
 import click
 
 from .. import __version__
-from .build import build
-from .cat import cat
-from .importing import import_
-from .info import info
-from .repair import repair
-from .running import run
-from .show import show
+from .commands.build import build
+from .commands.cat import cat
+from .commands.import_ import import_
+from .commands.info import info
+from .commands.repair import repair
+from .commands.show import show
+from .commands.verify import verify
+from .error_handling import run
 from .terminal import examples
-from .verify import verify
 
 __all__ = ["main", "recordloom"]
 

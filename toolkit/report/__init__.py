@@ -8,17 +8,17 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..caught_warnings import overhearing
 from ..features import FeatureConnector
 from ..features.display import Displayable
-from ..overhearing import overhearing
 from ..pipelines import Dataset, load
-from ..pipelines.finding import Paths
+from ..pipelines.discovery.find_files import Paths
 from ..records.arguments import as_count, require_kind
 from ..records.errors import DamageError, UsageError
 
 if TYPE_CHECKING:
-    from .findings import Finding
-    from .survey import Survey
+    from .stats.collect import Survey
+    from .stats.findings import Finding
 
 DEFAULT_SAMPLE = 20_000
 _SAMPLE_IN_A_CELL = 2_000
@@ -35,7 +35,7 @@ class Report:
     """
 
     def __init__(self, survey: Survey) -> None:
-        from .findings import findings_of
+        from .stats.findings import findings_of
 
         self._survey = survey
         self.findings: list[Finding] = findings_of(survey)
@@ -47,7 +47,7 @@ class Report:
     @functools.cached_property
     def html(self) -> str:
         """The whole page. It has no script, and loads nothing."""
-        from . import page
+        from .render import page
 
         body = page.report_html(self._survey, self.findings, page.FILE)
         return page.document_html(page.title_of(self._survey), body)
@@ -59,7 +59,7 @@ class Report:
         file.write_bytes(self.html.encode())
 
     def _repr_html_(self) -> str:
-        from . import page
+        from .render import page
 
         return page.report_html(self._survey, self.findings, page.CELL)
 
@@ -82,7 +82,7 @@ def show(
         examples: How many of each split to display. By default 4, or 8 if there is one split.
         **options: For `load`, such as `split`, if `source` is not yet a dataset.
     """
-    from .survey import survey
+    from .stats.collect import survey
 
     sample = as_count("sample", sample, 1)
     examples = (
@@ -128,7 +128,7 @@ def _page_path(path: str | os.PathLike[str]) -> Path:
 
 def _html_for_jupyter(shown: Dataset | FeatureConnector) -> str:
     """A dataset or a schema as the output of a cell."""
-    from . import page
+    from .render import page
 
     if isinstance(shown, Dataset):
         return show(shown, sample=_SAMPLE_IN_A_CELL, examples=_EXAMPLES_IN_A_CELL)._repr_html_()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import recordloom as rl
 from recordloom import features as F
-from recordloom.builders.importers import csv_files
+from recordloom.builders.importers.csv import reader
 from support.importing import imported
 
 CLEAN = "id,city,kg,seen\n1,Oslo,1.5,2024-01-31\n2,Lima,,2024-02-01\n3,Pune,2.25,2024-03-02\n"
@@ -31,7 +31,7 @@ def load(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(csv_files, "BLOCK_CHARACTERS", 64)
+    monkeypatch.setattr(reader, "BLOCK_CHARACTERS", 64)
 
 
 def table(*cells, delimiter=","):
@@ -269,6 +269,6 @@ def test_any_text_survives_any_cut_into_blocks(tmp_path_factory, cells):
     folder = tmp_path_factory.mktemp("csv")
     (folder / "t.csv").write_bytes(table(*cells).encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(csv_files, "BLOCK_CHARACTERS", 16)
+        patch.setattr(reader, "BLOCK_CHARACTERS", 16)
         done = imported(folder / "t.csv", folder, delimiter=",", types={"x": "text"})
     assert done.column("x") == cells

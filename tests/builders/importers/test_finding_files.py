@@ -8,7 +8,7 @@ import PIL.Image
 import pytest
 
 import recordloom as rl
-from recordloom.features.media import sources
+from recordloom.features.media import file_input
 from support.importing import imported
 
 UPRIGHT = {"types": {"image": "upright"}}
@@ -169,6 +169,6 @@ def test_a_failure_of_storage_is_not_skipped(splits, tmp_path, monkeypatch, code
     def fail(path):
         raise OSError(code, "the disk says no")
 
-    monkeypatch.setattr(sources, "_read_path", fail)
+    monkeypatch.setattr(file_input, "_read_path", fail)
     with pytest.raises(rl.BuildError, match=r"a\.png cannot be read: the disk says no"):
         imported(splits, tmp_path, skip_bad=10)

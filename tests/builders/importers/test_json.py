@@ -5,13 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recordloom as rl
-from recordloom.builders.importers import json_files, splitting
+from recordloom.builders.importers import assign_splits
+from recordloom.builders.importers.json import reader
 from support.importing import imported
 
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_files, "_BLOCK_CHARACTERS", 8)
+    monkeypatch.setattr(reader, "_BLOCK_CHARACTERS", 8)
 
     def load(text, name="rows.jsonl", **options):
         (tmp_path / name).write_bytes(text.encode())
@@ -134,15 +135,15 @@ def test_arrow_reads_lines_as_python_reads_an_array(tmp_path_factory, values):
         folder / "a.json": json.dumps(rows),
     }.items():
         path.write_text(text)
-        (read,) = json_files.JsonImporter({"train": [path]}).read(path)
+        (read,) = reader.JsonImporter({"train": [path]}).read(path)
         found.append((read.table.schema, repr(read.table.to_pylist())))
     assert found[0] == found[1]
 
 
 def test_lines_are_checked_and_hashed_once_for_all_splits(load, monkeypatch):
-    parsed, hashed, parse, draw = [], [], json_files.parse_json, splitting.shares_of
-    monkeypatch.setattr(json_files, "parse_json", lambda *a: parsed.append(a) or parse(*a))
-    monkeypatch.setattr(splitting, "shares_of", lambda k, s: hashed.extend(k) or draw(k, s))
+    parsed, hashed, parse, draw = [], [], reader.parse_json, assign_splits.shares_of
+    monkeypatch.setattr(reader, "parse_json", lambda *a: parsed.append(a) or parse(*a))
+    monkeypatch.setattr(assign_splits, "shares_of", lambda k, s: hashed.extend(k) or draw(k, s))
     shares = {"train": 50, "val": 25, "test": 25}
     done = load(lines(*({"id": n} for n in range(30))), splits=shares, split_key="id")
     assert (len(parsed), len(hashed)) == (30, 30)
@@ -153,7 +154,7 @@ def test_lines_are_checked_and_hashed_once_for_all_splits(load, monkeypatch):
 
 def test_rows_that_come_after_the_hashing_are_refused(tmp_path):
     (path := tmp_path / "rows.jsonl").write_text(lines({"id": 1}))
-    importer = json_files.JsonImporter({"train": [path]}, splits={"train": 0.5, "test": 0.5})
+    importer = reader.JsonImporter({"train": [path]}, splits={"train": 0.5, "test": 0.5})
     assert list(importer.features) == ["id"]
     path.write_text(lines({"id": 1}, {"id": 2}))
     with pytest.raises(rl.SourceError, match="line 2 on, the source has changed"):

@@ -7,8 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import recordloom as rl
-from recordloom.builders.importers import batching, csv_files, folders
-from recordloom.builders.importers.choosing import importer_for
+from recordloom.builders.importers import table_batches
+from recordloom.builders.importers.csv import reader
+from recordloom.builders.importers.detect_format import importer_for
+from recordloom.builders.importers.folders import importer as folders
 from support.capped import run_capped
 from support.importing import imported
 
@@ -47,7 +49,7 @@ def largest_batch(source):
 
 @pytest.mark.parametrize("form", ["table", "categories", "parquet"])
 def test_a_batch_follows_its_own_rows(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(batching, "BATCH_BYTES", 100_000)
+    monkeypatch.setattr(table_batches, "BATCH_BYTES", 100_000)
     texts = pa.array(["a"] * 50_000 + ["b" * 1000] * 3000)
     source = pa.table({"text": texts.dictionary_encode() if form == "categories" else texts})
     if form == "parquet":
@@ -67,9 +69,9 @@ def test_large_text_files_are_read_a_few_at_a_time(tmp_path, monkeypatch):
 
 
 def test_the_source_is_not_read_again_for_each_of_many_splits(tmp_path, monkeypatch):
-    reads, read = [], csv_files.CsvImporter.read
-    monkeypatch.setattr(csv_files, "BLOCK_CHARACTERS", 256)
-    monkeypatch.setattr(csv_files.CsvImporter, "read", lambda *a: reads.append(a) or read(*a))
+    reads, read = [], reader.CsvImporter.read
+    monkeypatch.setattr(reader, "BLOCK_CHARACTERS", 256)
+    monkeypatch.setattr(reader.CsvImporter, "read", lambda *a: reads.append(a) or read(*a))
     text = "n\tpart\n" + "".join(f"{n}\t{f's{n % 12}' if n % 24 else 'train'}\n" for n in range(96))
     (source := tmp_path / "t.tsv").write_text(text)
     done = imported(source, tmp_path, split_column="part", splits={"a": 0.5, "b": 0.5})

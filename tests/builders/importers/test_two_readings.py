@@ -5,7 +5,8 @@ import json
 import pytest
 
 import recordloom as rl
-from recordloom.builders.importers import csv_files, json_files
+from recordloom.builders.importers.csv import reader
+from recordloom.builders.importers.json import reader as json_files
 from support.importing import imported
 
 
@@ -32,7 +33,7 @@ SENTENCES = ["Plain", '"It opens', "between", 'it closes"', "last"]
     ],
 )
 def test_a_stray_quote_that_joins_rows_is_named(load, monkeypatch, name, header, row, end):
-    monkeypatch.setattr(csv_files, "BLOCK_CHARACTERS", 4)
+    monkeypatch.setattr(reader, "BLOCK_CHARACTERS", 4)
     text = end.join([header, *(row.format(n=n, text=t) for n, t in enumerate(SENTENCES))])
     [warning] = load(name, text).warnings
     assert "line 3: the quote that starts '\"It opens" in warning

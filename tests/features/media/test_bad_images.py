@@ -8,7 +8,7 @@ import pytest
 
 import recordloom as rl
 from recordloom import features as F
-from recordloom.features.checks import checking
+from recordloom.features.inputs.check_level import checking
 from recordloom.features.media import image_header, sniff_image
 from support.connectors import record_of, refusal
 from support.media import (

@@ -9,9 +9,9 @@ import pytest
 import tensorflow as tf
 
 from recordloom import features as F
-from recordloom.features.checks import checking
-from recordloom.features.examples import to_examples
-from recordloom.records.payloads import Records
+from recordloom.features.columns.to_examples import to_examples
+from recordloom.features.inputs.check_level import checking
+from recordloom.records.record_batch import Records
 from support import DATA, needs_data
 from support.connectors import record_of
 from support.media import (

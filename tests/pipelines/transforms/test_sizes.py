@@ -6,7 +6,7 @@ import pytest
 import recordloom as rl
 from recordloom import features as F
 from recordloom import transforms as T
-from recordloom.pipelines.transforms import paths
+from recordloom.pipelines.transforms import feature_paths
 from support.capped import run_capped
 
 
@@ -52,8 +52,10 @@ def test_a_chain_goes_through_the_features_once(tmp_path, monkeypatch):
     rl.write(
         tmp_path / "d", {"train": [dict.fromkeys(names, "a")]}, features=dict.fromkeys(names, str)
     )
-    visited, below = [], paths._below
-    monkeypatch.setattr(paths, "_below", lambda feature: visited.append(feature) or below(feature))
+    visited, below = [], feature_paths._below
+    monkeypatch.setattr(
+        feature_paths, "_below", lambda feature: visited.append(feature) or below(feature)
+    )
     masks = [
         T.StringToMask(["a"], inputs={"strings": n}, outputs={"masks": f"{n}_"}) for n in names
     ]

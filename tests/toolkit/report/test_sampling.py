@@ -4,7 +4,7 @@ import pytest
 import recordloom as rl
 from recordloom import features as F
 from recordloom.pipelines.dataset import internals
-from recordloom.report.sampling import Budget, draw
+from recordloom.report.stats.choose_records import Budget, draw
 from support.pages import of_class, parse, ranges, report_of, text
 
 FEATURES = F.FeaturesDict({"n": "int64", "filler": bytes})

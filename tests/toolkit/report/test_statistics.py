@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from recordloom import features as F
-from recordloom.report.measures import Measure, extent, histograms
+from recordloom.report.stats.histograms import Measure, extent, histograms
 from support.pages import balance, of_class, page_of, ranges, section, text
 
 

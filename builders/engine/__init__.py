@@ -1,0 +1,1 @@
+"""What every write shares: examples are gathered into chunks, encoded and counted."""

@@ -1,0 +1,273 @@
+"""One write, from taking the lock to publishing. `write`, `Writer` and `build` all drive it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import errno
+import json
+import time
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from ...features import FeatureConnector, differences
+from ...features.connectors.features_dict import nesting_depth
+from ...features.tfds import describe_for_tfds, features_of
+from ...records.errors import BuildError, DatasetError, Error, ExistsError, SchemaError, UsageError
+from ...records.io.location import Location
+from ...records.limits import DEFAULT_LIMITS
+from ...records.metadata.dataset_info import DatasetInfo
+from ...records.metadata.directory import Directory
+from ...records.metadata.manifest import SKIPPED_FILE
+from ...records.tfrecord.frames import FRAME_OVERHEAD
+from ..executors.local import Executor, InProcess, ProcessPool
+from ..publishing.commit import Declaration, Publication, settle
+from ..publishing.file_names import FileNames
+from ..publishing.workspace import Workspace
+from ..result import WriteResult, counted
+from ..settings import DEFAULT_VERSION, Settings, checked_info
+from ..shards.keys import Order
+from ..shards.runs import Run, Spill
+from ..shards.shard_plan import Assembly
+from .chunk_encoder import Encoder
+from .chunker import Chunker
+from .progress import Progress
+from .skip_log import SkipLog, warn
+
+_DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+# Protobuf parses JSON 100 messages deep, and TFDS takes two for each level and a few more.
+_TFDS_DEPTH = 48
+
+
+class Job:
+    """Holds the lock on a dataset, and takes its splits from runs to a published directory.
+
+    Call `declare`, put runs in `scratch`, call `publish`, and in any case `close`.
+
+    Attributes:
+        old: The dataset that is there already, if any.
+        scratch: The folder for runs.
+        pool: The local workers, if there are any.
+        keeps_scratch: Whether `close` leaves the runs for a later call to resume from.
+    """
+
+    def __init__(
+        self,
+        location: Location,
+        settings: Settings,
+        *,
+        executor: Executor | None = None,
+        resumable: bool = False,
+    ) -> None:
+        self._started = time.monotonic()
+        self.location, self.settings = location, settings
+        self.progress = Progress(settings.progress)
+        self.tally = SkipLog(settings.skip_bad, self.progress.advance)
+        self.pool = ProcessPool(settings.workers) if settings.workers > 1 else None
+        self.executor = executor or self.pool or InProcess()
+        self._feeds: list[Chunker] = []
+        # Until this write begins its own work, what an earlier build saved is left alone.
+        self.keeps_scratch = True
+        with storage_errors(self.location):
+            self._workspace = Workspace(location, settings.work_dir, resumable=resumable)
+            self.scratch = self._workspace.scratch
+            try:
+                settle(self._workspace)
+                self.old: Directory | None = self._workspace.current()
+                if self.old is None:
+                    self._workspace.require_empty()
+            except BaseException:
+                self.close()
+                raise
+
+    def declare(
+        self,
+        features: FeatureConnector,
+        info: DatasetInfo,
+        order: Order,
+        *,
+        given: Collection[str] = (),
+    ) -> None:
+        """Fixes what is to be written, having checked it against what is there.
+
+        Args:
+            given: Which of the name and the version the user chose, and did not leave to default.
+        """
+        mode, compression = self.settings.mode, self.settings.compression
+        self.order = order
+        self.encoder = Encoder(features, self.settings.check, self.settings.skip_bad)
+        self.appends = self.old is not None and mode == "append"
+        self._notes: list[str] = []
+        self._split_names = FileNames(self._workspace, "splits")
+        features.root_layout  # noqa: B018 - refuses features that cannot be a whole example
+        depth = nesting_depth(features)
+        self._note_limit("nesting_depth", depth, "the features nest {:,} deep")
+        self._note_limit("keys", len(features.stored_kinds), "the features have {:,} keys")
+        if self.old is not None and mode == "create":
+            raise ExistsError(
+                f"{self.location} already holds the dataset {self.old.info.name} "
+                f'{self.old.info.version}; use mode="overwrite" or mode="append", or another path'
+            )
+        if self.old is not None and self.appends:
+            _require_appendable(self.old, features, compression)
+            self.info = self.old.info
+            for split in self.info.splits:
+                self._split_names.keep(split)
+            if ignored := _other_description(self.info, checked_info(info, features), given):
+                self._notes.append(
+                    f"an append keeps the dataset's own {' and '.join(ignored)}; what was given "
+                    "differs and is not stored"
+                )
+            self._declaration = Declaration(self.old.schema, self.old.tfds_features, {})
+            return
+        info = replace(info, compression=compression, ordered=order is not Order.HASH)
+        self.info = checked_info(info, features)
+        described = describe_for_tfds(features)
+        self._declaration = Declaration(features.to_config(), described.json, described.label_files)
+        self._notes += described.notes
+        if depth > _TFDS_DEPTH:
+            self._notes.append(f"TFDS cannot read features that nest more than {_TFDS_DEPTH} deep")
+        label_files = FileNames(self._workspace, "label files")
+        with storage_errors(self.location):
+            # Features whose names differ only in case may share a file, if it is the same one.
+            for name in {(n.casefold(), t): n for n, t in described.label_files.items()}.values():
+                label_files.claim(name)
+        self._notes += label_files.notes
+        if compression:
+            self._notes.append(
+                "TFDS cannot read compressed shards; recordloom can, and so can "
+                'tf.data.TFRecordDataset with compression_type="GZIP"'
+            )
+
+    def _note_limit(self, name: str, found: int, template: str) -> None:
+        if found > (limit := getattr(DEFAULT_LIMITS, name)):
+            self._notes.append(
+                f"{template.format(found)}, past a reader's default limit of {limit:,}; "
+                f"load the dataset with limits=recordloom.Limits({name}=...)"
+            )
+
+    def feed(self, split: str) -> Chunker:
+        """A way in for the examples of a split, which uses the local workers if there are any."""
+        with storage_errors(self.location):
+            self._split_names.claim(split)
+        feed = Chunker(Spill(self.scratch, split, self.order), self.encoder, self.tally, self.pool)
+        self._feeds.append(feed)
+        return feed
+
+    def prepare(self, runs: Mapping[str, list[Run]]) -> str:
+        """Plans the shards of each split. Returns the fingerprint that the dataset will have."""
+        self._assembly = Assembly(self.scratch, self.order, self.executor)
+        self._publication = Publication(self._workspace, self.old, self.info, append=self.appends)
+        self._written = {}
+        with storage_errors(self.location):
+            for split, split_runs in runs.items():
+                self._split_names.claim(split)
+                settings = self.settings
+                counts = self._assembly.plan(
+                    split, split_runs, settings.num_shards, settings.shard_size
+                )
+                self._written[split] = sum(counts)
+                size = sum(run.size for run in split_runs) - FRAME_OVERHEAD * sum(counts)
+                self._publication.add_split(split, counts, size)
+                if self.info.compression and counts:
+                    mean = sum(run.size for run in split_runs) // len(counts)
+                    self._note_limit("decompressed_bytes", mean, "a shard holds {:,} bytes")
+            # Said before the commit, so that a warning made into an error publishes nothing.
+            self._warn()
+            report = "".join(
+                json.dumps(dataclasses.asdict(skipped), default=repr) + "\n"
+                for skipped in self.tally.skipped
+            )
+            return self._publication.begin(self._declaration, report)
+
+    def publish(self) -> WriteResult:
+        """Writes the planned shards and commits them."""
+        with storage_errors(self.location):
+            self._publication.commit(self._assembly.write(self._publication, self.progress))
+        self.keeps_scratch = False
+        return WriteResult(
+            path=str(self.location),
+            info=self._publication.info,
+            written=self._written,
+            skipped=self.tally.skipped,
+            seconds=time.monotonic() - self._started,
+        )
+
+    def _warn(self) -> None:
+        notes = self._notes + self._split_names.notes
+        empty = [name for name in self._written if not self._publication.info.splits[name].shards]
+        if empty:
+            names = ", ".join(map(repr, empty))
+            notes.append(f"no examples were written to {names}; TFDS cannot read an empty split")
+        if self.tally.errors:
+            notes.append(
+                f"skipped {counted(len(self.tally.errors), 'bad example')}, listed in "
+                f"{self.location / SKIPPED_FILE}; the first: {self.tally.errors[0]}"
+            )
+        self.progress.close()
+        for note in notes:
+            warn(note)
+
+    def close(self) -> None:
+        """Ends the workers, undoes whatever was not committed, and releases the lock."""
+        with storage_errors(self.location), contextlib.ExitStack() as last:
+            last.callback(lambda: self._workspace.close(keep_scratch=self.keeps_scratch))
+            if self.pool is not None:
+                self.pool.close()
+            self.progress.close()
+            for feed in self._feeds:
+                with contextlib.suppress(OSError):
+                    feed.close()
+            # If this fails too, the journal stays and the next write settles it.
+            with contextlib.suppress(OSError, Error):
+                if self._workspace.is_locked():
+                    settle(self._workspace)
+
+
+@contextlib.contextmanager
+def storage_errors(location: Location, *, only_disk_full: bool = False) -> Iterator[None]:
+    """Reports a failure of the storage as a `BuildError`.
+
+    Around the user's own code, only a full disk is taken to be one.
+    """
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in _DISK_FULL
+        if isinstance(error, Error) or (only_disk_full and not is_full):
+            raise
+        advice = "; make room and call again" if is_full else ""
+        raise BuildError(f"cannot write {location}: {error}{advice}") from error
+
+
+def schema_changes(old: Directory, features: FeatureConnector) -> str:
+    """How `features` differ from those of a stored dataset; empty if they do not."""
+    changes = differences(features_of(old), features)
+    more = f"; and {len(changes) - 8} more" if len(changes) > 8 else ""
+    return "; ".join(changes[:8]) + more
+
+
+def _other_description(old: DatasetInfo, new: DatasetInfo, given: Collection[str]) -> list[str]:
+    """The fields to which `new` gives a value, and not that of `old`."""
+    new = replace(
+        new,
+        name=new.name if "name" in given else "",
+        version=new.version if "version" in given or new.version != DEFAULT_VERSION else "",
+    )
+    texts = ("name", "version", "description", "citation", "license", "homepage")
+    fields = (*texts, "supervised_keys", "metadata")
+    return [f for f in fields if getattr(new, f) and getattr(new, f) != getattr(old, f)]
+
+
+def _require_appendable(
+    old: Directory, features: FeatureConnector, compression: str | None
+) -> None:
+    if old.info.file_format != "tfrecord":
+        raise DatasetError(
+            f"{old.location} is stored as {old.info.file_format}, and recordloom writes only "
+            "TFRecord; write the old and the new examples to another path"
+        )
+    if changes := schema_changes(old, features):
+        raise SchemaError(f"cannot append to {old.location}, whose features differ: {changes}")
+    if compression not in (None, old.info.compression):
+        raise UsageError(f"cannot append compressed shards to {old.location}, which has plain ones")

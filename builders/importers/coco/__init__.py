@@ -1,0 +1,1 @@
+"""COCO annotation files and their pictures."""

@@ -1,0 +1,1 @@
+"""From a column of a table to a feature and its values."""

@@ -1,0 +1,232 @@
+"""Which importer a source needs."""
+
+from __future__ import annotations
+
+import codecs
+import collections
+import glob
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...records.errors import NotFoundError, SourceError, UsageError
+from ...records.io.location import Location
+from .assign_splits import TRAIN
+from .coco.annotations import looks_like_coco
+from .coco.importer import CocoImporter
+from .csv.reader import CsvImporter
+from .folders.importer import EXTENSIONS, FolderImporter, files_of_kind
+from .folders.metadata_tables import DescribedFolderImporter
+from .folders.scan import Listing, by_split, is_dataset, split_of_file, train_first
+from .importer import FileImporter, Importer
+from .in_memory import MemoryImporter, is_in_memory
+from .json.reader import JsonImporter
+from .open_text import extension_of
+from .options import ImportOptions, option
+from .parquet import ParquetImporter
+from .source_rows import some
+
+TABLES: dict[str, type[FileImporter]] = {
+    "csv": CsvImporter,
+    "jsonl": JsonImporter,
+    "parquet": ParquetImporter,
+}
+FORMATS = (*TABLES, "coco", *EXTENSIONS)
+_CSV_OPTIONS = ("delimiter", "header_line", "missing", "decimal", "date_order")
+
+
+def importer_for(source: Any, format: str | None = None, **options: Any) -> Importer:
+    """The importer for anything that `import_dataset` takes."""
+    if format not in (None, *FORMATS):
+        raise UsageError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    importer = _choose(source, format, options)
+    _require_use_of_options(importer, format)
+    return importer
+
+
+def _require_use_of_options(importer: Importer, format: str | None) -> None:
+    options = importer.options
+    reader = importer.reader if isinstance(importer, DescribedFolderImporter) else importer
+    has_text = isinstance(reader, CsvImporter | JsonImporter | CocoImporter) or (
+        isinstance(importer, FolderImporter) and importer.kind == "text"
+    )
+    unused: list[tuple[str, Any, str]] = []
+    if not isinstance(reader, CsvImporter):
+        unused += [(name, getattr(options, name), "CSV files") for name in _CSV_OPTIONS]
+        unused += [("quotes", False, "CSV files")] * (options.quotes is False)
+    if not isinstance(reader, JsonImporter):
+        unused.append(("field", options.field, "JSON tables"))
+    if not has_text and codecs.lookup(options.encoding).name != "utf-8":
+        unused.append(("encoding", options.encoding, "text files"))
+    if isinstance(importer, MemoryImporter):
+        unused.append(("format", format, "files"))
+    for name, value, use in unused:
+        if value is not None:
+            raise UsageError(f"{option(name, value)} is for {use}, and the source has none")
+
+
+def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importer:
+    checked = ImportOptions(**options)
+    if is_in_memory(source):
+        source = {TRAIN: source}
+    if isinstance(source, Mapping) and source and all(map(is_in_memory, source.values())):
+        return MemoryImporter({str(split): table for split, table in source.items()}, **options)
+    if isinstance(source, Mapping) and source:
+        files = {split: _files(paths) for split, paths in source.items()}
+    elif len(paths := _paths(source)) == 1 and paths[0].is_dir():
+        return _for_folder(paths[0], format, options)
+    else:
+        files = _grouped(_files(paths))
+    every = [path for paths in files.values() for path in paths]
+    return _of_format(format or _one_format(every, checked))(files, **options)
+
+
+def _of_format(format: str) -> Callable[..., Importer]:
+    if format in EXTENSIONS:
+        raise UsageError(f"to import {format} files, name their folder")
+    return CocoImporter if format == "coco" else TABLES[format]
+
+
+def _paths(source: Any) -> list[Path]:
+    given = source if isinstance(source, list | tuple) and source else [source]
+    return [path for each in given for path in _named_by(each)]
+
+
+def _named_by(given: Any) -> list[Path]:
+    """The file or folder at a path or, if there is none, those that it matches as a pattern."""
+    if not isinstance(given, str | os.PathLike):
+        raise UsageError(
+            "expected a path, a list of paths, a table, or a dict of those by split, found "
+            f"{type(given).__name__}; for examples or a dict of columns, use write()"
+        )
+    if not Location(given).is_local:
+        raise UsageError(f"a source must be on this machine; download {given} first")
+    path = os.path.expanduser(given)
+    if found := [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True)):
+        return list(map(Path, found))
+    raise NotFoundError(f"there is no file or folder {os.fspath(given)!r}")
+
+
+def _files(source: Any) -> list[Path]:
+    paths = _paths(source)
+    for path in (path for path in paths if not path.is_file()):
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder; name one folder, or one or more files")
+        raise UsageError(f"{path} cannot be read twice, as a source is; save it as a file")
+    return paths
+
+
+def _grouped(paths: list[Path]) -> dict[str, list[Path]]:
+    """Files that were named one by one. Their names make splits only if there are several."""
+    splits = {split_of_file(path.name) for path in paths}
+    if None in splits or len(splits) == 1:
+        return {TRAIN: paths}
+    return train_first(by_split(paths, [path.name for path in paths]))
+
+
+def _format_of(path: Path, options: ImportOptions) -> str | None:
+    extension = extension_of(path)
+    if extension == ".json" and options.field is None and looks_like_coco(path, options.encoding):
+        return "coco"
+    return next((name for name, kind in TABLES.items() if extension in kind.extensions), None)
+
+
+def _one_format(paths: Sequence[Path], options: ImportOptions) -> str:
+    formats = {_format_of(path, options): path for path in reversed(paths)}
+    if None in formats:
+        known = ", ".join(extension for kind in TABLES.values() for extension in kind.extensions)
+        raise UsageError(
+            f"{formats[None]} is not a folder, and ends in none of {known}; convert it, or if it "
+            f"is one of those, say so, as in {option('format', 'csv')}"
+        )
+    if len(formats) > 1:
+        raise UsageError(f"{some(map(str, formats.values()))} have different formats; import one")
+    return str(next(iter(formats)))
+
+
+def _for_folder(root: Path, format: str | None, options: dict[str, Any]) -> Importer:
+    if is_dataset(root):
+        raise UsageError(f"{root} is already a dataset; there is nothing to import")
+    listing, checked = Listing.of(root), ImportOptions(**options)
+    tables: dict[str, list[Path]] = {}
+    for path in listing.files:
+        if found := _format_of(path, checked):
+            tables.setdefault(found, []).append(path)
+    format = format or _likeliest(listing, tables)
+    if format in EXTENSIONS:
+        return _for_files(listing, format, tables, options)
+    if not (files := tables.get(format)):
+        raise SourceError(f"{root} has no {format} files")
+    if format == "coco":
+        # The keypoint files of the COCO release repeat the objects of its instance files.
+        files = [path for path in files if not path.name.startswith("person_keypoints")] or files
+    importer = _of_format(format)(by_split(files, list(map(listing.name_of, files))), **options)
+    named = files_of_kind(listing, "image") if format == "coco" else []
+    listing.note_skipped([*files, *named], importer.notes)
+    return importer
+
+
+def _for_files(
+    listing: Listing, kind: str, tables: dict[str, list[Path]], options: dict[str, Any]
+) -> Importer:
+    """The importer of a folder's images, audio or text, with the tables that describe them."""
+
+    def described_by(paths: list[Path]) -> DescribedFolderImporter:
+        reader = TABLES[_one_format(paths, ImportOptions(**options))]
+        return DescribedFolderImporter(listing, kind, reader, paths, **options)
+
+    if described := _metadata_tables(listing, tables):
+        return described_by(described)
+    plain = FolderImporter(listing, kind, **options)
+    in_folders = collections.defaultdict(list)
+    for path in _plain_tables(tables):
+        if plain.is_at_top_of_split(path):
+            in_folders[plain.split_of(path)].append(path)
+    own = [paths[0] for paths in in_folders.values() if len(paths) == 1]
+    if own and (own := [path for path in own if described_by([path]).names_files(path)]):
+        importer = described_by(own)
+        importer.bare_splits = plain.files_by_split.keys() - map(plain.split_of, own)
+        return importer
+    return plain
+
+
+def _likeliest(listing: Listing, tables: dict[str, list[Path]]) -> str:
+    if "coco" in tables:
+        return "coco"
+    counts = {kind: len(files_of_kind(listing, kind)) for kind in EXTENSIONS}
+    table_count = sum(map(len, tables.values()))
+    # Text beside pictures or sounds is about them, however much there is of it.
+    kind = max(("image", "audio"), key=counts.__getitem__)
+    if 2 * counts[kind] < counts["text"] or not counts[kind]:
+        kind = "text"
+    if counts[kind] > table_count or (counts[kind] and _named_metadata(tables)) or not tables:
+        if counts[kind]:
+            return kind
+        found = f"; it has {some(map(listing.name_of, listing.files))}" if listing.files else ""
+        raise SourceError(f"{listing.root} has no images, audio, text or tables{found}")
+    if len(tables) > 1:
+        raise UsageError(
+            f"{listing.root} has tables in several formats ({', '.join(tables)}); name the files "
+            f"to import, or choose a format, as in {option('format', next(iter(tables)))}"
+        )
+    return next(iter(tables))
+
+
+def _named_metadata(tables: dict[str, list[Path]]) -> list[Path]:
+    every = (path for paths in tables.values() for path in paths)
+    return sorted(path for path in every if path.name.lower().startswith("metadata."))
+
+
+def _plain_tables(tables: dict[str, list[Path]]) -> list[Path]:
+    """Without `.json` files, which hold settings as often as rows."""
+    every = (path for format in TABLES for path in tables.get(format, []))
+    return sorted(path for path in every if extension_of(path) != ".json")
+
+
+def _metadata_tables(listing: Listing, tables: dict[str, list[Path]]) -> list[Path]:
+    """Tables called `metadata`; or else the one table at the top, or one there for each split."""
+    if named := _named_metadata(tables):
+        return named
+    top = [path for path in _plain_tables(tables) if path.parent == listing.root]
+    return top if len(top) == 1 else [path for path in top if split_of_file(path.name)]

@@ -1,0 +1,1 @@
+"""Folders of media files, with their labels and metadata tables."""

@@ -1,0 +1,1 @@
+"""Saving a build's progress, and telling whether it still applies."""

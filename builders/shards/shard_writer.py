@@ -1,0 +1,99 @@
+"""Dividing a split into shards, and writing one shard."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import google_crc32c
+import numpy as np
+
+from ...records.io import atomic_files
+from ...records.io.location import Location
+from ...records.tfrecord.frames import FRAME_OVERHEAD
+from ...records.tfrecord.index import encode_index
+from .keys import Order
+from .merge import Span, read_spans, whole
+from .runs import Sizes
+
+_SMALLEST_SHARD = 64 << 20
+_LARGEST_SHARD = 1 << 30
+_GZIP_BLOCK = 1 << 18
+
+
+def shard_ends(count: int, size: int, num_shards: int | None, shard_size: int | None) -> list[int]:
+    """Where the shards of a split end, by TFDS's rule unless a count or a size is chosen.
+
+    >>> shard_ends(10, 1000, 4, None)
+    [2, 5, 8, 10]
+
+    Args:
+        count: The number of examples.
+        size: Their size in bytes, with framing.
+        num_shards: The number of shards wanted.
+        shard_size: The size wanted for each.
+    """
+    if shard_size is not None:
+        num_shards = -(-size // shard_size)
+    elif num_shards is None:
+        num_shards = _usual_shard_count(count, size)
+    num_shards = min(num_shards, count)
+    return [round(count * number / num_shards) for number in range(1, num_shards + 1)]
+
+
+def _usual_shard_count(count: int, size: int) -> int:
+    fewest, most = size // _LARGEST_SHARD, min(size // _SMALLEST_SHARD, count)
+    if fewest > 1024:
+        return -(-fewest // 1024) * 1024
+    return next((2**power for power in range(10, 0, -1) if fewest <= 2**power <= most), 1)
+
+
+@dataclass(frozen=True)
+class ShardTask:
+    """The writing of one shard and its index, from spans of the runs in `folder`."""
+
+    folder: Location
+    spans: list[Span]
+    order: Order
+    compression: str | None
+    shard: Location
+    index: Location
+
+    def __call__(self) -> dict[str, Any]:
+        """Writes both files. Returns the shard's size and checksum."""
+        sizes: list[Sizes] = []
+        run = self.spans[0].run
+        is_the_run = self.compression is None and self.spans == whole([run])
+        if is_the_run and atomic_files.link(run.file(self.folder, "frames"), self.shard):
+            size, checksum = run.size, run.checksum
+            sizes.append(run.sizes(self.folder))
+        else:
+            size = checksum = 0
+            blocks = self._frames(sizes)
+            with atomic_files.replacing(self.shard) as file:
+                for block in compressed(blocks, self.compression) if self.compression else blocks:
+                    checksum = google_crc32c.extend(checksum, block)
+                    size += len(block)
+                    file.write(block)
+        atomic_files.put(self.index, encode_index(np.concatenate(sizes) - FRAME_OVERHEAD))
+        return {"size": size, "checksum": f"crc32c:{checksum:08x}"}
+
+    def _frames(self, sizes: list[Sizes]) -> Iterator[Any]:
+        for frames, table in read_spans(self.folder, self.spans, self.order):
+            sizes.append(table["size"].copy())
+            yield frames
+
+
+def compressed(blocks: Iterable[Any], compression: str) -> Iterator[bytes]:
+    """One zlib stream, or one gzip member with no name or time in it."""
+    compressor = zlib.compressobj(wbits=zlib.MAX_WBITS + (16 if compression == "gzip" else 0))
+    pending = bytearray()
+    for block in blocks:
+        pending += memoryview(block)
+        # Some builds of zlib give other bytes if the same input comes in other pieces.
+        while len(pending) >= _GZIP_BLOCK:
+            yield compressor.compress(pending[:_GZIP_BLOCK])
+            del pending[:_GZIP_BLOCK]
+    yield compressor.compress(pending) + compressor.flush()

@@ -1,0 +1,1 @@
+"""Many values of one feature, and the steps between stored lists and batches."""

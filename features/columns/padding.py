@@ -1,0 +1,108 @@
+"""Ragged NumPy values copied into one dense array."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...records.errors import UsageError
+from ..schema.dtypes import is_text
+from .allowance import Allowance
+
+# From this many values in a row, a copy for each row is faster than indexing each value.
+_LONG_ROW = 512
+
+
+@dataclass(slots=True)
+class Axis:
+    """One ragged axis above flat values.
+
+    Attributes:
+        offsets: Where each row starts.
+        length: The size of every row, if it is declared.
+        shapes: The shape of each row, if each is one dense array.
+    """
+
+    offsets: Any
+    length: int | None = None
+    shapes: Any = None
+
+
+def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """An array of the filler that stands under padding and masks: zero, or the empty string."""
+    if dtype.kind == "O":
+        return np.full(shape, "" if is_text(dtype) else b"", dtype)
+    return np.zeros(shape, dtype)
+
+
+def padded(
+    values: NDArray[Any],
+    axes: Sequence[Axis],
+    sizes: Sequence[int | None],
+    allowance: Allowance,
+    path: str = "",
+) -> NDArray[Any]:
+    """`values` under `axes`, each of which has its entry of `sizes` or else its longest length."""
+    shape = [len(axes[0].offsets) - 1]
+    for axis, size, longest in zip(axes, sizes, _longest(axes), strict=True):
+        if size is not None and longest > size:
+            place = f"feature {path!r}: " if path else ""
+            raise UsageError(f"{place}cannot pad to {size}: a row has length {longest}")
+        shape.append(max(longest, axis.length or 0) if size is None else int(size))
+    shape += values.shape[1:]
+    # An empty array counts by its other sizes, which must also be possible.
+    allowance.spend(math.prod(filter(None, shape)) * values.itemsize, path)
+    result = blank(tuple(shape), values.dtype)
+    if values.size:
+        _fill(result, values, axes)
+    return result
+
+
+def _longest(axes: Sequence[Axis]) -> list[int]:
+    found: list[int] = []
+    for axis in axes:
+        if (shapes := axis.shapes) is not None:
+            # Their sizes are far fewer than their rows. An array has no rows inside an empty axis.
+            for at in range(len(axes) - len(found)):
+                found.append(int(shapes[:, at].max(initial=0)))
+                shapes = shapes[shapes[:, at] > 0]
+            break
+        found.append(int((axis.offsets[1:] - axis.offsets[:-1]).max(initial=0)))
+    return found
+
+
+def _fill(result: NDArray[Any], values: NDArray[Any], axes: Sequence[Axis]) -> None:
+    """Works inward, with `places` saying where in `result` each row of the axis at hand goes."""
+    places = np.arange(len(result))
+    for axis in axes:
+        lengths = axis.offsets[1:] - axis.offsets[:-1]
+        is_last = axis is axes[-1]
+        if (is_last or axis.shapes is not None) and values.size >= _LONG_ROW * len(places):
+            shapes = axis.shapes
+            if shapes is None:
+                shapes = [(length, *values.shape[1:]) for length in lengths.tolist()]
+            _copy_blocks(result, values.reshape(-1), places.tolist(), np.asarray(shapes).tolist())
+            return
+        if len(axes) == 1:
+            longest = lengths.max()
+            result[:, :longest][np.arange(longest) < lengths[:, None]] = values
+            return
+        starts = places * result.shape[1] - axis.offsets[:-1]
+        places = np.repeat(starts, lengths) + np.arange(axis.offsets[-1])
+        result = result.reshape(-1, *result.shape[2:])
+    result[places] = values
+
+
+def _copy_blocks(
+    result: NDArray[Any], flat: NDArray[Any], places: list[int], shapes: list[list[int]]
+) -> None:
+    stop = 0
+    for place, shape in zip(places, shapes, strict=True):
+        start, stop = stop, stop + math.prod(shape)
+        if stop > start:
+            result[place][tuple(map(slice, shape))] = flat[start:stop].reshape(shape)

@@ -1,0 +1,213 @@
+"""Columns as the batches that users see: dense, ragged or padded, with lengths and masks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from ...records.errors import UsageError
+from .allowance import Allowance
+from .backends import NUMPY, Backend
+from .padding import Axis
+from .types import Arrays, Column, Lists, Masked
+
+PadSizes: TypeAlias = int | Sequence[int | None] | None
+Pad: TypeAlias = bool | int | Mapping[str, PadSizes]
+
+# A row of a ragged axis takes a length and an offset, even if it is empty.
+_ROW_BYTES = 16
+
+
+@dataclass(slots=True)
+class _Nested:
+    """Dense values under ragged axes, outermost first."""
+
+    values: Any
+    axes: list[Axis] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _Entry:
+    """One name in a batch, with the lengths and masks that stand beside it, outermost first."""
+
+    content: _Nested | dict[str, _Entry]
+    lengths: list[_Nested] = field(default_factory=list)
+    masks: list[_Nested] = field(default_factory=list)
+
+
+def companion_name(name: str, role: str, position: int = 0) -> str:
+    """`NAME.length` or `NAME.present`; further ones for inner axes end in `_1`, `_2`..."""
+    return f"{name}.{role}" + (f"_{position}" if position else "")
+
+
+def to_batch(column: Column, backend: Backend, pad: Pad = False) -> Any:
+    """The batch that holds `column`'s rows."""
+    allowance = Allowance("take" if pad is False else "be padded to")
+
+    def finish(nested: _Nested, path: str) -> Any:
+        if nested.axes and pad is not False:
+            return _padded(nested, path, pad, backend, allowance)
+        if backend is NUMPY:
+            # These exist already. A graph leaves them out, since each would cost it several ops.
+            allowance.spend(nested.values.nbytes, path)
+        return backend.ragged(nested.values, nested.axes)
+
+    return _render(_entry(column, backend, Allowance("take"), pad is not False), finish)
+
+
+def to_ragged(column: Column, backend: Backend) -> Any:
+    """An unpadded batch of rows that are many examples' items, so their total has no limit."""
+    entry = _entry(column, backend, Allowance("take"), False)
+    return _render(entry, lambda nested, _: backend.ragged(nested.values, nested.axes))
+
+
+def to_single(column: Column, backend: Backend, pad: Pad = False) -> Any:
+    """The only row of `column`, in the form of a batch without its first axis."""
+    allowance = Allowance("be padded to")
+
+    def first_row(nested: _Nested, path: str) -> Any:
+        if not nested.axes:
+            return nested.values[0]
+        if pad is not False:
+            return _padded(nested, path, pad, backend, allowance)[0]
+        outer, *inner = nested.axes
+        if outer.shapes is None:
+            return backend.ragged(nested.values, inner)
+        declared = [axis.length for axis in nested.axes] + list(nested.values.shape[1:])
+        sizes = [outer.shapes[0, at] if size is None else size for at, size in enumerate(declared)]
+        return backend.reshape(nested.values, sizes)
+
+    return _render(_entry(column, backend, Allowance("take"), pad is not False), first_row)
+
+
+def _entry(
+    column: Column, backend: Backend, allowance: Allowance, with_lengths: bool, path: str = ""
+) -> _Entry:
+    """`allowance` counts what no record holds: the rows of arrays, and missing values' filler."""
+    if isinstance(column, dict):
+        return _Entry(
+            {
+                key: _entry(child, backend, allowance, with_lengths, _joined(path, key))
+                for key, child in column.items()
+            }
+        )
+    if isinstance(column, Arrays):
+        unknown = [at for at, size in enumerate(column.shape) if size is None and with_lengths]
+        lengths = [_Nested(column.shapes[:, at]) for at in unknown]
+        return _Entry(_of_arrays(column, backend, allowance, path), lengths)
+    if isinstance(column, Masked):
+        entry = _entry(column.values, backend, allowance, with_lengths, path)
+        _change_all(entry, lambda nested: _spread(nested, column.present, backend, allowance, path))
+        entry.masks.insert(0, _Nested(column.present))
+        return entry
+    if isinstance(column, Lists):
+        entry = _entry(column.values, backend, allowance, with_lengths, path)
+        _change_all(entry, lambda nested: _in_lists(nested, column, backend))
+        if with_lengths and column.length is None:
+            _add_lengths(entry, backend.lengths(column.offsets))
+        return entry
+    return _Entry(_Nested(column))
+
+
+def _joined(path: str, key: str) -> str:
+    return f"{path}/{key}" if path else key
+
+
+def _change_all(entry: _Entry, change: Callable[[_Nested], _Nested]) -> None:
+    entry.lengths = [change(nested) for nested in entry.lengths]
+    entry.masks = [change(nested) for nested in entry.masks]
+    if isinstance(entry.content, _Nested):
+        entry.content = change(entry.content)
+    else:
+        for child in entry.content.values():
+            _change_all(child, change)
+
+
+def _add_lengths(entry: _Entry, lengths: Any) -> None:
+    if isinstance(entry.content, _Nested):
+        entry.lengths.insert(0, _Nested(lengths))
+    else:
+        for child in entry.content.values():
+            _add_lengths(child, lengths)
+
+
+def _of_arrays(arrays: Arrays, backend: Backend, allowance: Allowance, path: str) -> _Nested:
+    depth = 1 + max(at for at, size in enumerate(arrays.shape) if size is None)
+    axes = [Axis(backend.offsets(arrays.shapes[:, 0]), arrays.shape[0], arrays.shapes)]
+    rows = backend.stack_sizes([backend.products(arrays.shapes[:, :at]) for at in range(1, depth)])
+    rows = backend.afforded(rows, allowance, rows, _ROW_BYTES, path)
+    for at in range(1, depth):
+        lengths = backend.repeat(arrays.shapes[:, at], rows[:, at - 1])
+        axes.append(Axis(backend.offsets(lengths), arrays.shape[at]))
+    values = backend.reshape(arrays.values, [axes[-1].offsets[-1], *arrays.shape[depth:]])
+    return _Nested(values, axes)
+
+
+def _in_lists(nested: _Nested, lists: Lists, backend: Backend) -> _Nested:
+    if lists.length is None or nested.axes:
+        return _Nested(nested.values, [Axis(lists.offsets, lists.length), *nested.axes])
+    rows = backend.count(lists.offsets) - 1
+    return _Nested(backend.reshape(nested.values, [rows, lists.length, *nested.values.shape[1:]]))
+
+
+def _spread(
+    nested: _Nested, present: Any, backend: Backend, allowance: Allowance, path: str
+) -> _Nested:
+    """Gives missing rows a place: empty along a variable axis, and filler along a fixed one."""
+    if not nested.axes:
+        values = nested.values
+        if (size := math.prod(values.shape[1:])) > 1:
+            each = size * backend.item_bytes(values)
+            values = backend.afforded(values, allowance, backend.count(present), each, path)
+        return _Nested(backend.spread(values, present))
+    outer, inner = nested.axes[0], _Nested(nested.values, nested.axes[1:])
+    if outer.length is None:
+        offsets = backend.gather(outer.offsets, backend.offsets(present))
+    else:
+        each = outer.length * _ROW_BYTES
+        present = backend.afforded(present, allowance, backend.count(present), each, path)
+        offsets = backend.offsets(present | ~present) * outer.length
+        inner = _spread(inner, backend.repeat(present, outer.length), backend, allowance, path)
+    shapes = None
+    if outer.shapes is not None:
+        # A missing array keeps the declared sizes, and has 0 for the others.
+        declared = [axis.length or 0 for axis in nested.axes] + list(nested.values.shape[1:])
+        shapes = backend.spread(outer.shapes - declared, present) + declared
+    return _Nested(inner.values, [Axis(offsets, outer.length, shapes), *inner.axes])
+
+
+def _padded(nested: _Nested, path: str, pad: Pad, backend: Backend, allowance: Allowance) -> Any:
+    wanted = iter(pad_sizes(pad, path))
+    sizes = [next(wanted, None) if axis.length is None else None for axis in nested.axes]
+    return backend.padded(nested.values, nested.axes, sizes, allowance, path)
+
+
+def pad_sizes(pad: Pad, path: str) -> Sequence[int | None]:
+    """The sizes that `pad` asks of the variable axes at `path`, outermost first."""
+    if not isinstance(pad, Mapping):
+        return () if isinstance(pad, bool) else (pad,)
+    while path and path not in pad:
+        path = path.rpartition("/")[0]
+    sizes = pad.get(path)
+    return sizes if isinstance(sizes, Sequence) else (sizes,)
+
+
+def _render(entry: _Entry, finish: Callable[[_Nested, str], Any], path: str = "") -> Any:
+    if isinstance(entry.content, _Nested):
+        return finish(entry.content, path)
+    batch = {}
+    for key, child in entry.content.items():
+        child_path = _joined(path, key)
+        batch[key] = _render(child, finish, child_path)
+        for role, companions in (("length", child.lengths), ("present", child.masks)):
+            for position, nested in enumerate(companions):
+                name = companion_name(key, role, position)
+                if name in entry.content:
+                    raise UsageError(
+                        f"the {role} of {child_path!r} would be called {name!r}, as a feature "
+                        "beside it is; rename one of them with select="
+                    )
+                batch[name] = finish(nested, child_path)
+    return batch

@@ -1,0 +1,148 @@
+"""Many values of one feature, as they travel between records and batches.
+
+A column is a dense array with one row per value, a dict of columns, or one of the classes
+below. The arrays inside are NumPy's or TensorFlow's; `backends` has the operations for each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...records.example.value_lists import offsets_of
+from ..schema.dtypes import Shape, known_sizes
+
+if TYPE_CHECKING:
+    from .backends import Backend
+
+Column: TypeAlias = Any
+
+
+@dataclass(slots=True)
+class Lists:
+    """Row `i` is the list `values[offsets[i]:offsets[i + 1]]`.
+
+    Attributes:
+        length: The declared length of every list, if there is one.
+    """
+
+    values: Column
+    offsets: Any
+    length: int | None = None
+
+
+@dataclass(slots=True)
+class Masked:
+    """Rows that may be missing. `values` holds only those where `present` is true."""
+
+    values: Column
+    present: Any
+
+
+@dataclass(slots=True)
+class Arrays:
+    """Row `i` is a dense array of shape `shapes[i]`, where more than the first axis may vary.
+
+    Attributes:
+        values: Every array flattened, end to end.
+        shape: The declared shape of a row.
+    """
+
+    values: Any
+    shapes: Any
+    shape: Shape
+
+
+def column_of(values: Any, shapes: Any, shape: Shape, backend: Backend) -> Column:
+    """The column for flat `values` that hold one array of each of `shapes`."""
+    if None not in shape:
+        return backend.reshape(values, [backend.count(shapes), *shape])
+    if None in shape[1:]:
+        return Arrays(values, shapes, shape)
+    offsets = backend.offsets(shapes[:, 0])
+    return Lists(backend.reshape(values, [offsets[-1], *shape[1:]]), offsets)
+
+
+def stack_arrays(arrays: Sequence[NDArray[Any]], shape: Shape, dtype: np.dtype[Any]) -> Column:
+    """The column for NumPy `arrays`, which already have the declared shape and dtype."""
+    from .backends import NUMPY
+
+    shapes = np.array([array.shape for array in arrays], np.int64).reshape(len(arrays), len(shape))
+    values = np.empty(sum(array.size for array in arrays), dtype)
+    if arrays:
+        np.concatenate([array.reshape(-1) for array in arrays], out=values)
+    return column_of(values, shapes, shape, NUMPY)
+
+
+def with_one_unknown(lists: Lists, shape: Shape, backend: Backend) -> Arrays:
+    """Shapes flat lists as arrays whose one unknown size follows from their lengths."""
+    unknown = backend.lengths(lists.offsets) // int(np.prod(known_sizes(shape)))
+    sizes = [unknown if size is None else unknown * 0 + size for size in shape]
+    return Arrays(lists.values, backend.stack_sizes(sizes), shape)
+
+
+def count_rows(column: Column, backend: Backend) -> Any:
+    """The number of rows in a column."""
+    if isinstance(column, dict):
+        return count_rows(next(iter(column.values())), backend)
+    if isinstance(column, Lists):
+        return backend.count(column.offsets) - 1
+    if isinstance(column, Masked):
+        return backend.count(column.present)
+    return backend.count(column.shapes if isinstance(column, Arrays) else column)
+
+
+def slice_rows(column: Column, start: Any, stop: Any, backend: Backend) -> Column:
+    """Rows `start` to `stop` of a column."""
+    if isinstance(column, dict):
+        return {key: slice_rows(child, start, stop, backend) for key, child in column.items()}
+    if isinstance(column, Lists):
+        offsets = column.offsets[start : stop + 1]
+        values = slice_rows(column.values, offsets[0], offsets[-1], backend)
+        return Lists(values, offsets - offsets[0], column.length)
+    if isinstance(column, Masked):
+        before = backend.offsets(column.present)
+        values = slice_rows(column.values, before[start], before[stop], backend)
+        return Masked(values, column.present[start:stop])
+    if isinstance(column, Arrays):
+        ends = backend.offsets(backend.products(column.shapes))
+        values = column.values[ends[start] : ends[stop]]
+        return Arrays(values, column.shapes[start:stop], column.shape)
+    return column[start:stop]
+
+
+def pick(column: Column, keys: Sequence[str], backend: Backend) -> Column:
+    """The column under `keys`, still inside the lists and masks on the way to it."""
+    if not keys:
+        return column
+    if isinstance(column, Lists):
+        return Lists(pick(column.values, keys, backend), column.offsets, column.length)
+    if isinstance(column, Masked):
+        inner = pick(column.values, keys, backend)
+        if isinstance(inner, Masked):
+            return Masked(inner.values, backend.spread(inner.present, column.present))
+        return Masked(inner, column.present)
+    return pick(column[keys[0]], keys[1:], backend)
+
+
+def concatenate(columns: Sequence[Column]) -> Column:
+    """NumPy columns of one feature, end to end."""
+    first = columns[0]
+    if len(columns) == 1:
+        return first
+    if isinstance(first, dict):
+        return {key: concatenate([column[key] for column in columns]) for key in first}
+    if not isinstance(first, Lists | Masked | Arrays):
+        joined = np.empty((sum(map(len, columns)), *first.shape[1:]), first.dtype)
+        return np.concatenate(columns, out=joined)
+    values = concatenate([column.values for column in columns])
+    if isinstance(first, Lists):
+        lengths = np.concatenate([np.diff(column.offsets) for column in columns])
+        return Lists(values, offsets_of(lengths), first.length)
+    if isinstance(first, Masked):
+        return Masked(values, np.concatenate([column.present for column in columns]))
+    return Arrays(values, np.concatenate([column.shapes for column in columns]), first.shape)

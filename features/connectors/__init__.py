@@ -1,0 +1,1 @@
+"""The built-in connectors, other than those for media."""

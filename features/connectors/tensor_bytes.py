@@ -1,0 +1,209 @@
+"""Tensors stored as their little-endian buffer, plain or deflated."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...records.buffers import binary_array
+from ...records.errors import ExampleError, LimitError, MismatchError
+from ...records.example.value_lists import offsets_of
+from ..columns.allowance import Allowance, decoding_allowance
+from ..columns.backends import NUMPY, TENSORFLOW, after_check, import_tensorflow, may_call_python
+from ..columns.error_paths import map_values
+from ..columns.types import Column, column_of
+from ..inputs.scalars import to_strings
+from ..inputs.tensors import FlatArrays
+from ..schema.dtypes import BYTES, Shape, known_sizes
+from ..schema.layout import Group, Leaf, Node, join_key
+from ..tf.parse import tf_dtype
+
+# No Example can be larger, so only a deflated tensor could pass it.
+MAX_TENSOR_BYTES = 2**31
+
+_PIECE_BYTES = 1 << 20
+# Where only inflating tells the size, more than this is first measured and thrown away.
+_UNMEASURED_BYTES = 128 << 20
+
+_TOO_LARGE = f"the stored shape claims more than the {MAX_TENSOR_BYTES:,} values of a tensor"
+_WRONG_SIZE = "the stored bytes do not make an array of shape {} and dtype {}"
+
+
+def _stores_shape(shape: Shape) -> bool:
+    return shape.count(None) > 1
+
+
+def layout_of(key: str, shape: Shape) -> Node:
+    """One bytes value, and beside it the shape if its size does not give the shape away."""
+    if not _stores_shape(shape):
+        return Leaf(key, BYTES, ())
+    sizes = Leaf(join_key(key, "shape"), np.dtype(np.int64), (len(shape),))
+    return Group({"shape": sizes, "value": Leaf(join_key(key, "value"), BYTES, ())})
+
+
+def encode(arrays: FlatArrays, shape: Shape, deflate: bool) -> Column:
+    """The stored column for validated arrays."""
+    values = np.ascontiguousarray(arrays.values)
+    lengths = arrays.sizes * values.itemsize
+    if lengths.max(initial=0) > MAX_TENSOR_BYTES:
+        raise ExampleError(
+            f"a tensor may hold {MAX_TENSOR_BYTES} bytes at most", int(lengths.argmax())
+        )
+    buffers = binary_array(values.view(np.uint8), offsets_of(lengths))
+    if deflate:
+        buffers = to_strings([zlib.compress(buffer.as_buffer()) for buffer in buffers])
+    return {"shape": arrays.shapes, "value": buffers} if _stores_shape(shape) else buffers
+
+
+def refuse_rows(wrong: NDArray[np.bool_], reason: str) -> None:
+    """Raises for the first wrong row, if there is one."""
+    if wrong.any():
+        raise MismatchError(reason, int(wrong.argmax()))
+
+
+def decode(stored: Column, shape: Shape, dtype: np.dtype[Any], deflated: bool) -> Column:
+    """The NumPy column for a stored one."""
+    buffers = (stored["value"] if _stores_shape(shape) else stored).tolist()
+    count, reason = len(buffers), _WRONG_SIZE.format(shape, dtype)
+    step = math.prod(known_sizes(shape)) * dtype.itemsize
+    shapes = np.empty((count, len(shape)), np.int64)
+    shapes[:] = [size or 0 for size in shape]
+    if _stores_shape(shape):
+        known = [size is not None for size in shape]
+        wrong = (stored["shape"][:, known] != shapes[:, known]).any(axis=1)
+        shapes = stored["shape"]
+        refuse_rows(wrong | (shapes < 0).any(axis=1), reason)
+        # The other sizes of an empty array count too, so that no product of them wraps around.
+        huge = np.maximum(shapes, 1).prod(axis=1, dtype=np.float64) > MAX_TENSOR_BYTES
+        if huge.any():
+            raise LimitError(_TOO_LARGE, int(huge.argmax()))
+    sizes = None if shape.count(None) == 1 else shapes.prod(axis=1, dtype=float) * dtype.itemsize
+    if deflated:
+        data, lengths = _inflated(buffers, sizes, decoding_allowance())
+    else:
+        data, lengths = bytearray().join(buffers), np.fromiter(map(len, buffers), np.int64, count)
+    if sizes is None:
+        shapes[:, shape.index(None)] = lengths // step
+    refuse_rows(lengths % step != 0 if sizes is None else lengths != sizes, reason)
+    return column_of(np.frombuffer(data, dtype), shapes, shape, NUMPY)
+
+
+def _inflated(
+    buffers: list[bytes], sizes: NDArray[Any] | None, allowance: Allowance
+) -> tuple[bytearray, NDArray[np.int64]]:
+    """The buffers inflated end to end, and the length of each. None passes its entry of `sizes`."""
+    data, total, bounds = bytearray(), 0, [MAX_TENSOR_BYTES] * len(buffers)
+    if sizes is not None:
+        allowance.spend_rows(sizes)
+        bounds = np.minimum(sizes, MAX_TENSOR_BYTES).astype(np.int64).tolist()
+
+    def inflate(row: int) -> int:
+        nonlocal total
+        start = total
+        for piece in _pieces(buffers[row], bounds[row]):
+            total += len(piece)
+            if sizes is None:
+                allowance.spend(len(piece))
+            if sizes is not None or total <= _UNMEASURED_BYTES:
+                data.extend(piece)
+        return total - start
+
+    lengths = np.array(map_values(inflate, range(len(buffers)), MismatchError), np.int64)
+    if len(data) < total:
+        data.clear()
+        for buffer in buffers:
+            for piece in _pieces(buffer, MAX_TENSOR_BYTES):
+                data.extend(piece)
+    return data, lengths
+
+
+def _pieces(buffer: bytes, most: int) -> Iterator[bytes]:
+    inflater, view, size = zlib.decompressobj(), memoryview(buffer), 0
+    pending: Any = b""
+    while not inflater.eof:
+        if not pending:
+            # zlib copies the input that it has not used, so it is given a little at a time.
+            pending, view = view[:_PIECE_BYTES], view[_PIECE_BYTES:]
+        try:
+            piece = inflater.decompress(pending, min(most + 1 - size, _PIECE_BYTES))
+        except zlib.error as error:
+            raise MismatchError(f"the stored bytes are not a zlib stream: {error}") from None
+        if not (piece or pending or inflater.eof):
+            raise MismatchError("the tensor's zlib stream is cut short")
+        if (size := size + len(piece)) > most:
+            raise MismatchError(f"the tensor inflates to more than the {most} bytes it may hold")
+        pending = inflater.unconsumed_tail
+        yield piece
+
+
+def decode_tf(stored: Column, shape: Shape, dtype: np.dtype[Any], deflated: bool) -> Column:
+    """The TensorFlow column for a stored one."""
+    tf = import_tensorflow()
+    buffers = stored["value"] if _stores_shape(shape) else stored
+    allowance, reason = decoding_allowance(), _WRONG_SIZE.format(shape, dtype)
+    step = math.prod(known_sizes(shape)) * dtype.itemsize
+    sizes = shapes = None
+    if _stores_shape(shape):
+        shapes = _checked_shapes_tf(stored["shape"], shape, reason)
+        sizes = tf.reduce_prod(shapes, axis=1) * dtype.itemsize
+    elif None not in shape:
+        sizes = tf.fill(tf.shape(buffers), tf.constant(min(step, 2**62), tf.int64))
+    if sizes is not None:
+        buffers = TENSORFLOW.afforded(buffers, allowance, sizes, 1)
+    if deflated and may_call_python():
+        joined, lengths = _inflated_in_python(buffers, sizes, allowance)
+    else:
+        if deflated:
+            buffers = _inflated_by_tensorflow(buffers, sizes, reason)
+        lengths = tf.cast(tf.strings.length(buffers), tf.int64)
+        joined = tf.strings.reduce_join(buffers) if None in shape else buffers
+    if sizes is None:
+        joined = TENSORFLOW.afforded(joined, allowance, lengths, 1)
+        shapes = tf.stack([lengths // step if n is None else lengths * 0 + n for n in shape], 1)
+    joined = after_check(
+        joined, lengths % step == 0 if sizes is None else lengths == sizes, [reason]
+    )
+    # TensorFlow cannot decode wide unsigned integers, but their bits are those of signed ones.
+    signed = np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" and dtype.itemsize > 2 else dtype
+    values = tf.reshape(tf.io.decode_raw(joined, tf_dtype(signed)), [-1])
+    if signed != dtype:
+        values = tf.bitcast(values, tf_dtype(dtype))
+    return column_of(values, lengths if shapes is None else shapes, shape, TENSORFLOW)
+
+
+def _checked_shapes_tf(shapes: Any, shape: Shape, reason: str) -> Any:
+    tf = import_tensorflow()
+    declared = [size or 0 for size in shape]
+    fits = tf.where([size is None for size in shape], shapes >= 0, shapes == declared)
+    claims = tf.reduce_prod(tf.cast(tf.maximum(shapes, 1), tf.float64), axis=1)
+    return after_check(
+        after_check(shapes, fits, [reason]), claims <= MAX_TENSOR_BYTES, [_TOO_LARGE]
+    )
+
+
+def _inflated_in_python(buffers: Any, sizes: Any, allowance: Allowance) -> tuple[Any, Any]:
+    """TensorFlow's own op cannot be told where to stop."""
+    tf = import_tensorflow()
+    verb, limits = allowance.verb, allowance.limits
+
+    def inflate(buffers: Any, sizes: Any = None) -> tuple[Any, Any]:
+        data, lengths = _inflated(buffers.tolist(), sizes, Allowance(verb, limits))
+        return np.array([bytes(data)], object), lengths
+
+    inputs = [buffers] if sizes is None else [buffers, sizes]
+    joined, lengths = tf.numpy_function(inflate, inputs, [tf.string, tf.int64], stateful=False)
+    return tf.ensure_shape(joined, [1]), tf.ensure_shape(lengths, buffers.shape)
+
+
+def _inflated_by_tensorflow(buffers: Any, sizes: Any, reason: str) -> Any:
+    tf = import_tensorflow()
+    if sizes is not None:
+        # No writer's stream is this much longer than its content.
+        plausible = tf.cast(tf.strings.length(buffers), tf.int64) <= 2 * sizes + 1024
+        buffers = after_check(buffers, plausible, [reason])
+    return tf.io.decode_compressed(buffers, "ZLIB")

@@ -1,0 +1,1 @@
+"""Reading or copying values under another schema than they were written with."""

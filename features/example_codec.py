@@ -1,0 +1,170 @@
+"""What a whole schema does with records: the steps from examples to bytes, and back."""
+
+from __future__ import annotations
+
+import abc
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..records.errors import ExampleError, RecordError, SchemaError, UsageError
+from ..records.example import protos
+from ..records.example.decode import decode_examples
+from ..records.example.encode import encode_examples
+from ..records.example.value_lists import Kind
+from ..records.limits import Limits, current_limits
+from ..records.record_batch import Records
+from .columns.backends import TENSORFLOW, import_tensorflow
+from .columns.from_lists import restore
+from .columns.pad_option import checked_pad
+from .columns.to_batch import Pad, to_batch, to_single
+from .columns.to_examples import to_examples
+from .columns.to_lists import store
+from .columns.types import Column
+from .inputs.values import Values, as_values
+from .schema.layout import Node, slots, stored_kinds
+from .tf import parse
+
+IN_FEATURE_LIST = "is a feature list of a SequenceExample"
+
+
+class Serializing(abc.ABC):
+    """The methods of a connector that stands for a whole example, such as a `FeaturesDict`."""
+
+    optional: bool
+    # Set by `load`, where a plain parse of the dataset's records would not give this feature: why.
+    _needs_its_dataset: str | None = None
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> Any: ...
+
+    @abc.abstractmethod
+    def walk(self, path: str = "") -> Iterator[tuple[str, Serializing]]: ...
+
+    @abc.abstractmethod
+    def layout(self, key: str) -> Node: ...
+
+    @abc.abstractmethod
+    def to_stored(self, values: Values) -> Column: ...
+
+    @abc.abstractmethod
+    def from_stored(self, column: Column, *, tf: bool = False) -> Column: ...
+
+    @functools.cached_property
+    def root_layout(self) -> Node:
+        """The layout of a whole Example."""
+        node = self.layout("")
+        if self.optional or any(not leaf.key for leaf, _ in slots(node)):
+            raise SchemaError(
+                f"an example is a dict of named features, so put this in a FeaturesDict: {self}"
+            )
+        return node
+
+    @functools.cached_property
+    def stored_kinds(self) -> Mapping[str, Kind]:
+        """The kind of list under each key of an Example."""
+        return stored_kinds(self.root_layout)
+
+    def encode_batch(self, examples: Any) -> Any:
+        """Serialized Examples, as an Arrow array of bytes.
+
+        Args:
+            examples: A list of examples, a dict of columns, or an Arrow table.
+        """
+        values = as_values(examples)
+        lists = store(self.root_layout, self.to_stored(values), len(values))
+        return encode_examples(lists, len(values))
+
+    def decode_batch(
+        self, records: Records, *, limits: Limits | None = None, strict: bool = False
+    ) -> Column:
+        """The NumPy column of `records`. `strict` refuses what the schema leaves out."""
+        if not isinstance(records, Records):
+            raise UsageError(
+                f"decode_batch is for readers, and cannot take a {type(records).__name__}; "
+                "call deserialize_example_np on each record"
+            )
+        if not isinstance(limits, Limits | None):
+            raise UsageError(f"limits must be a recordloom.Limits, not {limits!r}")
+        try:
+            lists = decode_examples(
+                records, self.stored_kinds, limits=limits or current_limits(), strict=strict
+            )
+            return self.from_stored(restore(self.root_layout, lists, strict=strict))
+        except RecordError as error:
+            raise records.locate(error) from error.__cause__
+
+    def decode_batch_tf(self, records: Any, *, trusted: bool = False) -> Column:
+        """The TensorFlow column of a vector of records. `trusted` skips checks in the graph."""
+        parsed = parse.parse_flat(self.root_layout, records) if self.stored_kinds else {}
+        stored = parse.restore_tf(self.root_layout, parsed, trusted=trusted)
+        return self.from_stored(stored, tf=True)
+
+    def serialize_example(self, example: Any) -> bytes:
+        """One example as the bytes of a `tf.train.Example`."""
+        record: bytes = self.encode_batch([example])[0].as_py()
+        return record
+
+    def deserialize_example_np(self, record: bytes) -> Any:
+        """One record as NumPy values. TensorFlow is not needed."""
+        if not isinstance(record, bytes | bytearray | memoryview):
+            raise ExampleError(f"expected the bytes of a record, found {type(record).__name__}")
+        record = bytes(record)
+        # The record itself shows whether it has feature lists.
+        obstacles = {p: why for p, why in self._obstacles.items() if why != IN_FEATURE_LIST}
+        if (message := protos.parse("SequenceExample", record)) is not None:
+            for key in message.feature_lists.feature_list:
+                if key in self._leaf_keys and key not in message.features.feature:
+                    obstacles[key] = IN_FEATURE_LIST
+        _refuse_plain_parse(obstacles)
+        return to_examples(self.decode_batch(Records.of([record])), 1)[0]
+
+    def deserialize_example(self, record: Any, *, pad: Pad = False) -> Any:
+        """One record as tensors, or a vector of records as a batch. Works in `Dataset.map`."""
+        _refuse_plain_parse(self._obstacles)
+        pad = checked_pad(pad, self.shape)
+        # AutoGraph would rewrite every function on the way, which is slow and warns.
+        untouched = import_tensorflow().autograph.experimental.do_not_convert(self._tensors_of)
+        return untouched(record, pad)
+
+    def _tensors_of(self, record: Any, pad: Pad) -> Any:
+        tf = import_tensorflow()
+        try:
+            records = tf.convert_to_tensor(record, tf.string)
+        except (TypeError, ValueError):
+            found = getattr(record, "dtype", type(record).__name__)
+            raise ExampleError(f"expected the bytes of a record, found {found}") from None
+        if (records.shape.rank or 0) > 1 and records.shape.num_elements() not in (1, None):
+            raise UsageError(f"expected one record or a vector, found the shape {records.shape}")
+        if records.shape.rank == 1:
+            return to_batch(self.decode_batch_tf(records), TENSORFLOW, pad)
+        column = self.decode_batch_tf(tf.reshape(records, [1]))
+        return self.finish_example_tf(to_single(column, TENSORFLOW, pad))
+
+    def finish_example_tf(self, example: Any) -> Any:
+        """The last step on a single TensorFlow example, which a batch does not take."""
+        return example
+
+    def parse_spec(self) -> dict[str, Any]:
+        """A flat dict for `tf.io.parse_example`, which then gives the values as they are stored."""
+        _refuse_plain_parse(self._obstacles)
+        return parse.parse_spec(self.root_layout)
+
+    @functools.cached_property
+    def _obstacles(self) -> dict[str, str]:
+        return {path: why for path, f in self.walk() if (why := f._needs_its_dataset)}
+
+    @functools.cached_property
+    def _leaf_keys(self) -> frozenset[str]:
+        return frozenset(leaf.key for leaf, _ in slots(self.root_layout))
+
+
+def _refuse_plain_parse(obstacles: Mapping[str, str]) -> None:
+    for path, why in obstacles.items():
+        raise UsageError(
+            f"feature {path!r} {why}, so parsing the record as a plain Example would not give its "
+            "values; read it through the dataset that recordloom.load gives, with dataset[i], "
+            "dataset.batches() or dataset.as_tf(), or print a tf.io spec with "
+            "`recordloom info PATH --parse-spec`"
+        )

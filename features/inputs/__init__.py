@@ -1,0 +1,1 @@
+"""Users' values on their way in: the forms they take, their copies and their checks."""

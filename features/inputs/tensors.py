@@ -1,0 +1,112 @@
+"""Users' array-likes as flat values and shapes, checked against a declared shape."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...records.errors import ExampleError
+from ...records.example.value_lists import Offsets, row_of
+from ..columns.error_paths import map_values
+from ..schema.dtypes import BYTES, Shape, fits, is_text, known_sizes
+from .lists import check_empty_rows, flatten
+from .scalars import to_numbers, to_strings
+from .values import Values, as_list, as_sequence, describe, is_array
+
+
+@dataclass(slots=True)
+class FlatArrays:
+    """Arrays end to end: a NumPy vector of numbers, or an Arrow array of strings."""
+
+    values: Any
+    shapes: Offsets
+
+    @property
+    def sizes(self) -> Offsets:
+        """The number of values in each array."""
+        sizes: Offsets = self.shapes.prod(axis=1)
+        return sizes
+
+
+def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArrays:
+    """Validates a column of array-likes."""
+    if not shape:
+        return FlatArrays(_scalars(values, dtype), np.empty((len(values), 0), np.int64))
+    if None in shape[1:]:
+        return _one_by_one(as_list(values), shape, dtype)
+    levels: list[Offsets] = []
+    items = values
+    with _naming_shapes(values, shape, levels):
+        for axis, size in enumerate(shape):
+            rows, (items, offsets) = items, flatten(items, size, named=False)
+            if not size:
+                check = functools.partial(check_empty_shape, shape=shape[axis:])
+                check_empty_rows(rows, offsets, check)
+            levels.append(offsets)
+        flat = _scalars(items, dtype)
+    shapes = np.empty((len(values), len(shape)), np.int64)
+    shapes[:, 0], shapes[:, 1:] = np.diff(levels[0]), known_sizes(shape[1:])
+    return FlatArrays(flat, shapes)
+
+
+def check_empty_shape(given: Any, shape: Shape) -> None:
+    """Refuses an empty array of another shape. One of rank 1 is as good as an empty list."""
+    if is_array(given) and len(found := tuple(np.shape(given))) > 1 and not fits(found, shape):
+        raise ExampleError(_wrong_shape(given, found, shape))
+
+
+def _scalars(values: Values, dtype: np.dtype[Any]) -> Any:
+    return to_strings(values, text=is_text(dtype)) if dtype == BYTES else to_numbers(values, dtype)
+
+
+@contextlib.contextmanager
+def _naming_shapes(values: Values, shape: Shape, levels: list[Offsets]) -> Iterator[None]:
+    """Traces an error back to its array, and speaks of shapes if that is what is wrong."""
+    try:
+        yield
+    except ExampleError as error:
+        for offsets in reversed(levels):
+            row = row_of(offsets, error.index)
+            error.index, error.path = row, (error.index - int(offsets[row]), *error.path)
+        value = as_list(values)[error.index]
+        found = shape_of(value)
+        if not fits(found, shape):
+            raise ExampleError(_wrong_shape(value, found, shape), error.index) from None
+        raise
+
+
+def _wrong_shape(value: Any, found: tuple[int, ...], shape: Shape) -> str:
+    return f"expected shape {shape}, found {f'shape {found}' if found else describe(value)}"
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    """The shape that `value` has if it is rectangular, judged by its first items."""
+    try:
+        items = as_sequence(value)
+    except ExampleError:
+        return ()
+    if isinstance(items, np.ndarray) and (items.dtype != BYTES or not items.size):
+        return items.shape
+    return (len(items), *(shape_of(items[0]) if len(items) else ()))
+
+
+def _one_by_one(rows: list[Any], shape: Shape, dtype: np.dtype[Any]) -> FlatArrays:
+    def one(value: Any) -> FlatArrays:
+        found = shape_of(value)
+        if found and not found[-1] and not isinstance(value, np.ndarray):
+            # An empty list has nothing inside to show the remaining sizes.
+            found += tuple(size or 0 for size in shape[len(found) :])
+        if not fits(found, shape):
+            raise ExampleError(_wrong_shape(value, found, shape))
+        return flat_arrays(value[None] if type(value) is np.ndarray else [value], found, dtype)
+
+    arrays = map_values(one, rows) or [flat_arrays([], (0,) * len(shape), dtype)]
+    join = pa.concat_arrays if dtype == BYTES else np.concatenate
+    shapes = np.concatenate([array.shapes for array in arrays])
+    return FlatArrays(join([array.values for array in arrays]), shapes)

@@ -1,0 +1,1 @@
+"""The file formats of images, sounds and clips."""

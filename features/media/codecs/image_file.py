@@ -1,0 +1,88 @@
+"""Image files of any supported format. Their first bytes alone choose the decoder."""
+
+from __future__ import annotations
+
+import re
+
+from ..file_input import TooLargeError, unknown_format
+from . import jpeg, pillow, png
+from .pixels import ImageHeader, Picture
+
+_SIGNATURES = re.compile(
+    rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)"
+    rb"|(?P<bmp>BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0)|(?P<tiff>II[*+]\0|MM\0[*+])",
+    re.DOTALL,
+)
+
+
+def sniff_image(data: bytes) -> str | None:
+    """The image format whose signature `data` starts with, or None. 32 bytes are enough.
+
+    >>> sniff_image(b"GIF89a"), sniff_image(b"<html>")
+    ('gif', None)
+    """
+    found = _SIGNATURES.match(data)
+    return found.lastgroup if found else None
+
+
+def image_header(data: bytes) -> ImageHeader | None:
+    """Describes an image file without decoding it. None if `data` has no valid image header."""
+    format = sniff_image(data)
+    try:
+        if format == "png":
+            return png.read_header(data)
+        if format == "jpeg":
+            return jpeg.parse(data).header
+        return None if format is None else pillow.read_header(data, format)
+    except ValueError:
+        return None
+
+
+def check_pixels(height: int, width: int, max_pixels: int) -> None:
+    """Refuses a picture that is past the limit."""
+    if height * width > max_pixels:
+        raise TooLargeError(
+            f"the picture has {width}x{height} pixels, and the limit is {max_pixels:,}; "
+            f"to allow it, declare the feature with max_pixels={height * width:_} or more, "
+            "in overrides= when you load"
+        )
+    if max(height, width) > png.MAX_SIDE:
+        raise ValueError(
+            f"the picture has {width}x{height} pixels, and a side may have {png.MAX_SIDE:,} at most"
+        )
+
+
+class ImageFile:
+    """An image file whose header is valid and within the limit.
+
+    Args:
+        strict: Check the whole structure, and not only what decoders need.
+    """
+
+    def __init__(self, data: bytes, max_pixels: int, *, strict: bool) -> None:
+        format = sniff_image(data)
+        if format is None:
+            raise unknown_format("a PNG, JPEG, GIF, WebP, BMP or TIFF file", data)
+        self.data = data
+        self.png = png.parse(data, strict=strict) if format == "png" else None
+        self.jpeg = jpeg.parse(data) if format == "jpeg" else None
+        parsed = self.png or self.jpeg
+        self.header = parsed.header if parsed else pillow.read_header(data, format)
+        check_pixels(self.header.height, self.header.width, max_pixels)
+        if self.png:
+            png.check_size(self.png)
+        if self.jpeg and strict:
+            jpeg.check_end(self.jpeg)
+
+    @property
+    def is_common(self) -> bool:
+        """Whether it is a PNG or JPEG file that every decoder reads."""
+        return self.jpeg.is_common if self.jpeg else self.png is not None
+
+    def decode(self, *, as_grey: bool = False, thorough: bool = False) -> Picture:
+        """The first frame. `as_grey` asks a JPEG for the brightness that it stores."""
+        if self.png:
+            return png.decode(self.png, thorough)
+        if self.jpeg:
+            return jpeg.decode(self.jpeg, as_grey, thorough)
+        return pillow.decode(self.data, self.header.format)

@@ -1,0 +1,1 @@
+"""Schemas as values: their layout in an Example, dtypes, differences and source."""

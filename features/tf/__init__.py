@@ -1,0 +1,1 @@
+"""Parsing and decoding records in a TensorFlow graph."""

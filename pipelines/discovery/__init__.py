@@ -1,0 +1,1 @@
+"""From a path and a split to the files that hold its records."""

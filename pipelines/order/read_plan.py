@@ -1,0 +1,306 @@
+"""The order in which batches are read, as a function of a few numbers."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import operator
+import secrets
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...features.connectors.features_dict import did_you_mean
+from ...records.errors import DataWarning, UsageError
+from ...records.record_batch import Records
+from ..sources.record_ranges import Rows, regrouped, runs
+from .permutation import permutation, permuted
+from .shuffle_buffer import rearranged, shuffled
+
+# A window is read at once. These keep it efficient, and small in memory.
+_WINDOW_BYTES = 2 << 20
+_WINDOW_RECORDS = 16384
+# A shuffled window opens every file, so it grows by its own size for each so many, up to a point.
+_FILES_PER_WINDOW = 32
+_MOST_WINDOWS_IN_ONE = 16
+# Opening a file costs little beside reading a record of this size.
+_LARGE_RECORD_BYTES = 32 << 10
+# Sizes are looked up about so many windows ahead, since that may take building a file's index.
+_WINDOWS_PER_STRETCH = 4
+# Records that are sorted together are held up to this size. More are read twice.
+_SORTED_BYTES = 32 << 20
+
+
+class OrderOptions(TypedDict, total=False):
+    """How to go through a dataset. `Dataset.batches` and `Dataset.as_tf` take the same options.
+
+    Attributes:
+        shuffle: Read in an order that depends only on `seed` and the epoch. It is a shuffle of
+            the whole dataset, except that compressed files are shuffled by shard and buffer.
+        seed: Chooses the shuffle. By default one is drawn at random.
+        epoch: The number of the first epoch.
+        repeat: The number of epochs, or None for no end. No batch spans two epochs.
+        drop_remainder: Leave out each epoch's short last batch. All shards then have the same
+            number of batches.
+        shard: `(index, count)`: read one of `count` parts, which hold each example once.
+        start: The number of batches to skip, counted from the first epoch.
+        bucket_by: A feature's path. Examples with a similar length of it share a batch.
+        bucket_window: The number of batches whose examples are sorted together for that.
+        shuffle_buffer: The number of examples held to shuffle compressed files.
+    """
+
+    shuffle: bool
+    seed: int | None
+    epoch: int | None
+    repeat: int | None
+    drop_remainder: bool
+    shard: tuple[int, int] | None
+    start: int
+    bucket_by: str | None
+    bucket_window: int
+    shuffle_buffer: int
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    """Checks an option."""
+    with contextlib.suppress(TypeError):
+        if not isinstance(value, bool) and operator.index(value) >= least:
+            return operator.index(value)
+    raise UsageError(f"{name} must be a whole number from {least}, not {value!r}")
+
+
+def check_options(options: OrderOptions) -> None:
+    """Refuses names that are unknown, and options whose user has forgotten what they belong to."""
+    known = OrderOptions.__annotations__
+    for name in options.keys() - known.keys():
+        hint = did_you_mean(name, [*known, "select", "pad", "as_supervised", "state"])
+        raise UsageError(f"unknown option {name!r}{hint}; see recordloom.Dataset.batches")
+    if "bucket_window" in options and "bucket_by" not in options:
+        raise UsageError("bucket_window does nothing alone; name a feature with bucket_by=")
+    if "shuffle" not in options:
+        if "shuffle_buffer" in options:
+            raise UsageError("shuffle_buffer does nothing alone; add shuffle=True")
+        if options.get("seed") is not None:
+            message = "seed does nothing alone, so the examples come in order; add shuffle=True"
+            warnings.warn(message, DataWarning, stacklevel=4)
+
+
+class Plan:
+    """Cuts rows into windows: runs of whole batches, of which only an epoch's last is short.
+
+    Args:
+        lengths_of: Gives the length of each record, if batches are bucketed.
+
+    Attributes:
+        most_records: Bounds a window, unless it is one batch or bucketed. The order is the same
+            for any bound.
+        has_drawn_seed: Whether the order depends on a seed that no other process knows.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        batch_size: int,
+        options: OrderOptions,
+        lengths_of: Callable[[Records], NDArray[np.int64]] | None,
+    ) -> None:
+        self.rows = rows
+        self.batch_size = whole_number(batch_size, "batch_size", 1)
+        self.shuffle = as_flag(options.get("shuffle"), "shuffle")
+        self.drop_remainder = as_flag(options.get("drop_remainder"), "drop_remainder")
+        epoch, repeat, seed = options.get("epoch"), options.get("repeat", 1), options.get("seed")
+        self.epoch = 0 if epoch is None else whole_number(epoch, "epoch", 0)
+        self.repeat = None if repeat is None else whole_number(repeat, "repeat", 1)
+        self.start = whole_number(options.get("start", 0), "start", 0)
+        self.shard = _as_shard(options.get("shard"))
+        self.has_drawn_seed = self.shuffle and seed is None
+        if self.has_drawn_seed and (self.shard[1] > 1 or self.start):
+            raise UsageError("shard= and start= need a seed, so that every reader shuffles alike")
+        self.seed = secrets.randbits(32) if seed is None else whole_number(seed, "seed", 0)
+        self._lengths_of = lengths_of
+        self._sorted_rows = functools.lru_cache(maxsize=4)(self._sort_rows)
+        self.bucket_window = whole_number(options.get("bucket_window", 32), "bucket_window", 1)
+        self.buffer = whole_number(options.get("shuffle_buffer", 10_000), "shuffle_buffer", 2)
+        scale = 1
+        if self.shuffle and rows.seekable and rows.typical_bytes < _LARGE_RECORD_BYTES:
+            scale = min(max(len(rows.spans) // _FILES_PER_WINDOW, 1), _MOST_WINDOWS_IN_ONE)
+        self.most_records, self._most_bytes = scale * _WINDOW_RECORDS, scale * _WINDOW_BYTES
+        if self.shuffle and not rows.seekable:
+            warnings.warn(
+                "these files can only be read in order, since they are compressed, so they are "
+                f"shuffled by shard and in a buffer of {self.buffer:,} examples, not globally",
+                DataWarning,
+                stacklevel=4,
+            )
+
+    @property
+    def is_in_stored_order(self) -> bool:
+        """Whether every epoch reads the rows from the first on, in their order."""
+        return not (self.shuffle or self.start or self.shard[1] > 1 or self._lengths_of)
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether `window` can give any window without the ones before it."""
+        return (self.shuffle or self.rows.is_counted) and self.rows.seekable
+
+    @property
+    def _part(self) -> tuple[int, int]:
+        """This shard's range of an epoch's order."""
+        index, count = self.shard
+        size, extra = divmod(self.rows.count, count)
+        first = index * size + min(index, extra)
+        if self.drop_remainder:
+            return first, first + size - size % self.batch_size
+        return first, first + size + (index < extra)
+
+    @property
+    def examples_per_epoch(self) -> int:
+        """The number of examples that this shard reads in an epoch."""
+        first, stop = self._part
+        return stop - first
+
+    @property
+    def batches_per_epoch(self) -> int:
+        """The number of batches that this shard reads in an epoch."""
+        return -(-self.examples_per_epoch // self.batch_size)
+
+    @property
+    def batch_count(self) -> int | None:
+        """The number of batches after `start`, or None if they never end."""
+        if self.repeat is None:
+            return None if self.batches_per_epoch else 0
+        return max(self.batches_per_epoch * self.repeat - self.start, 0)
+
+    @property
+    def stretch_batches(self) -> int:
+        """The number of batches in a stretch: a part of an epoch that `cuts` makes windows of."""
+        if self._lengths_of is not None:
+            return self.bucket_window
+        records = _WINDOWS_PER_STRETCH * self._most_bytes // self.rows.typical_bytes
+        return max(min(records, self.most_records) // self.batch_size, 1)
+
+    def cuts(self, epoch: int, first: int) -> list[tuple[int, int]]:
+        """The range of batches in each window, from batch `first` to the end of its stretch."""
+        batches, size = self.stretch_batches, self.batch_size
+        stop = min(first - first % batches + batches, self.batches_per_epoch)
+        if self._lengths_of is None:
+            rows = self._rows_of(epoch, first, stop)
+        elif self._stretch_fits(epoch, first // batches):
+            return [(first, stop)]
+        else:
+            rows = self._sorted_rows(epoch, first // batches)[first % batches * size :]
+        cuts = runs(self.rows.sizes(rows), self._most_bytes, size)
+        return [(first + low // size, first - -high // size) for low, high in cuts]
+
+    def window(self, epoch: int, first: int, stop: int) -> Records:
+        """The batches in one range of `cuts`, read through the files' indexes."""
+        if self._lengths_of is None:
+            return self.rows.take(self._rows_of(epoch, first, stop))
+        number, skip = divmod(first, self.bucket_window)
+        part = slice(skip * self.batch_size, (skip + stop - first) * self.batch_size)
+        if not self._stretch_fits(epoch, number):
+            return self.rows.take(self._sorted_rows(epoch, number)[part])
+        whole = self.rows.take(self._stretch(epoch, number))
+        return whole.take(self._by_length(epoch, [whole], number)[part])
+
+    def _stretch(self, epoch: int, number: int) -> NDArray[np.int64]:
+        return self._rows_of(epoch, number * self.bucket_window, (number + 1) * self.bucket_window)
+
+    def _stretch_fits(self, epoch: int, number: int) -> bool:
+        return bool(self.rows.sizes(self._stretch(epoch, number)).sum() <= _SORTED_BYTES)
+
+    def _sort_rows(self, epoch: int, number: int) -> NDArray[np.int64]:
+        rows = self._stretch(epoch, number)
+        cuts = runs(self.rows.sizes(rows), self._most_bytes)
+        parts = (self.rows.take(rows[low:high]) for low, high in cuts)
+        return rows[self._by_length(epoch, parts, number)]
+
+    def _rows_of(self, epoch: int, first: int, stop: int) -> NDArray[np.int64]:
+        low, high = self._part
+        rows = np.arange(low + first * self.batch_size, min(low + stop * self.batch_size, high))
+        return permuted(rows, self.rows.count, self.seed, epoch) if self.shuffle else rows
+
+    def windows(self, first_epoch: int, taken: int = 0) -> Iterator[Records]:
+        """Every window from `taken` batches after `start` on."""
+        start = self.start + taken
+        done, skip = divmod(start, self.batches_per_epoch or 1) if start else (0, 0)
+        for epoch in itertools.count(done) if self.repeat is None else range(done, self.repeat):
+            is_empty = True
+            for window in self._epoch(first_epoch + epoch, skip):
+                is_empty = False
+                yield window
+            if is_empty:
+                return
+            skip = 0
+
+    def _epoch(self, epoch: int, skip: int) -> Iterator[Records]:
+        if (self.shuffle and self.rows.seekable) or (skip and self.is_indexed):
+            while skip < self.batches_per_epoch:
+                for first, stop in self.cuts(epoch, skip):
+                    yield self.window(epoch, first, stop)
+                    skip = stop
+            return
+        unwanted = skip * self.batch_size
+        for window in self._streamed(epoch):
+            if unwanted < len(window):
+                yield window[unwanted:]
+            unwanted = max(unwanted - len(window), 0)
+
+    def _streamed(self, epoch: int) -> Iterator[Records]:
+        rows = self.rows
+        if self.shuffle:
+            order = permutation(len(rows.spans), self.seed, epoch, "files")
+            rows = Rows(rows.spans[at] for at in order)
+        if self.shard[1] > 1:
+            rows = rows.between(*self._part)
+        blocks = rows.blocks()
+        if self.shuffle:
+            blocks = shuffled(blocks, self.buffer, self.seed, epoch, self.shard[0])
+        if self._lengths_of is not None:
+            size = self.bucket_window * self.batch_size
+            blocks = rearranged(self._kept(blocks), size, functools.partial(self._by_length, epoch))
+        return self._kept(blocks)
+
+    def _kept(self, blocks: Iterator[Records]) -> Iterator[Records]:
+        """Windows of whole batches, and then the remainder unless it is dropped."""
+        most = max(self.most_records // self.batch_size, 1) * self.batch_size
+        for window in regrouped(blocks, self.batch_size, most):
+            if not (self.drop_remainder and len(window) < self.batch_size):
+                yield window
+
+    def _by_length(self, epoch: int, parts: Iterable[Records], number: int) -> NDArray[np.int64]:
+        """The order that makes buckets of a stretch, whose records come in `parts`."""
+        assert self._lengths_of is not None
+        order = np.argsort(np.concatenate(list(map(self._lengths_of, parts))), kind="stable")
+        if self.shuffle:
+            whole = len(order) // self.batch_size
+            batches = order[: whole * self.batch_size].reshape(whole, self.batch_size)
+            batches[:] = batches[permutation(whole, self.seed, epoch, "buckets", number)]
+        return order
+
+
+def as_flag(value: Any, name: str) -> bool:
+    """Checks an option that is on or off."""
+    if getattr(value, "ndim", 0) or value not in (None, False, True):
+        raise UsageError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _as_shard(shard: Any) -> tuple[int, int]:
+    if shard is None:
+        return 0, 1
+    if not isinstance(shard, tuple | list) or len(shard) != 2:
+        raise UsageError(f"shard must be (index, count), not {shard!r}")
+    index, count = (
+        whole_number(shard[0], "a shard's index", 0),
+        whole_number(shard[1], "the count of shards", 1),
+    )
+    if index >= count:
+        raise UsageError(
+            f"shard must be (index, count) with the index from 0 to {count - 1}: {shard!r}"
+        )
+    return index, count

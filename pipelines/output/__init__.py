@@ -1,0 +1,1 @@
+"""Handing examples and batches to NumPy, PyTorch and TensorFlow."""

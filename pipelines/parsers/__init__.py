@@ -1,0 +1,1 @@
+"""From records to columns, under a stored, a declared or an inferred schema."""

@@ -1,0 +1,191 @@
+"""Choosing the parser for files: from a stored schema, from the user's features, or inferred."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+from ...features import FeatureConnector, Image, as_connector
+from ...features.conversion.find_changes import compare, counterparts
+from ...features.example_codec import IN_FEATURE_LIST
+from ...features.inference import Survey, with_overrides
+from ...features.inference import infer as infer_features
+from ...features.schema.layout import Repeated, slots
+from ...features.schema.replace_leaves import with_leaves
+from ...features.tfds import features_of
+from ...records.errors import DatasetError, DataWarning, LimitError, SchemaError, UsageError
+from ...records.limits import Limits
+from ...records.metadata.directory import Directory
+from ..discovery.find_files import Found
+from .foreign import ForeignParser, InferredSchema, RawParser
+from .inference_sample import survey_all, survey_sample
+from .parser import Parser
+
+Infer = Literal["sample", "all"]
+
+_NOTES_SHOWN = 5
+
+
+def choose_parser(
+    found: Found,
+    limits: Limits,
+    *,
+    features: Any = None,
+    overrides: Mapping[str, Any] | None = None,
+    infer: Infer = "sample",
+    skip_damage: bool = False,
+) -> Parser:
+    """The parser for the files. The options are those of `load`."""
+    if infer not in ("sample", "all"):
+        raise UsageError(f"infer must be 'sample' or 'all', not {infer!r}")
+    if not isinstance(overrides, Mapping | None) or not all(
+        isinstance(key, str) for key in overrides or ()
+    ):
+        raise UsageError(f"overrides must be a dict from key to feature, not {overrides!r}")
+    if overrides and features is not None:
+        raise UsageError("give features or overrides, not both")
+    declared = None if features is None else as_connector(features)
+    if found.directory is not None and has_schema(found.directory):
+        if overrides:
+            raise UsageError(
+                f"overrides change an inferred schema, and {found.label} has a stored one; "
+                "pass features= to read it in another way"
+            )
+        if declared is None:
+            return stored_parser(found.directory, limits)
+        parser, notes = _redeclared(found.directory, declared, limits)
+    else:
+        if infer == "all":
+            survey, is_complete = survey_all(found.files, limits, skip_damage=skip_damage), True
+        else:
+            survey, is_complete = survey_sample(found.splits, limits, skip_damage=skip_damage)
+        if survey.payload == "other":
+            raw = RawParser(found.label)
+            if overrides or declared is not None:
+                raw.features  # noqa: B018 - refuses, since the option cannot be honoured
+            return raw
+        parser, notes = surveyed_parser(survey, is_complete, overrides or {})
+        if declared is not None:
+            notes = _narrowed_pictures(parser.features, declared)
+            parser = replace(parser, features=declared, basis=replace(parser.basis, inferred=None))
+        elif overrides:
+            notes += _narrowed_pictures(infer_features(survey).features, parser.features)
+        parser = _marked(parser, _not_under_their_keys(parser))
+    if notes:
+        more = f"; and {len(notes) - _NOTES_SHOWN:,} more" if notes[_NOTES_SHOWN:] else ""
+        message = f"{found.label}: {'; '.join(notes[:_NOTES_SHOWN])}{more}"
+        warnings.warn(message, DataWarning, stacklevel=3)
+    parser.wiring  # noqa: B018 - refuses features that these records cannot fill
+    return parser
+
+
+def _redeclared(
+    directory: Directory, declared: FeatureConnector, limits: Limits
+) -> tuple[ForeignParser, list[str]]:
+    """The parser for other features than the stored ones, and what the user should be told."""
+    try:
+        stored = stored_parser(directory, limits).features
+    except (SchemaError, DatasetError, LimitError) as error:
+        # Giving features is the way to open a directory whose own cannot be made.
+        note = f"its own features cannot be compared with those given, since {error}"
+        return ForeignParser(declared, limits), [note]
+    comparison = compare(stored, declared, stored=True)
+    notes = comparison.notes + [
+        f"the records have no {leaf.key!r} of that nesting, so it is read as empty lists"
+        for leaf, above in slots(declared.root_layout)
+        if above and isinstance(above[0], Repeated) and not above[0].optional
+        if leaf.values_key(len(above)) not in stored.stored_kinds
+    ]
+    parser = ForeignParser(declared, limits, basis=InferredSchema(written_with=stored))
+    return _marked(parser, dict.fromkeys(comparison.changes, "is converted as it is read")), notes
+
+
+def _narrowed_pictures(inferred: FeatureConnector, declared: FeatureConnector) -> list[str]:
+    return [
+        f"{path!r} holds 16-bit pictures, of which a uint8 Image keeps the high byte; "
+        "declare dtype='uint16' to keep all"
+        for path, was, now in counterparts(inferred, declared, stored=True)
+        if type(was) is type(now) is Image and was.dtype == "uint16" and now.dtype == "uint8"
+    ]
+
+
+def _not_under_their_keys(parser: ForeignParser) -> dict[str, str]:
+    """By path, why a plain parse of an Example would not find a feature's values."""
+    reasons = {}
+    for wire in parser.wiring.wires:
+        if wire.source.key not in (wire.leaf.key, wire.leaf.values_key(len(wire.above))):
+            reasons[wire.leaf.key] = f"is stored under the key {wire.source.key!r}"
+        elif wire.source.is_feature_list:
+            reasons[wire.leaf.key] = IN_FEATURE_LIST
+    return reasons
+
+
+def _marked(parser: ForeignParser, reasons: Mapping[str, str]) -> ForeignParser:
+    """The parser whose features know that only the dataset can read them from its records."""
+
+    def mark(path: str, feature: FeatureConnector) -> FeatureConnector:
+        if reasons.get(path) == feature._needs_its_dataset:
+            return feature
+        marked = copy.copy(feature)
+        marked._needs_its_dataset = reasons.get(path)
+        return marked
+
+    features = with_leaves(parser.features, mark)
+    return parser if features is parser.features else replace(parser, features=features)
+
+
+def has_schema(directory: Directory) -> bool:
+    """Whether a directory declares its features."""
+    return directory.schema is not None or bool(directory.tfds_features)
+
+
+def stored_parser(directory: Directory, limits: Limits) -> Parser:
+    """The parser for the features that a directory declares."""
+    try:
+        _check_size(directory.schema or directory.tfds_features, limits)
+    except LimitError as error:
+        error.file = str(directory.location)
+        raise
+    return Parser(features_of(directory), limits, trusted=directory.schema is not None)
+
+
+def surveyed_parser(
+    survey: Survey, is_complete: bool, overrides: Mapping[str, Any], *, forgiving: bool = False
+) -> tuple[ForeignParser, list[str]]:
+    """The parser for inferred features, and what the user should be told about them."""
+    inference = infer_features(survey, forgiving=forgiving)
+    inference = with_overrides(inference, overrides, is_complete=is_complete)
+    basis = InferredSchema(
+        payload=survey.payload,
+        sources=inference.sources,
+        mixed=frozenset(survey.mixed),
+        surveyed=survey.count,
+        is_complete=is_complete,
+        inferred=frozenset(inference.leaves) - inference.declared,
+        whole=frozenset(inference.features.stored_kinds),
+    )
+    parser = ForeignParser(inference.features, survey.limits, basis=basis)
+    return parser, list(inference.notes.values())
+
+
+def _check_size(schema: Any, limits: Limits) -> None:
+    """Refuses a stored schema, ours or TFDS's, before any connector is made of it."""
+    parents, connectors = set(), 0
+    pending: list[tuple[Any, int, int]] = [(schema, 0, 0)]
+    while pending:
+        node, depth, parent = pending.pop()
+        if isinstance(node, dict):
+            if any(isinstance(node.get(n), str) for n in ("connector", "pythonClassName", "type")):
+                if depth > limits.nesting_depth:
+                    raise limits.refusal("nesting_depth", f"the features nest {depth} deep or more")
+                connectors += 1
+                parents.add(parent)
+                depth, parent = depth + 1, connectors
+            node = [value for name, value in node.items() if name != "stored_as"]
+        if isinstance(node, list):
+            pending += ((child, depth, parent) for child in node if isinstance(child, dict | list))
+    if (leaves := connectors - len(parents) + 1) > limits.keys:
+        raise limits.refusal("keys", f"the features have {leaves:,} keys")

@@ -1,0 +1,1 @@
+"""Which records and which features a dataset stands for."""

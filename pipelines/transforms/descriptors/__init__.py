@@ -1,6 +1,0 @@
-"""Kaldi's nnet3 descriptor language, for splicing, subsampling and combining frames."""
-
-from .descriptor import Descriptor
-from .parsing import DescriptorError
-
-__all__ = ["Descriptor", "DescriptorError"]

@@ -1,0 +1,1 @@
+"""Vocabularies, and the transforms between words and indices."""

@@ -1,0 +1,1 @@
+"""Checking every byte and value of a dataset."""

@@ -1,0 +1,1 @@
+"""The codec for `tf.train.Example` and `tf.train.SequenceExample`."""

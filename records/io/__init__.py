@@ -1,0 +1,1 @@
+"""Files wherever they are: locations, ranges of bytes, compression and atomic writes."""

@@ -1,0 +1,217 @@
+"""Where a file or folder is: a local path or an fsspec URL."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Mapping
+from typing import IO, Any, NamedTuple
+
+from ..errors import MissingExtraError, UsageError
+
+_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)(://|::)")
+_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
+# Google's `etag` also changes with an object's metadata, and its `generation` does not.
+_VERSION_FIELDS = (
+    "generation",
+    "ETag",
+    "etag",
+    "mtime",
+    "LastModified",
+    "Last-Modified",
+    "created",
+)
+
+
+class Stat(NamedTuple):
+    """A file's size, and a stamp that changes when the file is rewritten or replaced."""
+
+    size: int
+    version: str
+
+    @classmethod
+    def of(cls, result: os.stat_result) -> Stat:
+        """The size and stamp of a local file."""
+        return cls(result.st_size, f"{result.st_ino}-{result.st_mtime_ns}")
+
+
+class Location:
+    """A local path, or an fsspec URL with its storage options.
+
+    It pickles, and a local one never imports fsspec. A relative path is fixed against the
+    working directory when the location is made, and still prints as it was given.
+
+    Example:
+        >>> (Location("s3://bucket/pets") / "features.json").name
+        'features.json'
+    """
+
+    __slots__ = ("_local", "_text", "storage_options")
+    _local: str | None
+    _text: str
+    storage_options: dict[str, Any]
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | Location,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        if storage_options is not None and not (
+            isinstance(storage_options, Mapping)
+            and all(isinstance(name, str) for name in storage_options)
+        ):
+            # The value is not shown, since it may hold a secret.
+            raise UsageError(
+                "storage_options must be a dict of fsspec's options by name, "
+                f"found {type(storage_options).__name__}"
+            )
+        if isinstance(path, Location):
+            self._text, self._local = path._text, path._local
+            self.storage_options = {**path.storage_options, **(storage_options or {})}
+            return
+        if not isinstance(path, str | os.PathLike):
+            raise UsageError(f"expected a path or a URL, found {type(path).__name__}")
+        self._text = os.fsdecode(path).removeprefix("file://")
+        if not self._text:
+            raise UsageError("expected a path or a URL, found an empty string")
+        if "\0" in self._text:
+            raise UsageError(f"a path cannot hold a null character, found {self._text!r}")
+        is_url = _SCHEME.match(self._text) and "://" in self._text
+        self._local = None if is_url else os.path.abspath(os.path.expanduser(self._text))
+        self.storage_options = dict(storage_options or {})
+
+    def __truediv__(self, name: str) -> Location:
+        child = Location(self)
+        if self._local is None:
+            own, outer = self._links()
+            child._text = f"{own if own.endswith('://') else own.rstrip('/') + '/'}{name}{outer}"
+        else:
+            child._text = os.path.join(self._text, name)
+            child._local = os.path.join(self._local, name)
+        return child
+
+    def _links(self) -> tuple[str, str]:
+        """A URL such as `zip://pets::s3://bucket/a.zip`, cut before what it is inside."""
+        cut = self._text.find("::", self._text.index("://"))
+        return (self._text, "") if cut < 0 else (self._text[:cut], self._text[cut:])
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"Location({self._text!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Location) and self.absolute == other.absolute
+
+    def __hash__(self) -> int:
+        return hash(self.absolute)
+
+    @property
+    def absolute(self) -> str:
+        """The absolute path, or the URL."""
+        return self._local or self._text
+
+    @property
+    def name(self) -> str:
+        """The last part of the path."""
+        if self._local is not None:
+            return os.path.basename(self._local)
+        return self._links()[0].rstrip("/").rpartition("/")[2]
+
+    @property
+    def is_local(self) -> bool:
+        """Whether `path` works with the `os` module."""
+        return self._local is not None
+
+    @property
+    def is_web(self) -> bool:
+        """Whether it is an HTTP address, in which `?` starts a query and folders are pages."""
+        return self._text.startswith(("http://", "https://"))
+
+    @property
+    def fs(self) -> Any:
+        """The fsspec file system, without the listings it remembers: others may have written."""
+        fs = self._resolve()[0]
+        fs.invalidate_cache()
+        return fs
+
+    @property
+    def path(self) -> str:
+        """The path as `fs` takes it; for a local one, the absolute path."""
+        return self._local or self._resolve()[1]
+
+    def _resolve(self) -> tuple[Any, str]:
+        from fsspec.core import url_to_fs
+
+        scheme = self._text.partition("://")[0]
+        try:
+            fs, path = url_to_fs(self.absolute, **self.storage_options)
+        except ImportError as error:
+            fix = f'in a clone of recordloom, run: pip install ".[{_EXTRAS.get(scheme)}]"'
+            raise MissingExtraError(
+                f"{self}: {scheme}:// needs a package that is not installed; "
+                f"{fix if scheme in _EXTRAS else error}"
+            ) from error
+        except ValueError as error:
+            raise UsageError(f"{self}: {error}") from error
+        except TypeError as error:
+            raise UsageError(f"{self}: storage_options do not fit {scheme}://: {error}") from error
+        return fs, path
+
+    def open(self, mode: str = "rb") -> IO[bytes]:
+        """Opens the file in a binary `mode`."""
+        stream: IO[bytes] = (open if self.is_local else self.fs.open)(self.path, mode)
+        return stream
+
+    def read_bytes(self) -> bytes:
+        """The whole file."""
+        if not self.is_local:
+            return bytes(self.fs.cat_file(self.path))
+        with self.open() as stream:
+            return stream.read()
+
+    def exists(self) -> bool:
+        """Whether a file or folder is here."""
+        return bool((os.path if self.is_local else self.fs).exists(self.path))
+
+    def is_dir(self) -> bool:
+        """Whether a folder is here."""
+        if self.is_web:
+            # fsspec calls every page that it can fetch a folder, and downloads it to find out.
+            return self._text.endswith("/") or not self.exists()
+        return bool((os.path if self.is_local else self.fs).isdir(self.path))
+
+    def stat(self) -> Stat:
+        """The file's size and version. The size is -1 where a server does not tell it."""
+        if self._local is not None:
+            return Stat.of(os.stat(self._local))
+        info = self.fs.info(self.path)
+        version = next((str(info[field]) for field in _VERSION_FIELDS if info.get(field)), "")
+        return Stat(-1 if info["size"] is None else int(info["size"]), version)
+
+    def entries(self) -> dict[str, bool]:
+        """Each name in this folder, and whether it is a folder."""
+        if self.is_local:
+            with os.scandir(self.path) as entries:
+                return {entry.name: entry.is_dir() for entry in entries}
+        inside = self.path.rstrip("/") + "/"
+        # A web server lists a folder only under the name that ends in a slash.
+        listed = self.fs.ls(inside if self.is_web else self.path, detail=True)
+        types = {entry["name"].removeprefix(inside).rstrip("/"): entry["type"] for entry in listed}
+        # A store may list the folder itself, and a page has links that only sort it.
+        plain = re.compile("[^/?]+" if self.is_web else "[^/]+")
+        return {name: kind == "directory" for name, kind in types.items() if plain.fullmatch(name)}
+
+    def glob(self) -> list[Location]:
+        """The files and folders that match this location as a pattern, sorted by path."""
+        if self.is_local:
+            urls = glob.glob(os.path.expanduser(self._text), recursive=True)
+        else:
+            own, outer = self._links()
+            # fsspec's paths leave out a host, a user and any chain of file systems.
+            start, found, _ = own.rpartition(self.path)
+            restore = start.__add__ if found else self.fs.unstrip_protocol
+            urls = [restore(match) + outer for match in self.fs.glob(self.path)]
+        return [Location(url, self.storage_options) for url in sorted(urls)]

@@ -1,0 +1,1 @@
+"""What a dataset's directory says about its records."""

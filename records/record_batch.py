@@ -1,0 +1,185 @@
+"""Many serialized records in one buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from .buffers import Bytes, Positions, binary_array, binary_parts, join_ranges
+from .errors import RecordError, UsageError
+from .example.value_lists import Offsets, offsets_of
+
+_E = TypeVar("_E", bound=RecordError)
+UNKNOWN = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Origins:
+    """Where records came from.
+
+    Attributes:
+        files: The names of the files.
+        places: A row per record: its file's position in `files`, its number in that file, and its
+            offset there. Each is `UNKNOWN` where it does not apply.
+    """
+
+    files: tuple[str, ...]
+    places: Positions
+
+    @classmethod
+    def in_file(cls, file: str, numbers: Positions, offsets: Positions | int = UNKNOWN) -> Origins:
+        """The origins of records that all came from `file`."""
+        places = np.zeros((len(numbers), 3), np.int64)
+        places[:, 1], places[:, 2] = numbers, offsets
+        return cls((file,), places)
+
+
+class Records:
+    """Serialized records, as ranges of one buffer. Slicing and `take` copy no payload.
+
+    Attributes:
+        data: The buffer. What lies between records has no meaning.
+        starts: Each record's first byte.
+        stops: The byte after each record's last.
+        origins: The file, number and offset of each record, if they came from files.
+
+    Example:
+        >>> list(Records.of([b"a", b"", b"ccc"]).take([2, 0]))
+        [b'ccc', b'a']
+    """
+
+    __slots__ = ("data", "origins", "starts", "stops")
+
+    def __init__(
+        self, data: Bytes, starts: Positions, stops: Positions, origins: Origins | None = None
+    ) -> None:
+        self.data = data
+        self.starts = starts
+        self.stops = stops
+        self.origins = origins
+
+    @classmethod
+    def of(cls, payloads: Iterable[bytes]) -> Records:
+        """Copies `payloads` into one buffer."""
+        items = list(payloads)
+        try:
+            data = np.frombuffer(b"".join(items), np.uint8)
+        except TypeError as error:
+            raise UsageError(f"serialized records must be bytes: {error}") from None
+        offsets = offsets_of(np.fromiter(map(len, items), np.int64, len(items)))
+        return cls(data, offsets[:-1], offsets[1:])
+
+    @classmethod
+    def from_arrow(cls, array: pa.Array | pa.ChunkedArray) -> Records:
+        """The values of a binary array that has no nulls."""
+        if isinstance(array, pa.ChunkedArray):
+            return cls.concat([cls.from_arrow(chunk) for chunk in array.chunks])
+        if array.null_count:
+            raise UsageError(f"serialized records cannot be null, and {array.null_count} are")
+        data, offsets = binary_parts(array)
+        return cls(data, offsets[:-1], offsets[1:])
+
+    @classmethod
+    def concat(cls, parts: Sequence[Records]) -> Records:
+        """The records of all `parts`, in order."""
+        parts = [part for part in parts if len(part)]
+        if len(parts) <= 1:
+            return parts[0] if parts else cls.of([])
+        origins = concat_origins(parts)
+        if all(part.data is parts[0].data for part in parts):
+            data, bases = parts[0].data, [0] * len(parts)
+        else:
+            parts = [part._trimmed() for part in parts]
+            data = np.concatenate([part.data for part in parts])
+            bases = np.cumsum([0] + [len(part.data) for part in parts[:-1]]).tolist()
+        starts = np.concatenate([p.starts + base for p, base in zip(parts, bases, strict=True)])
+        stops = np.concatenate([p.stops + base for p, base in zip(parts, bases, strict=True)])
+        return cls(data, starts, stops, origins)
+
+    def _trimmed(self) -> Records:
+        """The same records in a buffer that holds little else."""
+        low, high = int(self.starts.min()), int(self.stops.max())
+        if high - low <= self.nbytes + 32 * len(self):
+            return Records(self.data[low:high], self.starts - low, self.stops - low)
+        return self.copy()
+
+    def copy(self) -> Records:
+        """The same records in a buffer of their own, so that a larger one can be freed."""
+        data, offsets = join_ranges(self.data, self.starts, self.stops)
+        return Records(data, offsets[:-1], offsets[1:], self.origins)
+
+    def _packed(self) -> tuple[Bytes, Offsets]:
+        if len(self) and np.array_equal(self.starts[1:], self.stops[:-1]):
+            return self.data[self.starts[0] : self.stops[-1]], offsets_of(self.lengths)
+        return join_ranges(self.data, self.starts, self.stops)
+
+    def to_arrow(self) -> pa.LargeBinaryArray:
+        """The records as an Arrow array, which is a copy unless they lie end to end."""
+        return binary_array(*self._packed())
+
+    @property
+    def lengths(self) -> Positions:
+        """The size of each record."""
+        return self.stops - self.starts
+
+    @property
+    def nbytes(self) -> int:
+        """The size of all records."""
+        return int(self.lengths.sum())
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __repr__(self) -> str:
+        return f"<Records: {len(self):,} records, {self.nbytes:,} bytes>"
+
+    def __iter__(self) -> Iterator[bytes]:
+        view = self.data.data
+        for start, stop in zip(self.starts.tolist(), self.stops.tolist(), strict=True):
+            yield view[start:stop].tobytes()
+
+    @overload
+    def __getitem__(self, index: int) -> bytes: ...
+    @overload
+    def __getitem__(self, index: slice) -> Records: ...
+    def __getitem__(self, index: int | slice) -> bytes | Records:
+        if isinstance(index, slice):
+            return self._select(index)
+        return self.data[self.starts[index] : self.stops[index]].tobytes()
+
+    def take(self, indices: ArrayLike) -> Records:
+        """The records at `indices`, in that order."""
+        return self._select(np.asarray(indices, np.int64))
+
+    def _select(self, rows: Any) -> Records:
+        origins = self.origins and Origins(self.origins.files, self.origins.places[rows])
+        return Records(self.data, self.starts[rows], self.stops[rows], origins)
+
+    def locate(self, error: _E) -> _E:
+        """Gives `error` the file, number and offset of record `error.index`, and returns it."""
+        if self.origins is not None and error.file is None and 0 <= error.index < len(self):
+            file, number, offset = self.origins.places[error.index].tolist()
+            if file != UNKNOWN:
+                error.file, error.record = self.origins.files[file], number
+                error.offset = None if offset == UNKNOWN else offset
+        return error
+
+
+def concat_origins(parts: Sequence[Records]) -> Origins | None:
+    """The origins of the records of all `parts`, in order."""
+    files: dict[str, int] = {}
+    places = np.full((sum(map(len, parts)), 3), UNKNOWN, np.int64)
+    row = 0
+    for part in parts:
+        if part.origins is not None:
+            ids = [files.setdefault(file, len(files)) for file in part.origins.files]
+            rows = places[row : row + len(part)]
+            rows[:] = part.origins.places
+            rows[:, 0] = np.array([*ids, UNKNOWN])[rows[:, 0]]
+        row += len(part)
+    return Origins(tuple(files), places) if files else None

@@ -1,0 +1,1 @@
+"""The TFRecord container: frames, indexes, and reading past damage."""

@@ -1,0 +1,385 @@
+"""One file of records, read in order or at random."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..buffers import Positions
+from ..errors import DamageError, DatasetError, RecordError, UsageError
+from ..example.value_lists import Offsets, offsets_of
+from ..io.compression import InflatingStream, PlainStream, Stream, last_fault
+from ..io.location import Location, Stat
+from ..io.range_reader import (
+    LocalFiles,
+    Source,
+    changed,
+    explaining,
+    open_source,
+    read_bytes,
+    read_ranges,
+)
+from ..io.sniff import HEAD_BYTES, Compression, detect_compression
+from ..limits import DEFAULT_LIMITS, Limits
+from ..record_batch import Origins, Records
+from .frames import FRAME_OVERHEAD, HEADER_BYTES, TRAILER_BYTES, frames_are_intact, length_at
+from .gzip_repeats import without_replays
+from .index import cache_offsets, cached_offsets, decode_index
+from .indexed_read import hop_over_records, read_indexed
+from .resync import Damage
+from .scanner import Scanner, placed
+
+__all__ = ["Damage", "OnDamage", "RecordFile", "open_record_file", "take_across"]
+
+OnDamage = Callable[[Damage], object]
+# From this size of record, reading in place gains more than reading many files together.
+_LARGE_RECORD_BYTES = 64 << 10
+# A system call reads a little under 2 GiB at most.
+_MOST_AT_ONE_CALL = 1 << 30
+
+
+class RecordFile:
+    """A TFRecord file: plain, gzip or zlib, local or remote.
+
+    Both checksums of a record are checked whenever it is read. A change to the file is an error:
+    to a local one from now on, and to a remote one from its first read. Nothing stays open between
+    reads, so an instance can be pickled, and shared by threads and forks.
+
+    Args:
+        location: The file.
+        count: The number of records that it must have.
+        size: The number of bytes that it must have.
+        index: Its stored offset index. One that is missing or does not match is built anew.
+        limits: What to refuse.
+        is_current: Says whether its dataset still has this file. At the first read, that settles
+            the matter for a file that is remote, or was touched meanwhile.
+    """
+
+    def __init__(
+        self,
+        location: Location | str | os.PathLike[str],
+        *,
+        count: int | None = None,
+        size: int | None = None,
+        index: Location | None = None,
+        limits: Limits = DEFAULT_LIMITS,
+        is_current: Callable[[], bool] | None = None,
+    ) -> None:
+        self.location = Location(location)
+        self.limits = limits
+        self._expected_count = count
+        self._expected_size = size
+        self._index = index
+        self._is_current = is_current
+        self._listed: Stat | None = None
+        if self.location.is_local:
+            # The first read explains a file that is not there.
+            with contextlib.suppress(OSError, ValueError):
+                self._listed = self.location.stat()
+        self._identity: tuple[Stat, Compression | None, int] | None = None
+        self._offsets: Offsets | None = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self.location)!r})"
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        count = self.known_count
+        return len(self._all_offsets()) - 1 if count is None else count
+
+    @property
+    def known_count(self) -> int | None:
+        """The number of records, if that is known without reading the file."""
+        if self._expected_count is not None or self._offsets is None:
+            return self._expected_count
+        return len(self._offsets) - 1
+
+    @property
+    def size(self) -> int:
+        """The bytes that the file takes in storage."""
+        return self._identify()[0].size
+
+    @property
+    def compression(self) -> Compression | None:
+        """How the file is compressed, going by its content."""
+        return self._identify()[1]
+
+    @property
+    def mark(self) -> tuple[int, int]:
+        """The size, and a checksum of the first bytes: what a copy shares, and few others do."""
+        return self.size, self._identify()[2]
+
+    @property
+    def seekable(self) -> bool:
+        """Whether `take` is fast."""
+        return self.compression is None
+
+    def blocks(
+        self, start: int = 0, stop: int | None = None, *, on_damage: OnDamage | None = None
+    ) -> Iterator[Records]:
+        """Yields the records from number `start` up to `stop`, a few megabytes at a time.
+
+        Args:
+            start: The first record.
+            stop: The record to stop before, or None for the end.
+            on_damage: Called for each damaged part, which is then skipped.
+
+        Raises:
+            DamageError: Without `on_damage`, once the intact records before it are yielded.
+        """
+        if start < 0 or (stop is not None and stop < 0):
+            raise UsageError(f"record numbers cannot be negative; found {start} to {stop}")
+        if stop is not None and stop <= start:
+            return
+        if stop is not None and (count := self.known_count) is not None and stop >= count:
+            # Reading on to the end finds a missing trailer, and records that should not be there.
+            stop = None
+        if on_damage is None:
+            self._check_size()
+        items = self._scan(start, on_damage is not None)
+        if on_damage is not None and self.compression:
+            items = without_replays(items, self._last_fault)
+        for item in items:
+            if isinstance(item, Damage):
+                if stop is not None and item.record >= stop:
+                    return
+                if on_damage is None:
+                    raise placed(DamageError(item.reason), item.file, item.record, item.offset)
+                if item.record >= start or not item.bytes_lost:
+                    on_damage(item)
+                continue
+            assert item.origins is not None
+            first = int(item.origins.places[0, 1])
+            if len(part := item[max(start - first, 0) : stop and max(stop - first, 0)]):
+                yield part
+            if stop is not None and first + len(item) >= stop:
+                return
+
+    def take(self, numbers: ArrayLike) -> Records:
+        """The records with these numbers, in that order. A compressed file is read through."""
+        wanted = np.asarray(numbers)
+        if not wanted.size:
+            return Records.of([])
+        if wanted.ndim != 1 or wanted.dtype.kind not in "iu":
+            raise UsageError(f"expected a list of record numbers, found {wanted!r}")
+        distinct, order = wanted, None
+        if len(wanted) > 1 and not (wanted[1:] > wanted[:-1]).all():
+            distinct, order = np.unique(wanted, return_inverse=True)
+        self._check_size()
+        if distinct[0] < 0 or distinct[-1] >= len(self):
+            outside = distinct[0 if distinct[0] < 0 else -1]
+            raise UsageError(f"{self.location} has {len(self):,} records, and no record {outside}")
+        records = self._take_ascending(distinct.astype(np.int64, copy=False))
+        return records if order is None else records.take(order)
+
+    def sizes(self, numbers: Positions) -> Positions:
+        """The bytes that `take` holds for each of these records of a seekable file."""
+        offsets = self._all_offsets()
+        return offsets[1:][numbers] - offsets[numbers]
+
+    def confirm(self) -> None:
+        """Raises unless the file is the one first seen, and has the size that it must have."""
+        self._check_size()
+        with explaining(self.location):
+            if self.location.stat() != self._identify()[0]:
+                raise changed(self.location)
+
+    def _identify(self) -> tuple[Stat, Compression | None, int]:
+        if self._identity is None:
+            with open_source(self.location, None) as source:
+                head = read_bytes(source, 0, HEAD_BYTES)
+            if source.stat != self._listed and self._was_replaced(source.stat):
+                raise changed(self.location)
+            self._identity = source.stat, detect_compression(head), zlib.crc32(head)
+        return self._identity
+
+    def _was_replaced(self, found: Stat) -> bool:
+        if self._is_current is not None:
+            return not self._is_current()
+        # A wrong size has a better error of its own.
+        return self._listed is not None and self._expected_size in (None, found.size)
+
+    def _open(self) -> contextlib.AbstractContextManager[Source]:
+        return open_source(self.location, self._identify()[0])
+
+    def _last_fault(self) -> int:
+        assert self.compression is not None
+        with self._open() as source:
+            return last_fault(source, self.compression, self.limits.decompressed_bytes)
+
+    def _error(self, reason: str, record: int | None, offset: int | None) -> RecordError:
+        return placed(DamageError(reason), str(self.location), record, offset)
+
+    def _wrong_size(self) -> str | None:
+        if self._expected_size in (None, self.size):
+            return None
+        change = "been cut short" if self.size < (self._expected_size or 0) else "grown"
+        return f"the file has {change}: expected {self._expected_size:,} bytes, found {self.size:,}"
+
+    def _wrong_count(self, found: int) -> str:
+        return f"expected {self._expected_count:,} records in the file, found {found:,}"
+
+    def _check_size(self) -> None:
+        if reason := self._wrong_size():
+            stored = None if self.compression else self._stored_offsets()
+            if stored is None:
+                raise self._error(reason, None, None)
+            record = int(np.searchsorted(stored, self.size, side="right")) - 1
+            raise self._error(reason, record, int(stored[record]))
+
+    def _scan(self, start: int, recover: bool) -> Iterator[Records | Damage]:
+        """Everything from record `start`, or from an earlier one, to the end."""
+        known = self._ready_offsets() if start or recover else None
+        file, expected = str(self.location), self._expected_count
+        with self._open() as source:
+            number = offset = 0
+            if known is not None and not self.compression and 0 < start < len(known) - 1:
+                length = length_at(read_bytes(source, int(known[start]), HEADER_BYTES))
+                if length == known[start + 1] - known[start] - FRAME_OVERHEAD:
+                    number, offset = start, int(known[start])
+            stream: Stream = PlainStream(source, offset)
+            if self.compression:
+                stream = InflatingStream(source, self.compression)
+            scanner = Scanner(
+                stream,
+                file,
+                self.limits,
+                recover=recover,
+                number=number,
+                offset=offset,
+                known_offsets=known,
+            )
+            damaged_to = None
+            for item in scanner:
+                if isinstance(item, Damage):
+                    damaged_to = scanner.offset
+                elif not recover and expected is not None and scanner.number > expected:
+                    item = item[: expected - scanner.number]
+                    if not len(item):
+                        continue
+                yield item
+        reason = self._wrong_size() if damaged_to != scanner.offset else None
+        if damaged_to is None and expected not in (None, scanner.number):
+            reason = self._wrong_count(scanner.number)
+        if reason:
+            yield Damage(file, scanner.number, scanner.offset, 0, reason)
+
+    def _stored_offsets(self) -> Offsets | None:
+        if self._index is not None:
+            with contextlib.suppress(DatasetError), explaining(self._index):
+                offsets = decode_index(self._index.read_bytes())
+                if self._expected_count in (None, len(offsets) - 1):
+                    return offsets
+        return None
+
+    def _ready_offsets(self) -> Offsets | None:
+        """The offsets, if they can be had without reading the file."""
+        if self._offsets is None:
+            offsets = self._stored_offsets()
+            if offsets is None or not (self.compression or offsets[-1] == self.size):
+                offsets = cached_offsets(self.location, self._identify()[0])
+            if offsets is not None and self._expected_count in (None, len(offsets) - 1):
+                self._offsets = offsets
+        return self._offsets
+
+    def _all_offsets(self) -> Offsets:
+        offsets = self._ready_offsets()
+        return self._build_offsets() if offsets is None else offsets
+
+    def _build_offsets(self) -> Offsets:
+        self._check_size()
+        offsets = None
+        if self.location.is_local and not self.compression:
+            with self._open() as source:
+                offsets = hop_over_records(source)
+        if offsets is None or self._expected_count not in (None, len(offsets) - 1):
+            lengths = [np.empty(0, np.int64), *(block.lengths for block in self.blocks())]
+            offsets = offsets_of(np.concatenate(lengths) + FRAME_OVERHEAD)
+        cache_offsets(self.location, self._identify()[0], offsets)
+        self._offsets = offsets
+        return offsets
+
+    def _take_ascending(self, numbers: Positions) -> Records:
+        if self.compression:
+            return self._take_by_streaming(numbers)
+        records = self._take_at(numbers, self._all_offsets())
+        if records is None:
+            # The index is stale, or a header is damaged. A scan settles which.
+            offsets = self._build_offsets()
+            if (
+                numbers[-1] >= len(offsets) - 1
+                or (records := self._take_at(numbers, offsets)) is None
+            ):
+                raise self._error("the file does not match its offset index", None, None)
+        return records
+
+    def _take_at(self, numbers: Positions, offsets: Offsets) -> Records | None:
+        with self._open() as source:
+            return read_indexed(source, str(self.location), numbers, offsets, self.limits)
+
+    def _take_by_streaming(self, numbers: Positions) -> Records:
+        parts = []
+        first = int(numbers[0])
+        for block in self.blocks(first, int(numbers[-1]) + 1):
+            low, high = np.searchsorted(numbers, [first, first + len(block)])
+            parts.append(block.take(numbers[low:high] - first).copy())
+            first += len(block)
+        return Records.concat(parts)
+
+
+def take_across(files: Sequence[RecordFile], numbers: Positions, cuts: Offsets) -> Records:
+    """From each file in turn, the records whose rising numbers lie between two of `cuts`."""
+    parts = [numbers[low:high] for low, high in itertools.pairwise(cuts.tolist())]
+    records = None
+    if all(type(file) is RecordFile and file.location.is_local and file.seekable for file in files):
+        records = _take_together(files, parts)
+    if records is None:
+        return Records.concat([file.take(part) for file, part in zip(files, parts, strict=True)])
+    return records
+
+
+def _take_together(files: Sequence[RecordFile], parts: list[Positions]) -> Records | None:
+    """None if records are large or anything is amiss, which each file then deals with."""
+    firsts, lasts = [], []
+    for file, part in zip(files, parts, strict=True):
+        file._check_size()
+        offsets = file._all_offsets()
+        firsts.append(offsets[part])
+        lasts.append(offsets[1:][part])
+    starts, stops = np.concatenate(firsts), np.concatenate(lasts)
+    owners = np.repeat(np.arange(len(files)), list(map(len, parts)))
+    sizes = stops - starts
+    bounds, most = offsets_of(sizes), min(len(sizes) * _LARGE_RECORD_BYTES, _MOST_AT_ONE_CALL)
+    if bounds[-1] > most or sizes.max() > files[0].limits.record_bytes:
+        return None
+    source = LocalFiles([file.location for file in files], [file._identify()[0] for file in files])
+    bases = source.bases[owners]
+    data = read_ranges(source, starts + bases, stops + bases)
+    if not frames_are_intact(data, bounds):
+        return None
+    names = tuple(str(file.location) for file in files)
+    origins = Origins(names, np.column_stack([owners, np.concatenate(parts), starts]))
+    return Records(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - TRAILER_BYTES, origins)
+
+
+def open_record_file(
+    location: Location | str | os.PathLike[str], file_format: str = "tfrecord", **options: Any
+) -> RecordFile:
+    """A `RecordFile` for a "tfrecord", "array_record" or "parquet" file, with its options."""
+    from ..containers import ArrayRecordFile, ParquetFile
+
+    formats = {"tfrecord": RecordFile, "array_record": ArrayRecordFile, "parquet": ParquetFile}
+    if file_format not in formats:
+        raise DatasetError(
+            f"{location}: expected one of the formats {', '.join(formats)}; found {file_format!r}"
+        )
+    return formats[file_format](location, **options)

@@ -1,0 +1,59 @@
+"""Reading records of an uncompressed file by their offsets."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..buffers import Positions
+from ..errors import DamageError
+from ..example.value_lists import Offsets, offsets_of
+from ..io.range_reader import Source, read_bytes, read_ranges
+from ..limits import Limits
+from ..record_batch import Origins, Records
+from .frames import (
+    FRAME_OVERHEAD,
+    HEADER_BYTES,
+    TRAILER_BYTES,
+    frames_are_intact,
+    length_at,
+    payload_is_intact,
+)
+from .scanner import placed
+
+# From this size of record, hopping from header to header is quicker than reading everything.
+_HOP_BYTES = 16 << 10
+
+
+def hop_over_records(source: Source) -> Offsets | None:
+    """The offsets from the headers alone, or None if records are small or anything is amiss."""
+    offsets = [0]
+    while offsets[-1] < source.stat.size:
+        length = length_at(read_bytes(source, offsets[-1], HEADER_BYTES))
+        if length is None or offsets[-1] < _HOP_BYTES * (len(offsets) - 8):
+            return None
+        offsets.append(offsets[-1] + length + FRAME_OVERHEAD)
+    return np.array(offsets, np.int64) if offsets[-1] == source.stat.size else None
+
+
+def read_indexed(
+    source: Source, file: str, numbers: Positions, offsets: Offsets, limits: Limits
+) -> Records | None:
+    """The records with these ascending numbers, or None if a header is not at its offset."""
+    starts, stops = offsets[numbers], offsets[1:][numbers]
+    sizes = stops - starts
+    bounds = offsets_of(sizes)
+    origins = Origins.in_file(file, numbers, starts)
+    lengths = sizes - FRAME_OVERHEAD
+    if bounds[-1] > limits.record_bytes and lengths.max() > limits.record_bytes:
+        row = int(lengths.argmax())
+        error = limits.refusal("record_bytes", f"the record has {lengths[row]:,} bytes")
+        raise placed(error, file, int(numbers[row]), int(starts[row]))
+    data = read_ranges(source, starts, stops)
+    if not frames_are_intact(data, bounds):
+        for row, (bound, length) in enumerate(zip(bounds.tolist(), lengths.tolist(), strict=False)):
+            if length_at(data, bound) != length:
+                return None
+            if not payload_is_intact(data, bound, length):
+                damage = DamageError("the record fails its checksum")
+                raise placed(damage, file, int(numbers[row]), int(starts[row]))
+    return Records(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - TRAILER_BYTES, origins)

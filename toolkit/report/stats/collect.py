@@ -1,0 +1,235 @@
+"""Reading a dataset for its report: a sample of each split, counted feature by feature."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ... import features as F
+from ...features.columns.backends import NUMPY
+from ...features.columns.types import Column, slice_rows
+from ...features.schema.replace_leaves import with_leaves
+from ...pipelines.dataset import Dataset, internals
+from ...pipelines.load_dataset import undecoded
+from ...pipelines.order.decoded_size import DECODED_BYTES, when_decoded
+from ...pipelines.parsers.foreign import RawParser
+from ...pipelines.parsers.parser import Parser
+from ...pipelines.sources.record_ranges import runs
+from ...pipelines.sources.view import View
+from ...pipelines.transforms.chain import Chain
+from ...records.errors import RecordError
+from ...records.record_batch import UNKNOWN, Records
+from .choose_records import Budget, Sample, draw, spread, stored_bytes
+from .feature_stats import FieldStatistics, flat, sniff
+from .fields import Field, Kind, cells_of, fields_of
+
+MOST_SPLITS = 8
+_EXAMPLES, _EXAMPLES_OF_A_LONE_SPLIT = 4, 8
+# Bytes of records for each example that was asked for. Stored media costs little to count.
+_BYTES_PER_EXAMPLE = 1_600
+_BYTES_PER_MEDIA_EXAMPLE = 10_000
+_LEAST_BYTES = 16 << 20
+_SCANNED_BYTES_PER_EXAMPLE = 12_500
+_GROUP_BYTES = 4 << 20
+_RECORDS_TRIED = 3
+_MOST_OVERRUN = 4
+_MOST_UNREADABLE = 20
+# Short records repeat by chance.
+_LEAST_BYTES_OF_A_DUPLICATE = 256
+
+
+@dataclass
+class SplitSurvey:
+    """What was found in one split.
+
+    Attributes:
+        total: The number of examples, if known.
+        read: How many of them the tallies describe.
+        is_random: False if those come from the start of some files.
+        damage: What was skipped in its files.
+        mismatches: The errors of intact records that could not be read.
+        fingerprints: The hashes of the longer records that were read.
+        examples: A caption and a column of one row, for each example to show.
+    """
+
+    name: str
+    total: int | None
+    files: int
+    nbytes: int | None
+    read: int = 0
+    is_sampled: bool = False
+    is_random: bool = True
+    damage: list[str] = field(default_factory=list)
+    mismatches: list[str] = field(default_factory=list)
+    fingerprints: list[int] = field(default_factory=list)
+    tallies: list[FieldStatistics] = field(default_factory=list)
+    examples: list[tuple[str, Column]] = field(default_factory=list)
+
+
+@dataclass
+class Survey:
+    """What was found in a dataset.
+
+    Attributes:
+        skipped: The splits past `MOST_SPLITS`, of which no record was read.
+        remarks: What loading the dataset warned of.
+        is_raw: Whether the records are not Examples, and so make one field of bytes.
+    """
+
+    dataset: Dataset
+    fields: list[Field]
+    splits: list[SplitSurvey]
+    skipped: list[SplitSurvey]
+    remarks: list[str]
+    is_raw: bool
+
+    def tallies(self, position: int) -> list[FieldStatistics]:
+        """Each split's tally of one field."""
+        return [split.tallies[position] for split in self.splits]
+
+
+def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list[str]) -> Survey:
+    """Reads up to `sample` examples of each split, and keeps `examples` of them to show."""
+    parts = [dataset[name] for name in dataset.splits] if dataset.split is None else [dataset]
+    chosen = {str(part.split): internals(part).rows for part in parts}
+    view = internals(parts[0]).view
+    if examples is None:
+        examples = _EXAMPLES_OF_A_LONE_SPLIT if len(chosen) == 1 else _EXAMPLES
+    is_raw = isinstance(view.parser, RawParser)
+    reader = _Reader(View(_WholeRecords()) if is_raw else view, examples)
+    budget = reader.budget(sample, min(len(chosen), MOST_SPLITS))
+    splits = []
+    for position, (name, rows) in enumerate(chosen.items()):
+        files = len({span.file.location for span in rows.spans})
+        total = rows.count if rows.is_counted else None
+        splits.append(SplitSurvey(name, total, files, stored_bytes(rows)))
+        if position < MOST_SPLITS:
+            reader.read(draw(rows, budget), budget, splits[-1])
+    read, skipped = splits[:MOST_SPLITS], splits[MOST_SPLITS:]
+    return Survey(dataset, reader.fields, read, skipped, remarks, is_raw)
+
+
+@dataclass(frozen=True)
+class _WholeRecords(Parser):
+    """Reads any record as one value of bytes."""
+
+    features: F.FeatureConnector = field(default_factory=lambda: F.FeaturesDict({"record": bytes}))
+
+    def columns(self, records: Records) -> Column:
+        return {"record": np.fromiter(records, object, len(records))}
+
+
+class _Reader:
+    """Decodes samples, a few megabytes at a time."""
+
+    def __init__(self, view: View, examples: int) -> None:
+        self.fields = fields_of(view.features)
+        parser = view.parser
+        self._has_media = parser.features.has_media
+        # Media is left as it is stored, unless a transform may need it decoded.
+        if any(isinstance(step, Chain) for step in view.steps):
+            self._growth = view.growth
+        else:
+            view = replace(view, parser=undecoded(parser))
+            self._growth = when_decoded(with_leaves(view.narrow_parser.features, _as_stored))
+        self._view = view
+        self._examples = examples
+        self._unsniffed = {field for field in self.fields if field.kind is Kind.BYTES}
+
+    def budget(self, sample: int, splits: int) -> Budget:
+        each = _BYTES_PER_MEDIA_EXAMPLE if self._has_media else _BYTES_PER_EXAMPLE
+        sharing = max(splits // 2, 1)
+        nbytes = max(sample * each // sharing, _LEAST_BYTES)
+        return Budget(sample, nbytes, max(sample * _SCANNED_BYTES_PER_EXAMPLE // sharing, nbytes))
+
+    def read(self, sample: Sample, budget: Budget, split: SplitSurvey) -> None:
+        split.total, split.is_random, split.damage = sample.total, sample.is_random, sample.faults
+        split.tallies = [FieldStatistics(field) for field in self.fields]
+        records = sample.records
+        expansion = self._expansion(records)
+        fitting = len(records)
+        if expansion > 1:
+            fitting = max(int(fitting * budget.nbytes / (records.nbytes * expansion)), 1)
+        chosen = np.sort(np.random.default_rng(0).permutation(len(records))[:fitting])
+        shown = spread(chosen.tolist(), self._examples)
+        values = 0
+        for group in self._groups(chosen, records.lengths[chosen], expansion):
+            # `expansion` comes from a few records, and others may inflate far more.
+            if values > _MOST_OVERRUN * budget.nbytes:
+                split.is_random = False
+                break
+            rows, columns = self._readable(records, group, split.mismatches)
+            if len(rows):
+                values += self._count(columns, len(rows), split)
+            long = records.take(rows[records.lengths[rows] >= _LEAST_BYTES_OF_A_DUPLICATE])
+            split.fingerprints += map(hash, long)
+            for at in np.flatnonzero(np.isin(rows, shown)).tolist():
+                # A copy, so that the group's other rows can be freed.
+                row = copy.deepcopy(slice_rows(columns, at, at + 1, NUMPY))
+                split.examples.append((_caption(sample, int(rows[at])), row))
+            if len(split.mismatches) >= _MOST_UNREADABLE:
+                split.is_random = False
+                break
+        split.is_sampled = not split.is_random or len(chosen) != split.total
+
+    def _groups(
+        self, rows: NDArray[np.int64], lengths: NDArray[np.int64], expansion: float
+    ) -> Iterator[NDArray[np.int64]]:
+        """The rows to decode together, going by what they are likely to hold and what they may."""
+        likely = (lengths * expansion * (DECODED_BYTES / _GROUP_BYTES)).astype(np.int64)
+        most = min(DECODED_BYTES, self._view.parser.limits.batch_bytes)
+        for start, stop in runs(np.maximum(likely, self._growth.of(lengths)), most):
+            yield rows[start:stop]
+
+    def _expansion(self, records: Records) -> float:
+        """The values that a stored byte gives, at least 1. A zlib tensor may give a thousand."""
+        most = 1.0
+        for row in spread(range(len(records)), _RECORDS_TRIED):
+            with contextlib.suppress(RecordError):
+                columns = self._view.columns(records[row : row + 1])
+                values = sum(flat(cells_of(f, columns, 1).values).size for f in self.fields)
+                most = max(most, values / max(len(records[row]), 1))
+        return most
+
+    def _readable(
+        self, records: Records, rows: NDArray[np.int64], mismatches: list[str]
+    ) -> tuple[NDArray[np.int64], Column]:
+        """The rows that fit the features, and their column."""
+        while len(rows):
+            try:
+                return rows, self._view.columns(records.take(rows))
+            except RecordError as error:
+                mismatches.append(str(error))
+                at = min(error.index, len(rows) - 1)
+                rows = rows[:at] if len(mismatches) >= _MOST_UNREADABLE else np.delete(rows, at)
+        return rows, None
+
+    def _count(self, columns: Column, count: int, split: SplitSurvey) -> int:
+        """Adds examples to the tallies. Returns the number of their values."""
+        split.read += count
+        values = 0
+        for tally in split.tallies:
+            cells = cells_of(tally.field, columns, count)
+            if tally.field in self._unsniffed and (kind := sniff(cells)):
+                self._unsniffed.remove(tally.field)
+                tally.field.kind = kind
+            tally.add(cells)
+            values += flat(cells.values).size
+        return values
+
+
+def _as_stored(path: str, feature: F.FeatureConnector) -> F.FeatureConnector:
+    return feature.storage if feature.has_media else feature
+
+
+def _caption(sample: Sample, row: int) -> str:
+    origins = sample.records.origins
+    if sample.numbers[row] != UNKNOWN or origins is None:
+        return f"[{sample.numbers[row]}]"
+    file, record, _ = origins.places[row].tolist()
+    return f"{origins.files[file].rpartition('/')[2]}, record {record}"

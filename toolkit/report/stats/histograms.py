@@ -1,0 +1,124 @@
+"""Running summaries of numbers, and their histograms on bins that all splits share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..render import text_format
+
+_LEAST_BINS, _MOST_BINS = 12, 48
+_KEPT_FROM_EACH_ARRAY = 50_000
+# A tail is folded into the last bin where it would squeeze the rest into a corner of the chart.
+_TAIL = 0.01
+_LONGEST_TAIL = 3
+
+
+class Measure:
+    """Numbers, added an array at a time. Only the histogram is made from a part of a large array.
+
+    Attributes:
+        count: How many were finite. `low`, `high` and `mean` describe those.
+    """
+
+    def __init__(self) -> None:
+        self.count = self.nans = self.infinities = 0
+        self.low: Any = None
+        self.high: Any = None
+        self.mean = 0.0
+        self.kept: list[tuple[NDArray[Any], float]] = []
+
+    def add(self, numbers: ArrayLike) -> None:
+        """Takes in real numbers, of any shape."""
+        values = np.asarray(numbers).reshape(-1)
+        if values.dtype.kind not in "iu":
+            with np.errstate(invalid="ignore"):
+                values = values.astype(np.float64)
+            is_finite = np.isfinite(values)
+            nans = int(np.isnan(values).sum())
+            self.nans += nans
+            self.infinities += len(values) - int(is_finite.sum()) - nans
+            values = values[is_finite]
+        if not (count := len(values)):
+            return
+        low, high = values.min().item(), values.max().item()
+        self.low = min(self.low, low) if self.count else low
+        self.high = max(self.high, high) if self.count else high
+        self.count += count
+        # Dividing first keeps a sum of huge floats finite.
+        with np.errstate(over="ignore"):
+            is_whole = values.dtype.kind in "iu"
+            share = (
+                values.sum(dtype=float) / self.count if is_whole else (values / self.count).sum()
+            )
+            mean = self.mean * (1 - count / self.count) + float(share)
+        self.mean = float(min(max(mean, self.low), self.high))
+        if count > _KEPT_FROM_EACH_ARRAY:
+            values = values[np.random.default_rng(0).integers(count, size=_KEPT_FROM_EACH_ARRAY)]
+        self.kept.append((values.copy(), count / len(values)))
+
+
+def extent(measures: Sequence[Measure]) -> tuple[Any, Any] | None:
+    """The least and greatest finite value of all, if there is one."""
+    filled = [measure for measure in measures if measure.count]
+    return (min(m.low for m in filled), max(m.high for m in filled)) if filled else None
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """For each measure, the share of its values in each bin; and the labels of the axis's ends.
+
+    Attributes:
+        digits: How many it takes to tell the values apart.
+    """
+
+    shares: list[NDArray[np.float64]]
+    left: str
+    right: str
+    digits: int
+
+
+def histograms(measures: Sequence[Measure], low: Any, high: Any) -> Histograms:
+    """Histograms of `measures`, whose values lie between `low` and `high`."""
+    start, stop = _without_tails(measures, low, high)
+    is_whole = isinstance(low, int)
+    fullest = max(measure.count for measure in measures)
+    most = min(max(round(1.5 * fullest**0.5), _LEAST_BINS), _MOST_BINS)
+    # Each bin of whole numbers spans equally many, or the chart would look like a comb.
+    width = (stop - start) // most + 1 if is_whole else None
+    bins = (stop - start) // width + 1 if width else most
+    shares = []
+    for measure in measures:
+        counts = np.zeros(bins)
+        for values, weight in measure.kept:
+            inside = values.clip(start, stop)
+            if width:
+                # Unsigned arithmetic is exact over the whole range of any integer type.
+                places = (inside.astype(np.uint64) - np.uint64(start % 2**64)) // np.uint64(width)
+            else:
+                places = (inside / 2 - start / 2) / (stop / 2 - start / 2 or 1) * bins
+            counts += weight * np.bincount(np.minimum(places, bins - 1).astype(int), minlength=bins)
+        shares.append(counts / max(measure.count, 1))
+    digits = next((n for n in range(3, 16) if f"{start:.{n}g}" != f"{stop:.{n}g}"), 16) + 1
+    digits = 4 if is_whole else digits
+    left = ("≤ " if start > low else "") + text_format.number(start, digits)
+    right = ("≥ " if stop < high else "") + text_format.number(stop, digits)
+    return Histograms(shares, left, right, digits)
+
+
+def _without_tails(measures: Sequence[Measure], low: Any, high: Any) -> tuple[Any, Any]:
+    ends = []
+    for measure in measures:
+        if measure.count:
+            values = np.sort(np.concatenate([values for values, _ in measure.kept]))
+            tail = int(len(values) * _TAIL)
+            ends += [values[tail].item(), values[-1 - tail].item()]
+    start, stop = min(ends), max(ends)
+    if start == stop:
+        return low, high
+    longest = _LONGEST_TAIL * (stop - start)
+    return start if start - low > longest else low, stop if high - stop > longest else high
