@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..records.errors import ExampleError, MismatchError, SchemaError
+from . import hooks, registry
 from .columns.backends import NUMPY, TENSORFLOW
 from .columns.error_paths import among_present, map_values
 from .columns.to_batch import to_single
 from .columns.to_examples import to_examples
 from .columns.types import Column, Masked, count_rows, slice_rows, stack_arrays
 from .connector_options import Declaration
-from .display import Displayable
 from .example_codec import Serializing
 from .inputs.check_level import warn_once
 from .inputs.missing import is_missing
@@ -26,12 +26,13 @@ from .inputs.values import Values, as_list, without_missing
 from .schema import layout
 from .schema.dtypes import Shape, fits
 from .schema.layout import Node
+from .schema.to_source import source_of
 from .tf.map_rows import stack_rows
 
 _DECODERS = ("decode_example_np", "decode_example", "decode_column", "decode_column_tf")
 
 
-class FeatureConnector(Declaration, Serializing, Displayable):
+class FeatureConnector(Declaration, Serializing):
     """Says what one feature accepts, how it is stored, and what readers return.
 
     A connector of your own names the connector that it is stored as, and converts to it:
@@ -261,17 +262,22 @@ class FeatureConnector(Declaration, Serializing, Displayable):
 
     def to_config(self) -> dict[str, Any]:
         """This connector as JSON, which `from_config` reads."""
-        from .registry import to_config
+        return registry.to_config(self)
 
-        return to_config(self)
+    def _stand_in(self) -> FeatureConnector:
+        parent = next(kind for kind in type(self).__mro__ if registry.is_built_in(kind))
+        if parent is FeatureConnector:
+            return self.storage.replace(optional=True) if self.optional else self.storage
+        plain: FeatureConnector = object.__new__(parent)
+        vars(plain).update(self.__getstate__())
+        return plain
 
     def to_tfds(self) -> Any:
         """The nearest TFDS connector that reads the same records."""
-        from .tfds import to_tfds
-
-        return to_tfds(self)
+        return hooks.to_tfds(self)
 
     def __repr__(self) -> str:
-        from .schema.to_source import source_of
-
         return source_of(self, abridge=True)
+
+    def _repr_html_(self) -> str:
+        return hooks.to_html(self)

@@ -58,6 +58,10 @@ class Declaration(abc.ABC):
     @abc.abstractmethod
     def shape(self) -> Shape: ...
 
+    @abc.abstractmethod
+    def _stand_in(self) -> Declaration:
+        """What reads a user's connector where its class is not defined."""
+
     @property
     def element(self) -> ElementType | None:
         """What the values are, as declared or as follows from the connector."""

@@ -5,18 +5,20 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from ..records.errors import Error, SchemaError
-from .connector import FeatureConnector
-from .connector_options import Documentation
+from .connector_options import Declaration, Documentation
 from .elements import axes_from_config, axes_to_config, element_from_config, element_to_config
 from .inputs.check_level import warn_once
 from .schema.dtypes import dtype_name
 
-ConnectorClass = TypeVar("ConnectorClass", bound=type[FeatureConnector])
+if TYPE_CHECKING:
+    from .connector import FeatureConnector
+
+ConnectorClass = TypeVar("ConnectorClass", bound="type[FeatureConnector]")
 
 _classes: dict[str, type[FeatureConnector]] = {}
 
@@ -28,7 +30,7 @@ def is_built_in(connector: type) -> bool:
 
 def register(connector: ConnectorClass) -> ConnectorClass:
     """Lets datasets store a connector class under its name. Use it as a decorator."""
-    if not (isinstance(connector, type) and issubclass(connector, FeatureConnector)):
+    if not (isinstance(connector, type) and issubclass(connector, Declaration)):
         raise SchemaError(f"only a subclass of FeatureConnector can be registered: {connector!r}")
     earlier = _classes.get(connector.__name__, connector)
     # Running a notebook cell again defines the same class anew.
@@ -40,7 +42,7 @@ def register(connector: ConnectorClass) -> ConnectorClass:
     return connector
 
 
-def to_config(connector: FeatureConnector) -> dict[str, Any]:
+def to_config(connector: Declaration) -> dict[str, Any]:
     """A connector as JSON."""
     name = type(connector).__name__
     if getattr(_classes.get(name), "__module__", None) != type(connector).__module__:
@@ -48,19 +50,8 @@ def to_config(connector: FeatureConnector) -> dict[str, Any]:
     options = {key: _saved(key, value) for key, value in connector.options().items()}
     config = {"connector": name, "options": options}
     if not is_built_in(type(connector)):
-        config["stored_as"] = to_config(_stand_in(connector))
+        config["stored_as"] = to_config(connector._stand_in())
     return config
-
-
-def _stand_in(connector: FeatureConnector) -> FeatureConnector:
-    """What reads a user's connector where its class is not defined."""
-    parent = next(kind for kind in type(connector).__mro__ if is_built_in(kind))
-    if parent is FeatureConnector:
-        storage = connector.storage
-        return storage.replace(optional=True) if connector.optional else storage
-    plain: FeatureConnector = object.__new__(parent)
-    vars(plain).update(connector.__getstate__())
-    return plain
 
 
 def from_config(config: Mapping[str, Any]) -> FeatureConnector:
@@ -94,7 +85,7 @@ def _saved(name: str, value: Any) -> Any:
         return element_to_config(value)
     if name == "axes":
         return axes_to_config(value)
-    if isinstance(value, FeatureConnector):
+    if isinstance(value, Declaration):
         return to_config(value)
     if isinstance(value, Documentation):
         return {"documentation": [value.desc, value.value_range]}

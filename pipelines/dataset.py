@@ -11,10 +11,9 @@ from typing import Any, NamedTuple, SupportsIndex, Unpack, overload
 
 import numpy as np
 
-from ..features import FeatureConnector
+from ..features import FeatureConnector, hooks
 from ..features.columns.backends import NUMPY
 from ..features.columns.to_batch import Pad, to_batch
-from ..features.display import Displayable
 from ..records.errors import DataWarning, UsageError
 from ..records.limits import limited_by
 from ..records.metadata.dataset_info import DatasetInfo
@@ -39,7 +38,7 @@ class OutOfRangeError(UsageError, IndexError):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Dataset(Displayable):
+class Dataset:
     """Examples in stored order, as `recordloom.load` gives them.
 
     Index it with a number for a NumPy example, with a slice for a smaller dataset, or with a
@@ -98,6 +97,9 @@ class Dataset(Displayable):
                 f"split={self.splits[0]!r} or dataset[{self.splits[0]!r}], or take 'all'"
             )
         return self._chosen
+
+    def _repr_html_(self) -> str:
+        return hooks.to_html(self)
 
     def __repr__(self) -> str:
         chosen = f"splits={list(self._splits)}" if self.split is None else f"split={self.split!r}"

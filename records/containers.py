@@ -226,3 +226,15 @@ class ParquetFile(_Container):
                 "and still counts them, so build the dataset again in another format"
             )
         return reason
+
+
+def open_record_file(
+    location: Location | str | os.PathLike[str], file_format: str = "tfrecord", **options: Any
+) -> RecordFile:
+    """A `RecordFile` for a "tfrecord", "array_record" or "parquet" file, with its options."""
+    formats = {"tfrecord": RecordFile, "array_record": ArrayRecordFile, "parquet": ParquetFile}
+    if file_format not in formats:
+        raise DatasetError(
+            f"{location}: expected one of the formats {', '.join(formats)}; found {file_format!r}"
+        )
+    return formats[file_format](location, **options)

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import features, transforms
+from ._version import __version__ as __version__
 from .features import Ragged
 from .pipelines import Batches, Dataset, Problem, VerifyResult, load, verify
 from .records.errors import (
@@ -45,7 +46,6 @@ if TYPE_CHECKING:
         write,
     )
 
-__version__ = "0.1.0"
 
 __all__ = [
     "Batch",

@@ -10,6 +10,7 @@ from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, M
 from typing import Any, Unpack
 
 from ...records.errors import ExampleError, SchemaError, ValueAtError
+from .. import hooks
 from ..columns.allowance import one_batch
 from ..columns.backends import named_ops
 from ..columns.error_paths import map_values, under_key
@@ -43,9 +44,7 @@ def as_connector(declared: Any) -> FeatureConnector:
     if isinstance(declared, Mapping):
         return FeaturesDict(declared)
     if hasattr(declared, "get_serialized_info") and not isinstance(declared, type):
-        from ..tfds import from_tfds
-
-        return from_tfds(declared)
+        return hooks.from_tfds(declared)
     if isinstance(declared, type) and issubclass(declared, FeatureConnector):
         raise SchemaError(f"{declared.__name__} is a class; call it: {declared.__name__}(...)")
     return Scalar(as_dtype(declared))

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..connector import FeatureConnector
-from ..connector_options import Documentation
+from ..connector_options import Declaration, Documentation
 from ..elements import AxisType, ElementType
 from .dtypes import dtype_name
 
@@ -31,7 +30,7 @@ def source_of(value: Any, *, prefix: str = "", abridge: bool = False, depth: int
     def inner(item: Any, deeper: int = 0) -> str:
         return source_of(item, prefix=prefix, abridge=abridge, depth=depth + deeper)
 
-    if isinstance(value, FeatureConnector):
+    if isinstance(value, Declaration):
         first = next(iter(inspect.signature(type(value)).parameters.values()), None)
         positional = first.name if first and first.kind is first.POSITIONAL_OR_KEYWORD else None
         arguments = [

@@ -11,11 +11,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..containers import open_record_file
 from ..errors import DatasetError, DataWarning, NotFoundError
 from ..io.location import Location, Stat
 from ..io.range_reader import explaining
 from ..limits import Limits
-from ..tfrecord.file import RecordFile, open_record_file
+from ..tfrecord.file import RecordFile
 from .dataset_info import DatasetInfo, Shard, Split, info_from_json, inside, member
 from .manifest import (
     JOURNAL_FILE,

@@ -7,7 +7,6 @@ import itertools
 import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,7 +35,7 @@ from .indexed_read import hop_over_records, read_indexed
 from .resync import Damage
 from .scanner import Scanner, placed
 
-__all__ = ["Damage", "OnDamage", "RecordFile", "open_record_file", "take_across"]
+__all__ = ["Damage", "OnDamage", "RecordFile", "take_across"]
 
 OnDamage = Callable[[Damage], object]
 # From this size of record, reading in place gains more than reading many files together.
@@ -369,17 +368,3 @@ def _take_together(files: Sequence[RecordFile], parts: list[Positions]) -> Recor
     names = tuple(str(file.location) for file in files)
     origins = Origins(names, np.column_stack([owners, np.concatenate(parts), starts]))
     return Records(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - TRAILER_BYTES, origins)
-
-
-def open_record_file(
-    location: Location | str | os.PathLike[str], file_format: str = "tfrecord", **options: Any
-) -> RecordFile:
-    """A `RecordFile` for a "tfrecord", "array_record" or "parquet" file, with its options."""
-    from ..containers import ArrayRecordFile, ParquetFile
-
-    formats = {"tfrecord": RecordFile, "array_record": ArrayRecordFile, "parquet": ParquetFile}
-    if file_format not in formats:
-        raise DatasetError(
-            f"{location}: expected one of the formats {', '.join(formats)}; found {file_format!r}"
-        )
-    return formats[file_format](location, **options)

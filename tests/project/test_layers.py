@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import subprocess
 import sys
 import tomllib
@@ -10,22 +11,49 @@ from support import ROOT
 LAYERS = ["records", "features", "pipelines", "builders", "toolkit"]
 
 
-def layers_imported_by(file):
-    package = ["recordloom", *file.relative_to(ROOT).parts[:-1]]
-    if package[1] == "toolkit":
-        del package[1]
-    for node in ast.walk(ast.parse(file.read_text())):
+def module_of(file):
+    """The parts of a source file's dotted name."""
+    parts = file.relative_to(ROOT).with_suffix("").parts
+    return ("recordloom", *(part for part in parts if part not in ("toolkit", "__init__")))
+
+
+FILES = {module_of(f): f for layer in LAYERS for f in (ROOT / layer).rglob("*.py")}
+
+
+def nodes_that_run(node):
+    yield node
+    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+    for child in node.orelse if is_for_types else ast.iter_child_nodes(node):
+        yield from nodes_that_run(child)
+
+
+def modules_imported_by(file, walk=ast.walk):
+    """Our modules that a file names, at its top or in a function."""
+    package = module_of(file.with_name("__init__.py"))
+    for node in walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Import):
-            modules = [alias.name.split(".") for alias in node.names]
+            names = [tuple(alias.name.split(".")) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            base = package[: len(package) - node.level + 1] if node.level else []
-            base += node.module.split(".") if node.module else []
-            modules = [[*base, alias.name] for alias in node.names]
+            base = package[: len(package) - node.level + 1] if node.level else ()
+            base += tuple(node.module.split(".")) if node.module else ()
+            names = [(*base, alias.name) for alias in node.names]
         else:
             continue
-        for first, second, *_ in ([*module, ""] for module in modules):
-            if first == "recordloom":
-                yield second if second in LAYERS else "toolkit"
+        yield from (
+            name if name in FILES else name[:-1] for name in names if name[0] == "recordloom"
+        )
+
+
+def layers_imported_by(file):
+    return {FILES[module].relative_to(ROOT).parts[0] for module in modules_imported_by(file)}
+
+
+def modules_run_by(module):
+    """What a module imports, and the packages that Python enters on the way there."""
+    for imported in modules_imported_by(FILES[module], nodes_that_run):
+        yield imported
+        packages = (imported[:length] for length in range(1, len(imported)))
+        yield from (package for package in packages if module[: len(package)] != package)
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -33,6 +61,13 @@ def test_a_layer_imports_only_those_below_it(layer):
     allowed = LAYERS[: LAYERS.index(layer) + 1]
     found = {(str(f), used) for f in (ROOT / layer).rglob("*.py") for used in layers_imported_by(f)}
     assert {used for _, used in found} == set(allowed), [p for p in found if p[1] not in allowed]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    imports = {".".join(module): set(map(".".join, modules_run_by(module))) for module in FILES}
+    # A circle raises CycleError, which lists its modules.
+    order = list(graphlib.TopologicalSorter(imports).static_order())
+    assert order.index("recordloom.records.errors") < order.index("recordloom")
 
 
 def test_every_subpackage_is_in_the_wheel():

@@ -5,9 +5,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from recordloom.records.containers import open_record_file
 from recordloom.records.errors import DamageError, DatasetError, LimitError
 from recordloom.records.limits import Limits
-from recordloom.records.tfrecord.file import RecordFile, open_record_file
+from recordloom.records.tfrecord.file import RecordFile
 from support.examples import read_all
 
 PAYLOADS = [b"%d," % number * (number % 50) for number in range(250)]

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..caught_warnings import overhearing
-from ..features import FeatureConnector
-from ..features.display import Displayable
+from ..features import FeatureConnector, hooks
 from ..pipelines import Dataset, load
 from ..pipelines.discovery.find_files import Paths
 from ..records.arguments import as_count, require_kind
@@ -135,4 +134,4 @@ def _html_for_jupyter(shown: Dataset | FeatureConnector) -> str:
     return page.features_html(shown)
 
 
-Displayable._to_html = _html_for_jupyter
+hooks.to_html.implement(_html_for_jupyter)

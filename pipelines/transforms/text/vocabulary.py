@@ -11,15 +11,19 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
+from ....features import FeatureConnector
 from ....features.columns.backends import import_tensorflow
 from ....records.arguments import as_list, require_kind
 from ....records.errors import DatasetError, DataWarning, NotFoundError, UsageError
 from ....records.io.location import Location
 from ....records.io.range_reader import explaining
+
+if TYPE_CHECKING:
+    from ...dataset import Dataset
 
 Word = str | bytes
 _MAX_INDEX = 2**63 - 2
@@ -107,9 +111,7 @@ class Vocabulary(Mapping[str, int]):
         specials = dict.fromkeys(_tokens("special_tokens", special_tokens))
         if max_size is not None and max_size < max(1, len(specials)):
             raise UsageError(f"max_size must be at least {max(1, len(specials))}, found {max_size}")
-        from ...dataset import Dataset  # It imports this package.
-
-        if feature and isinstance(data, Dataset):
+        if feature and _is_dataset(data):
             data = data.select([feature])
         counts = Counter(word for item in data for word in _words_in(item, feature or ""))
         kept = [w for w, count in counts.items() if count >= min_count and w not in specials]
@@ -210,6 +212,11 @@ def _text(word: object) -> str:
         return (word.encode() if isinstance(word, str) else word).decode()
     except UnicodeError:
         raise UsageError(f"expected a word that is valid UTF-8, found {word!r:.80}") from None
+
+
+def _is_dataset(data: object) -> TypeGuard[Dataset]:
+    # Other libraries' datasets have `select` too, with another meaning.
+    return hasattr(data, "select") and isinstance(getattr(data, "features", None), FeatureConnector)
 
 
 def _words_in(value: Any, path: str) -> Iterator[str]:

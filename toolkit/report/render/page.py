@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from ... import __version__
+from ..._version import __version__
 from ...builders.result import counted
 from ...features import FeatureConnector
 from ..stats.collect import Survey
