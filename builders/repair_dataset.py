@@ -155,7 +155,7 @@ class _Salvage:
             for block in self.blocks(file, report=report):
                 lengths.append(block.lengths)
                 self.kept += len(block)
-                yield frame(block.to_arrow())
+                yield frame(block)[0]
                 if self._on_progress:
                     self._on_progress(len(block), block.nbytes)
 

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..records.buffers import Pieces, binary_array
 from ..records.errors import ExampleError, RecordError, SchemaError, UsageError
 from ..records.example import protos
 from ..records.example.decode import decode_examples
@@ -72,9 +73,11 @@ class Serializing(abc.ABC):
         Args:
             examples: A list of examples, a dict of columns, or an Arrow table.
         """
-        values = as_values(examples)
+        return binary_array(*self._encode(as_values(examples), framed=False))
+
+    def _encode(self, values: Values, *, framed: bool) -> Pieces:
         lists = store(self.root_layout, self.to_stored(values), len(values))
-        return encode_examples(lists, len(values))
+        return encode_examples(lists, len(values), framed=framed)
 
     def decode_batch(
         self, records: Records, *, limits: Limits | None = None, strict: bool = False

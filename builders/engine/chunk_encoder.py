@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ...features import FeatureConnector
 from ...features.inputs.check_level import CheckLevel, checking
 from ...features.inputs.values import Values
-from ...records.buffers import binary_parts
+from ...features.row_builder import Rows
+from ...records.buffers import Bytes, Pieces, take_pieces
 from ...records.errors import ExampleError
+from ...records.example.value_lists import offsets_of
 from ...records.record_batch import Records
-from ...records.tfrecord.frames import FRAME_OVERHEAD, frame
+from ...records.tfrecord.frames import frame
 from ..shards.runs import Sizes
 from .input_batches import has_iterators, rows_of
 
@@ -23,7 +23,7 @@ from .input_batches import has_iterators, rows_of
 class Encoded:
     """The good examples of a chunk, framed, and an error for each bad one, in order."""
 
-    frames: Any
+    frames: Bytes
     sizes: Sizes
     errors: list[ExampleError]
 
@@ -36,8 +36,16 @@ class Encoder:
     check: CheckLevel
     skip_bad: int
 
-    def __call__(self, values: Values) -> Encoded:
-        pieces = []
+    def __call__(self, chunk: Rows | Values) -> Encoded:
+        if not isinstance(chunk, Rows):
+            return self._encode(chunk)
+        if not chunk.declined or not len(chunk.columns):
+            return self._encode(chunk.declined or chunk.columns)
+        places = np.delete(np.arange(len(chunk)), chunk.positions), np.array(chunk.positions)
+        return _interleaved([self._encode(chunk.columns), self._encode(chunk.declined)], places)
+
+    def _encode(self, values: Values) -> Encoded:
+        parts = []
         errors: list[ExampleError] = []
         # A bad example divides its range. Examples are checked a feature at a time, so the part
         # before it may hold another, which is to be reported first.
@@ -49,7 +57,8 @@ class Encoder:
                     errors.append(rows)
                 elif rows:
                     try:
-                        pieces.append(self._payloads(values, rows))
+                        frames, offsets = self._frames(values, rows)
+                        parts.append(Encoded(frames, np.diff(offsets), []))
                     except ExampleError as error:
                         at = min(error.index, len(rows) - 1)
                         error.index = rows[at]
@@ -59,14 +68,33 @@ class Encoder:
                         half = (at + 1 + len(rows)) // 2
                         pending += [rows[half:], rows[at + 1 : half], error]
                         pending.append(rows[: 0 if is_spent else at])
-        if not pieces:
-            return Encoded(b"", np.empty(0, np.int64), errors)
-        payloads = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
-        return Encoded(frame(payloads), np.diff(binary_parts(payloads)[1]) + FRAME_OVERHEAD, errors)
+        return _joined(parts, errors)
 
-    def _payloads(self, values: Values, rows: range) -> Any:
+    def _frames(self, values: Values, rows: range) -> Pieces:
         if isinstance(values, Records):  # Copied from a dataset with the same features.
-            return values.to_arrow()
+            return frame(values)
         if len(rows) < len(values):
             values = rows_of(values, rows.start, rows.stop)
-        return self.features.encode_batch(values)
+        return self.features._encode(values, framed=True)
+
+
+def _joined(parts: list[Encoded], errors: list[ExampleError]) -> Encoded:
+    if len(parts) == 1:
+        return Encoded(parts[0].frames, parts[0].sizes, errors)
+    frames = np.concatenate([np.empty(0, np.uint8), *(part.frames for part in parts)])
+    sizes = np.concatenate([np.empty(0, np.int64), *(part.sizes for part in parts)])
+    return Encoded(frames, sizes, errors)
+
+
+def _interleaved(parts: list[Encoded], places: tuple[Sizes, ...]) -> Encoded:
+    """The parts of one chunk in its order, given the place in it of each of their examples."""
+    good = []
+    for part, own in zip(parts, places, strict=True):
+        # A part that was given up has fewer records, and then only the errors count.
+        good.append(np.delete(own, [error.index for error in part.errors])[: len(part.sizes)])
+        for error in part.errors:
+            error.index = int(own[error.index])
+    errors = sorted((e for part in parts for e in part.errors), key=lambda error: error.index)
+    whole, order = _joined(parts, errors), np.argsort(np.concatenate(good))
+    frames, _ = take_pieces(whole.frames, offsets_of(whole.sizes), order)
+    return Encoded(frames, whole.sizes[order], errors)

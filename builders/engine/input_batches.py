@@ -9,7 +9,15 @@ from typing import Any
 import pyarrow as pa
 
 from ...features.inputs.snapshots import are_constant, deep_copy
-from ...features.inputs.values import Table, Values, as_values, table_of
+from ...features.inputs.values import (
+    ListValues,
+    OptionalValues,
+    Table,
+    Values,
+    as_values,
+    slice_of,
+    table_of,
+)
 from ...records.errors import UsageError
 from ...records.record_batch import Records
 
@@ -83,16 +91,8 @@ def sliceable(columns: Any) -> Values:
     return table_of(columns, sliceable) if isinstance(columns, Mapping) else as_values(columns)
 
 
-def slice_of(values: Values, start: int, stop: int) -> Values:
-    """Some of the examples of a batch, as it holds them. `stop` is at most their number."""
-    if isinstance(values, Table):
-        columns = {key: slice_of(column, start, stop) for key, column in values.columns.items()}
-        return Table(columns, stop - start)
-    return values[start:stop]
-
-
 def rows_of(values: Values, start: int, stop: int) -> Values:
-    """The same, in a form that connectors take."""
+    """Some of the examples of a batch, in a form that connectors take."""
     return _plain(slice_of(values, start, stop))
 
 
@@ -118,6 +118,8 @@ def has_iterators(values: Values) -> bool:
 
 
 def _holds(value: Any, is_wanted: Callable[[Any], bool]) -> bool:
+    while isinstance(value, ListValues | OptionalValues):
+        value = value.items
     if isinstance(value, Table):
         value = value.columns
     if isinstance(value, Mapping):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
-import functools
-import hashlib
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -12,13 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...records.core import kernels
 from ...records.errors import ExampleError
-
-try:
-    # On texts this short, OpenSSL's MD5 spends most of its time getting ready.
-    from _md5 import md5  # type: ignore[import-not-found, unused-ignore]
-except ImportError:
-    md5 = functools.partial(hashlib.md5, usedforsecurity=False)
+from ...records.record_batch import Records
 
 Key = int | str | bytes | np.integer[Any]
 
@@ -52,15 +47,17 @@ def duplicate_error(split: str, keys: Sequence[Any]) -> DuplicateKeyError:
 
 def ranks_of(keys: Sequence[Any], split: str, order: Order) -> Ranks:
     """The numbers by which examples with these keys are sorted."""
-    salt = split.encode()
     if order is Order.NUMBER:
-        digests = [(key + 2**127).to_bytes(16) for key in keys]
-    elif isinstance(keys, range) or set(map(type, keys)) == {int}:
-        pattern = salt + b"%d"
-        digests = [md5(pattern % key).digest() for key in keys]
-    else:
-        digests = [md5(salt + _key_bytes(key, split)).digest() for key in keys]
-    return np.frombuffer(b"".join(digests), ">u8").astype(np.uint64).reshape(-1, 2)
+        numbers = b"".join((key + 2**127).to_bytes(16) for key in keys)
+        return np.frombuffer(numbers, ">u8").astype(np.uint64).reshape(-1, 2)
+    with contextlib.suppress(OverflowError):
+        if isinstance(keys, range) and max(abs(keys.start), abs(keys.stop)) < 1 << 62:
+            integers = np.arange(keys.start, keys.stop, keys.step, dtype=np.int64)
+            return kernels.hash_integers(split, integers).reshape(-1, 2)
+        if set(map(type, keys)) == {int}:
+            return kernels.hash_integers(split, np.array(keys, np.int64)).reshape(-1, 2)
+    texts = Records.of(_key_bytes(key, split) for key in keys)
+    return kernels.hash_strings(split, texts.data, texts.starts, texts.stops).reshape(-1, 2)
 
 
 def _key_bytes(key: Any, split: str) -> bytes:

@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ...records.buffers import binary_parts
+from ...records.core import kernels
 from ...records.errors import MismatchError
 from ...records.example.value_lists import Kind, Offsets, ValueLists, offsets_of, row_of
 from ..inputs.scalars import cast_exactly
-from ..schema.dtypes import TEXT, is_text
+from ..schema.dtypes import is_text
 from ..schema.layout import Group, Leaf, Maybe, Node, Repeated
 from .types import Column, Lists, Masked
 
@@ -143,22 +145,10 @@ class _Restorer:
             if leaf.dtype == np.uint64:
                 return np.asarray(values).view(np.uint64)
             return cast_exactly(values, leaf.dtype, MismatchError)
-        if not is_text(leaf.dtype):
-            return np.fromiter(values.to_pylist(), object, len(values))
-        text = values.view(pa.large_string())
-        try:
-            return np.fromiter(text.to_pylist(), TEXT, len(values))
-        except UnicodeDecodeError:
-            pieces = enumerate(values.to_pylist())
-            return np.fromiter((self._text(at, piece) for at, piece in pieces), TEXT, len(values))
-
-    def _text(self, index: int, piece: bytes) -> str | bytes:
-        try:
-            return piece.decode()
-        except UnicodeDecodeError:
-            if self._strict:
-                raise MismatchError("expected UTF-8 text, found other bytes", index) from None
-            return piece
+        strings, bad = kernels.make_strings(*binary_parts(values), leaf.dtype, is_text(leaf.dtype))
+        if self._strict and bad is not None:
+            raise MismatchError("expected UTF-8 text, found other bytes", bad)
+        return strings
 
 
 class _Checker(_Restorer):

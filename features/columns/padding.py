@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...records.core import kernels
 from ...records.errors import UsageError
 from ..schema.dtypes import is_text
 from .allowance import Allowance
 
-# From this many values in a row, a copy for each row is faster than indexing each value.
+# From this many values in an array, a copy for each array is faster than placing each of its rows.
 _LONG_ROW = 512
 
 
@@ -81,16 +82,13 @@ def _fill(result: NDArray[Any], values: NDArray[Any], axes: Sequence[Axis]) -> N
     places = np.arange(len(result))
     for axis in axes:
         lengths = axis.offsets[1:] - axis.offsets[:-1]
-        is_last = axis is axes[-1]
-        if (is_last or axis.shapes is not None) and values.size >= _LONG_ROW * len(places):
-            shapes = axis.shapes
-            if shapes is None:
-                shapes = [(length, *values.shape[1:]) for length in lengths.tolist()]
-            _copy_blocks(result, values.reshape(-1), places.tolist(), np.asarray(shapes).tolist())
+        if axis.shapes is not None and values.size >= _LONG_ROW * len(places):
+            _copy_blocks(result, values.reshape(-1), places.tolist(), axis.shapes.tolist())
             return
-        if len(axes) == 1:
-            longest = lengths.max()
-            result[:, :longest][np.arange(longest) < lengths[:, None]] = values
+        if axis is axes[-1] and values.dtype.kind != "O":
+            source, dense = (np.ravel(array).view(np.uint8) for array in (values, result))
+            item_size = values.nbytes // len(values)
+            kernels.spread_rows(source, axis.offsets, places * result.shape[1], item_size, dense)
             return
         starts = places * result.shape[1] - axis.offsets[:-1]
         places = np.repeat(starts, lengths) + np.arange(axis.offsets[-1])

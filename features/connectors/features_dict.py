@@ -17,7 +17,7 @@ from ..columns.error_paths import map_values, under_key
 from ..columns.types import Column
 from ..connector import FeatureConnector
 from ..connector_options import CommonOptions
-from ..inputs.dict_rows import DictRows, joined, transposed
+from ..inputs.dict_rows import joined, transposed
 from ..inputs.snapshots import Copier, copy_dict, deep_copy
 from ..inputs.spellings import Spelling
 from ..inputs.values import Table, Values, as_list, describe
@@ -223,20 +223,6 @@ class FeaturesDict(FeatureConnector):
         return Spelling(self.keys(), groups)
 
     @functools.cached_property
-    def _fits_cells(self) -> bool:
-        has_own_code = type(self).snapshot is not FeaturesDict.snapshot or self._takes_other_values
-        return not has_own_code and not self._copiers
-
-    def snapshot_all(self, values: Iterable[Any]) -> Any:
-        cells = (
-            DictRows.of(values, self._names) if self._fits_cells and type(values) is list else None
-        )
-        if cells is None:
-            return super().snapshot_all(values)
-        cells.detach()
-        return cells
-
-    @functools.cached_property
     def _names(self) -> tuple[str, ...]:
         return tuple(self)
 
@@ -296,7 +282,7 @@ class FeaturesDict(FeatureConnector):
         lacks_one = self._required and not all(map(self._required.issubset, rows))
         if lacks_one or len(filled) > len(rows) * len(names):
             map_values(self._check_keys, rows)
-        return DictRows(names, filled).by_name()
+        return {name: filled[at :: len(names)] for at, name in enumerate(names)}
 
     def _columns_of_table(self, table: Table) -> Mapping[str, Values]:
         given, count = table.columns, table.count

@@ -8,12 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...records.errors import MismatchError
-from ...records.example.sequence_example import (
-    PayloadType,
-    decode_sequence_examples,
-    payload_type,
-    stored_keys,
-)
+from ...records.example.decode import decode_sequence_examples, stored_keys
+from ...records.example.protos import PayloadType, payload_type
 from ...records.example.value_lists import Kind, ValueLists
 from ...records.limits import Limits
 from ...records.record_batch import Records

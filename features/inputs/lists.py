@@ -13,8 +13,9 @@ from ...records.errors import ExampleError
 from ...records.example.value_lists import Offsets, offsets_of
 from ..columns.error_paths import map_values, under_key
 from .arrow import as_arrow, is_list, list_offsets
-from .dict_rows import DictRows, joined, transposed
+from .dict_rows import joined, transposed
 from .values import (
+    ListValues,
     Table,
     Values,
     as_list,
@@ -48,12 +49,12 @@ def flatten(
 
 def check_empty_rows(values: Values, offsets: Offsets, check: Callable[[Any], None]) -> None:
     """Checks the rows with no items, whose shape or keys `flatten` leaves no trace of."""
-    if isinstance(values, pa.Array):
+    if isinstance(values, pa.Array | ListValues):
         return
     for at in np.flatnonzero(offsets[1:] == offsets[:-1]).tolist():
         row = _row_of(values, at)
         try:
-            if type(row) not in (list, DictRows):
+            if type(row) is not list:
                 check(row)
         except ExampleError as error:
             error.index = at
@@ -67,6 +68,8 @@ def _row_of(values: Values, at: int) -> Any:
 
 
 def _flatten(values: Values, named: bool = True) -> tuple[Values, Offsets]:
+    if isinstance(values, ListValues):
+        return values.items, values.offsets
     if isinstance(values, Table) and named:
         return _flatten_table(values)
     if isinstance(values, np.ndarray) and values.ndim > 1:
@@ -80,9 +83,6 @@ def _flatten(values: Values, named: bool = True) -> tuple[Values, Offsets]:
 
 def _flatten_rows(rows: list[Any], named: bool) -> tuple[Values, Offsets]:
     types = set(map(type, rows))
-    if types == {DictRows}:
-        cells = DictRows(rows[0].names, joined(row.values for row in rows))
-        return Table(cells.by_name(), len(cells)), offsets_of(lengths_of(rows))
     if named and types == {dict} and (table := _columns_of_dicts(rows)) is not None:
         return _flatten_table(table)
     if not all(kind is np.ndarray or issubclass(kind, list | tuple) for kind in types):

@@ -21,7 +21,7 @@ from .arrow import as_arrow, dense_numbers, plain_array
 from .missing import has_gaps, is_missing, may_have_marks, with_gaps_marked
 from .snapshots import deep_copy
 
-# A list, an array whose first axis runs over the values, an Arrow array, or a `Table`.
+# A list, an array whose first axis runs over the values, an Arrow array, or a class below.
 Values: TypeAlias = Any
 
 _brief = reprlib.Repr()
@@ -37,6 +37,43 @@ class Table:
 
     def __len__(self) -> int:
         return self.count
+
+
+@dataclass(slots=True)
+class ListValues:
+    """Lists, held end to end: list `i` is `items[offsets[i]:offsets[i + 1]]`."""
+
+    items: Values
+    offsets: Offsets
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+
+@dataclass(slots=True)
+class OptionalValues:
+    """Values that may be missing. `items` holds only those where `present` is true."""
+
+    items: Values
+    present: NDArray[np.bool_]
+
+    def __len__(self) -> int:
+        return len(self.present)
+
+
+def slice_of(values: Values, start: int, stop: int) -> Values:
+    """Some of the values, in the form that they have. `stop` is at most their number."""
+    if isinstance(values, Table):
+        columns = {key: slice_of(column, start, stop) for key, column in values.columns.items()}
+        return Table(columns, stop - start)
+    if isinstance(values, ListValues):
+        offsets = values.offsets[start : stop + 1]
+        items = slice_of(values.items, int(offsets[0]), int(offsets[-1]))
+        return ListValues(items, offsets - offsets[0])
+    if isinstance(values, OptionalValues):
+        first, last = (int(np.count_nonzero(values.present[:end])) for end in (start, stop))
+        return OptionalValues(slice_of(values.items, first, last), values.present[start:stop])
+    return values[start:stop]
 
 
 def describe(value: Any) -> str:
@@ -195,6 +232,12 @@ def as_list(values: Values) -> list[Any]:
     if isinstance(values, Table):
         columns = {key: as_list(column) for key, column in values.columns.items()}
         return [{key: rows[at] for key, rows in columns.items()} for at in range(values.count)]
+    if isinstance(values, ListValues):
+        inner = as_list(values.items)
+        return [inner[start:stop] for start, stop in itertools.pairwise(values.offsets.tolist())]
+    if isinstance(values, OptionalValues):
+        kept = iter(as_list(values.items))
+        return [next(kept) if is_present else None for is_present in values.present.tolist()]
     if isinstance(values, pa.Array):
         items = _arrow_items(values)
         return list(items.tolist() if isinstance(items, np.ndarray) and items.ndim == 1 else items)
@@ -208,6 +251,8 @@ def lengths_of(items: Sequence[Any]) -> Offsets:
 
 def without_missing(values: Values) -> tuple[Values, NDArray[np.bool_]]:
     """The values that are not missing, and where they were."""
+    if isinstance(values, OptionalValues):
+        return values.items, values.present
     if isinstance(values, list):
         flags = [value is not None for value in values]
         kept = list(itertools.compress(values, flags))

@@ -20,7 +20,7 @@ from ...features.conversion.find_changes import Change, compare
 from ...features.inference import Source
 from ...features.inference.string_kinds import check_media
 from ...records.errors import DatasetError, MismatchError, RecordError
-from ...records.example.sequence_example import PayloadType
+from ...records.example.protos import PayloadType
 from ...records.example.value_lists import ValueLists, row_of
 from ...records.record_batch import Records
 from .key_mapping import KeyMapping

@@ -16,9 +16,8 @@ from ...features.inference import Source
 from ...features.inference.mixed_kinds import marked, separate_kinds, unmarked
 from ...features.schema.layout import Leaf, Level, Maybe, Node, Repeated, slots
 from ...records.errors import MismatchError, SchemaError
-from ...records.example.decode import decode_examples
-from ...records.example.sequence_example import FeatureLists, decode_sequence_examples
-from ...records.example.value_lists import Kind, ValueLists, row_of
+from ...records.example.decode import decode_examples, decode_sequence_examples
+from ...records.example.value_lists import FeatureLists, Kind, ValueLists, row_of
 from ...records.limits import Limits
 from ...records.record_batch import Records
 

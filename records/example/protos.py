@@ -1,23 +1,22 @@
-"""Example and SequenceExample as protobuf reads them: the judge of every unusual record."""
+"""Example and SequenceExample as protobuf reads them, and telling them from other messages."""
 
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Literal
 
-import numpy as np
-
-from ..buffers import Positions
-from ..errors import MismatchError
-from ..record_batch import Records
 from .value_lists import Kind
+
+PayloadType = Literal["example", "sequence_example", "other"]
 
 LIST_FIELDS = {"bytes_list": Kind.BYTES, "float_list": Kind.FLOAT, "int64_list": Kind.INT64}
 
 
 @functools.cache
 def message_class(name: str) -> Any:
-    """The class of `Example` or `SequenceExample`.
+    """The class of `Example`, of `SequenceExample`, or of a list in `LIST_FIELDS`.
 
     The pool is private: TensorFlow fails to import if the default one has its names.
     """
@@ -82,33 +81,20 @@ def is_foreign(message: Any) -> bool:
     return bool(message.ByteSize() < size)
 
 
-def read_message(name: str, payload: bytes, index: int, strict: bool) -> Any:
-    """Parses record `index` as a `name`. If `strict`, refuses what would be lost by that."""
-    message = parse(name, payload)
-    if message is None:
-        raise MismatchError(f"expected a tf.train.{name}, found bytes that are not one", index)
-    if strict:
-        whole = parse("SequenceExample", payload)
-        if whole is not None and is_foreign(whole):
-            raise MismatchError(f"expected a tf.train.{name}, found another kind of message", index)
-        if whole is not None and name == "Example" and has_feature_lists(whole):
-            raise MismatchError(
-                "expected a tf.train.Example, found a SequenceExample with the feature lists "
-                f"{sorted(whole.feature_lists.feature_list)[:5]}",
-                index,
-            )
-    return message
+def payload_type(records: Iterable[bytes]) -> PayloadType:
+    """What `records` hold.
+
+    They are "sequence_example" if any has feature lists. A few bad records among Examples do not
+    make them "other": decoding names those. No records, or empty ones, count as "example".
+    """
+    votes = Counter(_type_of(payload) for payload in records if payload)
+    if votes["other"] > votes["example"] + votes["sequence_example"]:
+        return "other"
+    return "sequence_example" if votes["sequence_example"] else "example"
 
 
-def rewrite(records: Records, rows: Positions, name: str, strict: bool) -> Records:
-    """`records`, with those at `rows` in the one plain encoding that protobuf writes."""
-    payloads = []
-    for row, payload in zip(rows.tolist(), records.take(rows), strict=True):
-        message = read_message(name, payload, row, strict)
-        message.DiscardUnknownFields()
-        payloads.append(message.SerializeToString())
-    if len(rows) == len(records):
-        return Records.of(payloads)
-    order = np.arange(len(records))
-    order[rows] = len(records) + np.arange(len(rows))
-    return Records.concat([records, Records.of(payloads)]).take(order)
+def _type_of(payload: bytes) -> PayloadType:
+    message = parse("SequenceExample", payload)
+    if message is None or is_foreign(message):
+        return "other"
+    return "sequence_example" if has_feature_lists(message) else "example"

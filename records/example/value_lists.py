@@ -44,6 +44,21 @@ class ValueLists:
     width: int | None = None
 
 
+@dataclass(slots=True)
+class FeatureLists:
+    """The feature list that each of several SequenceExamples holds under one key.
+
+    Attributes:
+        steps: A row for each step of each record. A step without a kind is not present.
+        offsets: Record `i` holds the steps from `offsets[i]` to `offsets[i + 1]`.
+        present: Whether each record has the key, or None if all do.
+    """
+
+    steps: ValueLists
+    offsets: Offsets
+    present: NDArray[np.bool_] | None = None
+
+
 def offsets_of(lengths: NDArray[Any]) -> Offsets:
     """The running total of `lengths`, with a leading 0."""
     offsets = np.zeros(len(lengths) + 1, np.int64)

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..buffers import Bytes
+from ..core import kernels
 from .range_reader import Source, read_bytes
 from .sniff import GZIP_MAGIC, Compression
 
@@ -45,7 +46,7 @@ class PlainStream:
 
     def extend(self, data: Bytes, size: int) -> Bytes:
         size = min(size, self._source.stat.size - self._offset)
-        longer = np.empty(len(data) + size, np.uint8)
+        longer = kernels.empty_bytes(len(data) + size)
         longer[: len(data)] = data
         self._source.read_into(self._offset, longer[len(data) :])
         self._offset += size

@@ -18,6 +18,7 @@ from typing import Protocol
 import numpy as np
 
 from ..buffers import Bytes, Positions, join_ranges
+from ..core import kernels
 from ..errors import DatasetError, Error, NotFoundError
 from ..example.value_lists import offsets_of
 from .location import Location, Stat
@@ -113,7 +114,7 @@ class _LocalSource:
         sizes = (stops - starts).tolist()
         total = sum(sizes)
         if total > len(sizes) * _READ_IN_PLACE_BYTES:
-            data = np.empty(total, np.uint8)
+            data = kernels.empty_bytes(total)
             with explaining(self._location):
                 runs = zip(starts.tolist(), sizes, itertools.accumulate(sizes), strict=True)
                 self._confirm(all(self._fill(at, data[end - size : end]) for at, size, end in runs))
@@ -149,7 +150,7 @@ class LocalFiles:
         counts = np.diff(cuts)
         offsets = (starts - np.repeat(self.bases[:-1], counts)).tolist()
         sizes, ends = (stops - starts).tolist(), offsets_of(stops - starts)[cuts].tolist()
-        data, bounds = np.empty(ends[-1], np.uint8), cuts.tolist()
+        data, bounds = kernels.empty_bytes(ends[-1]), cuts.tolist()
         out = data.data
         for at in np.flatnonzero(counts).tolist():
             location, low, high = self._locations[at], bounds[at], bounds[at + 1]

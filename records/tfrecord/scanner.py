@@ -13,15 +13,7 @@ from ..io.compression import Stream
 from ..io.sniff import HEAD_BYTES, describe_other_file
 from ..limits import DEFAULT_LIMITS, Limits
 from ..record_batch import Origins, Records
-from .frames import (
-    FRAME_OVERHEAD,
-    HEADER_BYTES,
-    TRAILER_BYTES,
-    frames_are_intact,
-    length_at,
-    payload_is_intact,
-    split_frames,
-)
+from .frames import FRAME_OVERHEAD, HEADER_BYTES, TRAILER_BYTES, intact_frames, length_at
 from .resync import Damage, Headers
 
 # Blocks start small, so that the first record comes quickly.
@@ -79,7 +71,8 @@ class Scanner:
             if self._headers is None and self._unread < block_bytes and not self._stream.stopped:
                 self._read(block_bytes)
                 block_bytes = min(4 * block_bytes, BLOCK_BYTES)
-            if len(offsets := self._intact_frames()) > 1:
+            offsets = intact_frames(self._data[self._position :], self._limits.record_bytes)
+            if len(offsets) > 1:
                 yield self._take(offsets)
 
             length = length_at(self._data, self._position)
@@ -114,24 +107,6 @@ class Scanner:
     def _advance(self, size: int) -> None:
         self._position += size
         self.offset += size
-
-    def _intact_frames(self) -> Offsets:
-        """The offsets, from the position, of the intact frames that follow it in the buffer."""
-        data, most = self._data[self._position :], self._limits.record_bytes
-        if self._headers is None:
-            offsets = split_frames(data)
-            fit = len(data) <= most or np.diff(offsets).max(initial=0) - FRAME_OVERHEAD <= most
-            if fit and frames_are_intact(data, offsets):
-                return offsets
-        # Near damage, one record at a time: that wastes no work on what lies beyond it.
-        ends = [0]
-        while (
-            (length := length_at(data, ends[-1])) is not None
-            and length <= min(most, len(data) - ends[-1] - FRAME_OVERHEAD)
-            and payload_is_intact(data, ends[-1], length)
-        ):
-            ends.append(ends[-1] + length + FRAME_OVERHEAD)
-        return np.array(ends, np.int64)
 
     def _take(self, offsets: Offsets) -> Records:
         numbers: Positions = np.arange(self.number, self.number + len(offsets) - 1)

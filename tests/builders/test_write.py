@@ -300,7 +300,9 @@ def test_a_file_or_a_folder_of_other_files_is_refused(tmp_path, mode):
     assert tree(tmp_path) == {"thesis.tex": b"mine"}
 
 
-def test_a_work_dir_takes_the_work_and_is_left_clean(tmp_path):
+def test_a_work_dir_takes_the_work_and_is_left_clean(tmp_path, monkeypatch):
+    monkeypatch.setattr("recordloom.builders.engine.chunker.CHUNK_BYTES", 300)
+
     def examples():
         yield from ROWS
         assert list((tmp_path / "fast").rglob("*.frames"))

@@ -8,13 +8,12 @@ import pytest
 from google.protobuf.message import DecodeError
 
 from recordloom.records.errors import DamageError, Error, MismatchError
-from recordloom.records.example.decode import decode_examples
-from recordloom.records.example.encode import encode_examples
-from recordloom.records.example.sequence_example import decode_sequence_examples
+from recordloom.records.example.decode import decode_examples, decode_sequence_examples
 from recordloom.records.record_batch import Records
 from recordloom.records.tfrecord.file import RecordFile
 from support.examples import (
     columns_view,
+    encoded,
     example_view,
     framed,
     lists_view,
@@ -54,7 +53,7 @@ def test_mutated_examples(seed):
     rng = random.Random(seed)
     count = rng.choice([1, 3, 15, 30])
     columns = random_columns(rng, count)
-    clean = encode_examples(columns, count).to_pylist()
+    clean = encoded(columns, count).to_pylist()
     clean_views = [example_view(payload) for payload in clean]
     for _ in range(40):
         payloads, views, row = list(clean), list(clean_views), rng.randrange(count)

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from recordloom.records.example.decode import decode_examples
-from recordloom.records.example.sequence_example import decode_sequence_examples, payload_type
+from recordloom.records.example.decode import decode_examples, decode_sequence_examples
+from recordloom.records.example.protos import payload_type
 from recordloom.records.record_batch import Records
 from recordloom.records.tfrecord.file import RecordFile
 from support import DATA, needs_data

@@ -7,6 +7,8 @@ import google_crc32c
 import numpy as np
 import pyarrow as pa
 
+from recordloom.records.buffers import binary_array
+from recordloom.records.example.encode import encode_examples
 from recordloom.records.example.value_lists import Kind, ValueLists, offsets_of
 
 FIELDS = {"bytes_list": Kind.BYTES, "float_list": Kind.FLOAT, "int64_list": Kind.INT64}
@@ -17,6 +19,10 @@ def protos():
     from tensorflow.core.example import example_pb2
 
     return example_pb2
+
+
+def encoded(columns, count, **options):
+    return binary_array(*encode_examples(columns, count, **options))
 
 
 def varint(value):

@@ -8,6 +8,7 @@ from typing import NoReturn
 import click
 
 from .. import __version__
+from ..records.core import CODEC
 from .commands.build import build
 from .commands.cat import cat
 from .commands.import_ import import_
@@ -32,7 +33,7 @@ __all__ = ["main", "recordloom"]
     + "\n\nExit codes: 0 success, 1 bad data or a failed build, 2 a wrong argument or path, "
     "3 a missing package or a failure of storage.",
 )
-@click.version_option(__version__, message="%(prog)s %(version)s")
+@click.version_option(__version__, message=f"%(prog)s %(version)s ({CODEC})")
 @click.option("--traceback", is_flag=True, help="Show where in the code an error arose.")
 def recordloom(traceback: bool) -> None:
     """Write, inspect, check and repair TFRecord datasets."""

@@ -5,13 +5,13 @@ import pytest
 
 from recordloom.records.errors import ExampleError, LimitError, MismatchError
 from recordloom.records.example.decode import decode_examples
-from recordloom.records.example.encode import encode_examples
 from recordloom.records.example.value_lists import Kind, ValueLists
 from recordloom.records.limits import Limits
 from recordloom.records.record_batch import Records
 from support.examples import (
     column_of,
     columns_view,
+    encoded,
     example_view,
     field,
     protos,
@@ -19,8 +19,7 @@ from support.examples import (
     varint,
 )
 
-# One batch size for protobuf, one for single cursors, one for cursors in step.
-COUNTS = [1, 20, 60]
+COUNTS = [1, 20]
 
 
 def entry(key, *feature):
@@ -45,7 +44,7 @@ def test_literal_bytes():
         "i": column_of(Kind.INT64, [[300, -1], []]),
         "f": column_of(Kind.FLOAT, [[1.0], None]),
     }
-    assert encode_examples(columns, 2).to_pylist() == [
+    assert encoded(columns, 2).to_pylist() == [
         bytes.fromhex(
             "0a35 0a0d 0a0166 1208 1206 0a04 0000803f"
             "0a15 0a0169 1210 1a0e 0a0c ac02 ffffffffffffffffff01"
@@ -61,12 +60,12 @@ def test_random_columns_agree_with_protobuf_both_ways(seed):
     count = rng.choice([0, 1, 3, 15, 40, 150])
     columns = random_columns(rng, count)
     expected = columns_view(columns, count)
-    payloads = encode_examples(columns, count).to_pylist()
+    payloads = encoded(columns, count).to_pylist()
     assert [example_view(payload) for payload in payloads] == expected
 
     for row in range(min(count, 2)):
         alone = {key: column_of(kind, [values]) for key, (kind, values) in expected[row].items()}
-        assert encode_examples(alone, 1).to_pylist() == [payloads[row]]
+        assert encoded(alone, 1).to_pylist() == [payloads[row]]
 
     shuffled = []
     for payload in payloads:
@@ -93,14 +92,6 @@ def test_random_columns_agree_with_protobuf_both_ways(seed):
         ]
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_plain_records_never_need_protobuf(seed, monkeypatch):
-    columns = random_columns(random.Random(seed), 50)
-    monkeypatch.delattr("recordloom.records.example.protos.parse")
-    decoded = decode_examples(Records.from_arrow(encode_examples(columns, 50)))
-    assert columns_view(decoded, 50) == columns_view(columns, 50)
-
-
 @pytest.mark.parametrize("bits", [7, 14, 16, 28, 40, 63])
 @pytest.mark.parametrize("width", [1, 5000])
 def test_long_integer_columns(bits, width):
@@ -110,7 +101,7 @@ def test_long_integer_columns(bits, width):
     )
     count = len(values) // width
     column = ValueLists(Kind.INT64, values, np.arange(count + 1) * width)
-    records = Records.from_arrow(encode_examples({"k": column}, count))
+    records = Records.from_arrow(encoded({"k": column}, count))
     assert example_view(records[-1])["k"][1] == values[-width:].tolist()
     decoded = decode_examples(records)["k"]
     assert np.array_equal(decoded.values, values)
@@ -122,7 +113,7 @@ def test_negative_integers_up_to_each_boundary(bits):
     edges = [-(1 << bits), 1 - (1 << bits), -1, 0, (1 << bits) - 1]
     values = np.r_[edges, np.random.default_rng(bits).integers(-(1 << bits), 1 << bits, 5000)]
     column = ValueLists(Kind.INT64, values, np.array([0, len(values)]))
-    [payload] = encode_examples({"k": column}, 1).to_pylist()
+    [payload] = encoded({"k": column}, 1).to_pylist()
     assert payload == protos().Example.FromString(payload).SerializeToString()
     assert example_view(payload)["k"][1] == values.tolist()
     assert np.array_equal(decode_examples(Records.of([payload] * 40))["k"].values[-5005:], values)
@@ -137,10 +128,10 @@ def test_long_payloads_have_the_bytes_of_short_ones():
     }
     together = {key: column_of(kind, lists * 20) for key, (kind, lists) in rows.items()}
     alone = [
-        encode_examples({k: column_of(kind, [lists[at]]) for k, (kind, lists) in rows.items()}, 1)
+        encoded({k: column_of(kind, [lists[at]]) for k, (kind, lists) in rows.items()}, 1)
         for at in range(3)
     ]
-    assert encode_examples(together, 60).to_pylist() == [one[0].as_py() for one in alone] * 20
+    assert encoded(together, 60).to_pylist() == [one[0].as_py() for one in alone] * 20
 
 
 @pytest.mark.parametrize(
@@ -151,14 +142,14 @@ def test_long_payloads_have_the_bytes_of_short_ones():
 def test_integers_of_any_width(dtype, keys, repeats):
     ends = [0, 1] if dtype == "bool" else [np.iinfo(dtype).min, np.iinfo(dtype).max]
     column = ValueLists(Kind.INT64, np.array(ends * repeats, dtype), np.array([0, 2 * repeats]))
-    [payload] = encode_examples(dict.fromkeys(keys, column), 1).to_pylist()
+    [payload] = encoded(dict.fromkeys(keys, column), 1).to_pylist()
     assert example_view(payload)["a"][1] == ([0, -1] if dtype == "uint64" else ends) * repeats
 
 
 def test_a_record_past_two_gibibytes_is_refused():
     values = np.zeros(1 << 29, np.float32)
     with pytest.raises(ExampleError, match="2 GiB") as caught:
-        encode_examples({"k": ValueLists(Kind.FLOAT, values, np.array([0, 0, 1 << 29]))}, 2)
+        encoded({"k": ValueLists(Kind.FLOAT, values, np.array([0, 0, 1 << 29]))}, 2)
     assert caught.value.index == 1
 
 
@@ -221,7 +212,7 @@ def test_float_bits_are_kept(count, unpacked):
     records = Records.of([example(entry(b"k", field(2, run)))] * count)
     column = decode_examples(records, {"k": Kind.FLOAT})["k"]
     assert column.values.view("<u4").tolist() == bits.tolist() * count
-    assert encode_examples({"k": column}, count)[0].as_py().endswith(bits.tobytes())
+    assert encoded({"k": column}, count)[0].as_py().endswith(bits.tobytes())
 
 
 GOOD = example(entry(b"k", ints(1)))

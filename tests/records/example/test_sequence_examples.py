@@ -3,7 +3,8 @@ import random
 import pytest
 
 from recordloom.records.errors import MismatchError
-from recordloom.records.example.sequence_example import decode_sequence_examples, payload_type
+from recordloom.records.example.decode import decode_sequence_examples
+from recordloom.records.example.protos import payload_type
 from recordloom.records.example.value_lists import Kind
 from recordloom.records.record_batch import Records
 from support.examples import (

@@ -3,17 +3,21 @@ import struct
 
 import google_crc32c
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from recordloom.records.errors import DatasetError
-from recordloom.records.tfrecord.frames import find_headers, frame, frames_are_intact, split_frames
+from recordloom.records.record_batch import Records
+from recordloom.records.tfrecord.frames import find_headers, frame, frames_are_intact, intact_frames
 from recordloom.records.tfrecord.index import decode_index, encode_index
 from support.examples import framed
 
 
 def frames_of(payloads):
-    return frame(pa.array(payloads, pa.large_binary())).tobytes()
+    return frame(Records.of(payloads))[0].tobytes()
+
+
+def split_frames(data):
+    return intact_frames(data, len(data))
 
 
 def writable(data):
@@ -34,7 +38,7 @@ def test_frames_are_tensorflows(tmp_path, sizes):
         for payload in payloads:
             writer.write(payload)
     assert frames_of(payloads) == (tmp_path / "theirs").read_bytes() == framed(payloads)
-    assert frame(pa.array(payloads, pa.large_binary())[1:]).tobytes() == framed(payloads[1:])
+    assert frame(Records.of(payloads)[1:])[0].tobytes() == framed(payloads[1:])
 
 
 @pytest.mark.parametrize("count", [3, 12])
@@ -53,8 +57,9 @@ def test_every_flipped_bit_is_noticed(count):
 
 def test_swapped_payloads_are_noticed():
     data = writable(framed(bytes([number]) * 4 for number in range(20)))
+    offsets = split_frames(data)
     data[12:16], data[32:36] = 1, 0
-    assert not frames_are_intact(data, split_frames(data))
+    assert not frames_are_intact(data, offsets)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,0 +1,105 @@
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .faults import Fault
+
+_Bytes: TypeAlias = NDArray[np.uint8]
+_Integers: TypeAlias = NDArray[np.int64]
+_Flags: TypeAlias = NDArray[np.bool_] | None
+# Values, the offsets of strings in them, the offsets of rows, presence, and any common width.
+_Column: TypeAlias = tuple[NDArray[Any], _Integers | None, _Integers, _Flags, int | None]
+
+def encode(
+    context: Sequence[tuple[Any, ...]],
+    lists: Sequence[tuple[Any, ...]] | None,
+    count: int,
+    framed: bool,
+    /,
+) -> tuple[tuple[_Bytes, _Integers], Fault | None]:
+    """The bytes and offsets of Examples or, given `lists`, of SequenceExamples.
+
+    A column is a key, a kind, values, the offsets of strings in them, the offsets of rows, and
+    presence. That of a feature list goes on with the offsets and presence of records.
+    """
+
+def decode(
+    data: _Bytes,
+    starts: _Integers,
+    stops: _Integers,
+    context: Mapping[str, int],
+    lists: Mapping[str, int] | None,
+    strict: bool,
+    most_keys: int,
+    /,
+) -> tuple[list[_Column], list[tuple[_Column, _Integers, _Flags]], list[int], Fault | None]:
+    """A column for each key of two dicts of kinds, and the records that have unknown fields.
+
+    `strict` refuses values under other keys. After a fault there are no columns.
+    """
+
+def find_keys(
+    data: _Bytes, starts: _Integers, stops: _Integers, with_lists: bool, most_keys: int, /
+) -> tuple[dict[str, int], dict[str, int], int, Fault | None]:
+    """The first kind, or 0, of each key of the context and of the lists; and a count of entries."""
+
+def make_strings(
+    data: _Bytes, offsets: _Integers, dtype: np.dtype[Any], as_text: bool, /
+) -> tuple[NDArray[Any], int | None]:
+    """An array of `bytes` or `str`, and the first that stays `bytes` since it is not UTF-8."""
+
+def join_ranges(
+    data: _Bytes, starts: _Integers, stops: _Integers, framed: bool, /
+) -> tuple[_Bytes, _Integers]:
+    """The ranges end to end in new memory, each in a TFRecord frame if `framed`; and offsets."""
+
+def scan_frames(data: _Bytes, largest: int, /) -> _Integers:
+    """The offsets of the intact frames of at most `largest` bytes that `data` starts with."""
+
+def find_headers(data: _Bytes, /) -> _Integers:
+    """Every position that holds an intact header for under 4 GiB."""
+
+def hash_strings(
+    salt: str, data: _Bytes, starts: _Integers, stops: _Integers, /
+) -> NDArray[np.uint64]:
+    """For each range, the high and the low half of the MD5 of `salt` and its bytes."""
+
+def hash_integers(salt: str, keys: _Integers, /) -> NDArray[np.uint64]:
+    """The same for the decimal digits of each key."""
+
+def spread_rows(
+    values: _Bytes, offsets: _Integers, places: _Integers, item_size: int, dense: _Bytes, /
+) -> None:
+    """Copies row `i` to item `places[i]` of `dense`. Offsets and places count items."""
+
+def empty_bytes(size: int, /) -> _Bytes:
+    """Like `np.empty`, from memory that is reused, and so needs no page faults."""
+
+class ColumnBuilder:
+    """Copies rows into columns as they arrive, and sets aside those that it declines.
+
+    A plan is `("dict", {name: plan})`, `("list", plan, length)`, `("optional", plan)`,
+    `("number", dtype, {name: number})`, `("string",)` or `("opaque", snapshot, may_be_absent)`.
+    A snapshot function gives what to keep of a value and its size in bytes. If one raises, nothing
+    of the row stays.
+    """
+
+    def __init__(
+        self, plan: tuple[Any, ...], snapshot: Callable[[Any], tuple[Any, int]], /
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    def append(self, row: Any, /) -> int:
+        """Adds a row, and gives the bytes that are now held."""
+
+    def fill(self, rows: Iterator[Any], most_rows: int, most_bytes: int, /) -> bool:
+        """Adds rows until either bound is reached. False if they ran out first."""
+
+    def take(self) -> tuple[list[tuple[int, Any, _Integers]], list[int], list[Any]]:
+        """Empties the builder.
+
+        Returns:
+            The count, values and offsets of each node of the plan, parents first, or nothing if
+            no row was copied; then the positions and the snapshots of the declined rows.
+        """

@@ -1,0 +1,280 @@
+// One pass over each record appends its values to their columns. Protobuf lets a later entry
+// replace one with the same key, and a later kind an earlier one, so a column can take values back,
+// and a misfit counts only once its record has ended.
+#include "decode.h"
+
+#include <functional>
+#include <map>
+
+namespace recordloom {
+namespace {
+
+// What the value fields of one Feature add up to.
+struct Feature {
+  Kind kind = kNoKind;
+  bool has_values = false;
+};
+
+class Decoder {
+ public:
+  Decoder(const Records& records, const DecodeOptions& options, Decoded& result)
+      : records_(records), options_(options), result_(result) {
+    for (size_t row = 0; row < records.size(); ++row) total_bytes_ += records[row].size;
+  }
+
+  void run() {
+    try {
+      for (; row_ < records_.size(); ++row_) read_record(records_[row_]);
+    } catch (const Malformed&) {
+      result_.fault = {Fault::kMalformed, row_, {}};
+      return;
+    } catch (const Fault& fault) {
+      result_.fault = fault;
+      return;
+    }
+    for (KeyColumn& key : result_.context.columns) {
+      if (key.column.kind) key.column.set_rows(row_);
+    }
+    for (KeyColumn& key : result_.lists.columns) {
+      if (key.column.kind) key.steps.set_rows(row_);
+    }
+  }
+
+ private:
+  void read_record(Bytes record) {
+    seen_bytes_ += record.size;
+    has_unknown_ = false;
+    for (FieldReader fields(record); !fields.is_done();) {
+      const Field field = fields.next();
+      if (field.tag == tag_of(1)) {
+        read_map<false>(field.content, result_.context);
+      } else if (field.tag == tag_of(2) && options_.with_lists) {
+        read_map<true>(field.content, result_.lists);
+      } else {
+        has_unknown_ = true;
+      }
+    }
+    if (has_unknown_) result_.rows_with_unknown_fields.push_back(row_);
+    if (!misfits_.empty()) throw misfits_.begin()->second;
+  }
+
+  template <bool kIsList>
+  void read_map(Bytes message, Map& map) {
+    for (FieldReader fields(message); !fields.is_done();) {
+      const Field field = fields.next();
+      if (field.tag == tag_of(1)) {
+        read_entry<kIsList>(field.content, map);
+      } else {
+        has_unknown_ = true;
+      }
+    }
+  }
+
+  template <bool kIsList>
+  RECORDLOOM_INLINE void read_entry(Bytes entry, Map& map) {
+    Bytes name, value;
+    size_t names = 0, values = 0;
+    bool is_dropped = false;
+    for (FieldReader fields(entry); !fields.is_done();) {
+      const Field field = fields.next();
+      if (field.tag == tag_of(1)) {
+        if (names++ && !is_utf8(name)) throw Malformed();
+        name = field.content;
+      } else if (field.tag == tag_of(2)) {
+        value = field.content;
+        ++values;
+      } else {
+        is_dropped = true;
+      }
+    }
+    if (values > 1) value = merged_values(entry);
+    if (is_dropped) return drop_entry<kIsList>(name, value);
+
+    uint32_t number = map.keys.find(name);
+    if (number == KeyTable::kNotFound) number = add_key(map, name);
+    ++result_.entries;
+    KeyColumn& key = map.columns[number];
+    if (!misfits_.empty()) misfits_.erase({kIsList, number});
+    if (key.first_kind_row == row_) key.first_kind = kNoKind;
+    const auto note = [&](Feature feature) {
+      if (feature.kind != key.first_kind && !key.first_kind) {
+        key.first_kind = feature.kind;
+        key.first_kind_row = row_;
+      }
+      if (feature.kind != key.column.kind) note_misfit(kIsList, map, number, feature);
+    };
+
+    Column& column = key.column;
+    if constexpr (kIsList) {
+      if (column.kind) key.steps.set_rows(row_);
+      size_t step = key.steps.items();
+      for_each_step(value, [&](Bytes feature) { note(read_row(feature, column, step++)); });
+      if (column.kind) column.set_rows(step), key.steps.close_row(step);
+    } else {
+      note(read_row(value, column, row_));
+    }
+  }
+
+  // Messages merge as their bytes concatenate, once each is known to be whole.
+  Bytes merged_values(Bytes entry) {
+    merged_.resize(0);
+    for (FieldReader fields(entry); !fields.is_done();) {
+      const Field field = fields.next();
+      if (field.tag != tag_of(2)) continue;
+      for (FieldReader inner(field.content); !inner.is_done();) inner.next();
+      copy_bytes(merged_.extend(field.content.size), field.content.data, field.content.size);
+    }
+    return merged_.view();
+  }
+
+  // Protobuf leaves out an entry that has an unknown field, but still parses it.
+  template <bool kIsList>
+  void drop_entry(Bytes name, Bytes value) {
+    has_unknown_ = true;
+    if (!is_utf8(name)) throw Malformed();
+    Column nowhere;
+    const auto parse = [&](Bytes feature) { read_row(feature, nowhere, 0); };
+    kIsList ? for_each_step(value, parse) : parse(value);
+  }
+
+  uint32_t add_key(Map& map, Bytes name) {
+    if (!is_utf8(name)) throw Malformed();
+    if (map.keys.size() >= options_.most_keys) {
+      throw Fault{Fault::kTooManyKeys, row_, {}, 0, map.keys.size() + 1};
+    }
+    map.add(name, kNoKind);
+    return static_cast<uint32_t>(map.keys.size() - 1);
+  }
+
+  void note_misfit(bool is_list, const Map& map, uint32_t number, Feature feature) {
+    const Kind expected = map.columns[number].column.kind;
+    if (expected ? feature.kind != kNoKind : feature.has_values && options_.refuses_undeclared) {
+      const auto code = expected ? Fault::kWrongKind : Fault::kUndeclared;
+      misfits_.insert({{is_list, number}, {code, row_, map.keys[number], expected, feature.kind}});
+    }
+  }
+
+  template <typename Read>
+  void for_each_step(Bytes feature_list, Read read) {
+    for (FieldReader fields(feature_list); !fields.is_done();) {
+      const Field field = fields.next();
+      if (field.tag == tag_of(1)) {
+        read(field.content);
+      } else {
+        has_unknown_ = true;
+      }
+    }
+  }
+
+  // Makes a Feature row `row` of the column. It stays absent if it has another kind, or none.
+  RECORDLOOM_INLINE Feature read_row(Bytes message, Column& column, size_t row) {
+    if (column.kind) column.set_rows(row);
+    Feature feature;
+    for (FieldReader fields(message); !fields.is_done();) {
+      const Field field = fields.next();
+      const auto kind = static_cast<Kind>(field.tag >> 3 & 3);
+      if (field.tag != tag_of(kind)) {
+        has_unknown_ = true;
+        continue;
+      }
+      if (feature.kind != kind) {
+        if (feature.kind && feature.kind == column.kind) column.drop_open_values();
+        feature = {kind, false};
+      }
+      feature.has_values |= kind == column.kind ? read_list(field.content, column)
+                                                : skip_list(field.content, kind, column.kind);
+    }
+    if (column.kind && feature.kind == column.kind) column.index.close_row(column.count());
+    return feature;
+  }
+
+  // Whether it had any value.
+  RECORDLOOM_INLINE bool read_list(Bytes message, Column& column) {
+    bool has_values = false;
+    for (FieldReader fields(message); !fields.is_done();) {
+      const auto [tag, content] = fields.next();
+      if (!holds_values(tag, column.kind)) {
+        has_unknown_ = true;
+        continue;
+      }
+      has_values |= content.size || column.kind == kBytes;
+      if (column.kind == kInt64) {
+        read_integers(content, column.values);
+        continue;
+      }
+      if (column.kind == kFloat && content.size % 4) throw Malformed();
+      make_room(column.values, content.size);
+      copy_bytes(column.values.extend(content.size), content.data, content.size);
+      if (column.kind == kBytes) column.string_stops.push(column.values.size());
+    }
+    return has_values;
+  }
+
+  bool skip_list(Bytes message, Kind kind, bool is_declared) {
+    if (options_.parses_all || is_declared) {
+      scratch_.kind = kind;
+      scratch_.values.resize(0);
+      scratch_.string_stops.resize(0);
+      return read_list(message, scratch_);
+    }
+    for (FieldReader fields(message); !fields.is_done();) fields.next();
+    return false;
+  }
+
+  static bool holds_values(uint32_t tag, Kind kind) {
+    return tag == tag_of(1) || (kind == kInt64 && tag == tag_of(1, kVarint)) ||
+           (kind == kFloat && tag == tag_of(1, kFixed32));
+  }
+
+  RECORDLOOM_INLINE void read_integers(Bytes run, Buffer<uint8_t>& values) {
+    if (run.size < 8) {
+      make_room(values, 8 * run.size);
+      for (const uint8_t* at = run.begin(); at < run.end();) {
+        uint64_t value;
+        if (!read_varint(at, run.end(), value)) throw Malformed();
+        store(values.extend(8), value);
+      }
+      return;
+    }
+    make_room(values, 8 * most_varints(run));
+    const Bytes all = records_.data;
+    const bool is_in_place =
+        std::less_equal<>()(all.begin(), run.begin()) && std::less_equal<>()(run.end(), all.end());
+    int64_t* first = reinterpret_cast<int64_t*>(values.end());
+    const int64_t* last = decode_varints(run, is_in_place ? all.end() : run.end(), first);
+    if (!last) throw Malformed();
+    values.extend(8 * (last - first));
+  }
+
+  // Grows a column at once to its share of all records, since growing by steps copies it twice.
+  RECORDLOOM_INLINE void make_room(Buffer<uint8_t>& values, size_t size) {
+    if (size <= values.room()) return;
+    const double left = static_cast<double>(total_bytes_ - seen_bytes_);
+    const double likely = 1.125 * left * (values.size() + size) / seen_bytes_;
+    values.reserve(size + static_cast<size_t>(&values == &scratch_.values ? 0 : likely));
+  }
+
+  const Records& records_;
+  const DecodeOptions& options_;
+  Decoded& result_;
+  size_t row_ = 0, seen_bytes_ = 0, total_bytes_ = 0;
+  bool has_unknown_ = false;
+  std::map<std::pair<bool, uint32_t>, Fault> misfits_;  // Of this record, by map and key.
+  Buffer<uint8_t> merged_;
+  Column scratch_;
+};
+
+}  // namespace
+
+void Map::add(Bytes key, Kind kind) {
+  keys.add(key);
+  Column& column = columns.emplace_back().column;
+  column.kind = kind;
+  if (kind == kBytes) column.string_stops.push(0);
+}
+
+void decode_examples(const Records& records, const DecodeOptions& options, Decoded& result) {
+  Decoder(records, options, result).run();
+}
+
+}  // namespace recordloom
