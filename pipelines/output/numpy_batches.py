@@ -23,7 +23,11 @@ class Batches(Iterator[Any]):
     """
 
     def __init__(
-        self, plan: Plan, finish: BatchFormat, options: OrderOptions, info: DatasetInfo | None
+        self,
+        plan: Plan,
+        finish: BatchFormat,
+        options: OrderOptions,
+        info: DatasetInfo | None = None,
     ) -> None:
         self._plan, self._options, self._info = plan, options, info
         self._batches = Resuming(functools.partial(_batches, plan, finish), lambda batch: 1)
