@@ -21,6 +21,10 @@ Kinds = Mapping[str, Kind]
 _MOST_CELLS = 1 << 28
 
 
+class FeatureListsError(MismatchError):
+    """A record that was read as an Example is a SequenceExample with feature lists."""
+
+
 def decode_examples(
     records: Records,
     kinds: Kinds | None = None,
@@ -108,8 +112,8 @@ def _decode(
         records.data, records.starts, records.stops, kinds, list_kinds, strict, most_keys
     )
     for row in with_unknown_fields if strict else ():
-        if reason := _what_is_lost(records[row], with_lists):
-            raise records.locate(MismatchError(_expected(with_lists, reason), row))
+        if error := _loss_in(records[row], row, with_lists):
+            raise records.locate(error)
     if fault is not None:
         raise records.locate(_error_for(fault, with_lists, limits))
     columns = dict(zip(kinds, map(_value_lists, kinds.values(), context), strict=True))
@@ -128,15 +132,16 @@ def _value_lists(kind: Kind, column: tuple[Any, ...]) -> ValueLists:
     return ValueLists(kind, values, offsets, present, width)
 
 
-def _what_is_lost(record: bytes, with_lists: bool) -> str | None:
-    """What a record really is, if its unknown fields show that it is not what it is read as."""
+def _loss_in(record: bytes, row: int, with_lists: bool) -> MismatchError | None:
+    """The error for a record whose unknown fields show that it is not what it is read as."""
     if (message := protos.parse("SequenceExample", record)) is None:
         return None
     if protos.is_foreign(message):
-        return "another kind of message"
+        return MismatchError(_expected(with_lists, "another kind of message"), row)
     if not with_lists and protos.has_feature_lists(message):
         keys = sorted(message.feature_lists.feature_list)[:5]
-        return f"a SequenceExample with the feature lists {keys}"
+        found = f"a SequenceExample with the feature lists {keys}"
+        return FeatureListsError(_expected(with_lists, found), row)
     return None
 
 
