@@ -98,7 +98,9 @@ def run(workload, rows, folder, results, *, with_tfds):
     writers = {
         "ordered": lambda path: rl.write(path, {"train": rows}, features=features),
         "generator": lambda path: rl.write(path, {"train": iter(rows)}, features=features),
-        "shuffled": lambda path: rl.write(path, {"train": rows}, features=features, shuffle=True),
+        "shuffled": lambda path: rl.write(
+            path, {"train": iter(rows)}, features=features, shuffle=True
+        ),
         "by_hand": lambda path: write_by_hand(workload, rows, path),
         "copy": copier_of(folder / "ordered"),
     }
@@ -110,10 +112,10 @@ def run(workload, rows, folder, results, *, with_tfds):
     check_same_examples(folder / "ordered", folder / "by_hand")
     add("Ordered write, hand-written loop", "ordered", "by_hand")
     add("The same from a generator", "generator", "by_hand")
-    add("Shuffled write, copy and CRC alone", "shuffled", "copy")
+    add("Shuffled write from a generator, copy and CRC alone", "shuffled", "copy")
     add("Ordered write, copy and CRC alone", "ordered", "copy")
     if with_tfds:
         theirs = tfds_build(features, list(map(workload.for_tfds, rows)))
         times = time_writers({"shuffled": writers["shuffled"], "tfds": theirs}, folder)
         check_same_examples(folder / "shuffled", folder / "tfds")
-        add("Shuffled write, TFDS", "shuffled", "tfds")
+        add("Shuffled write from a generator, TFDS", "shuffled", "tfds")
