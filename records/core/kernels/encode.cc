@@ -31,6 +31,12 @@ class FeatureWriter {
 
   const ColumnView& view() const { return view_; }
 
+  // The content of the row's list if that is a single field, or else nothing.
+  RECORDLOOM_INLINE Bytes only_field(size_t row) const {
+    if (view_.kind != kBytes) return run(row);
+    return bounds_[row + 1] - bounds_[row] == 1 ? string(bounds_[row]) : Bytes();
+  }
+
   RECORDLOOM_INLINE size_t size(size_t row) const {
     return view_.rows.has(row) ? field_size(list_size(row)) : 0;
   }
@@ -78,6 +84,38 @@ class FeatureWriter {
   Pieces varints_;
 };
 
+// Most entries hold one field, and are so short that each of their four sizes takes one byte. All
+// that stands before the content is then a fixed header plus the content's size in those bytes.
+class ShortEntry {
+ public:
+  ShortEntry(Bytes key, Kind kind) : header_size_(key.size + 10) {
+    if (header_size_ > kHeaderRoom) return;
+    longest_ = 0x7F + 2 - header_size_;
+    uint8_t* out = write_header(header_, 1, header_size_ - 2);
+    out = copy_bytes(write_header(out, 1, key.size), key.data, key.size);
+    write_header(write_header(write_header(out, 2, 4), kind, 2), 1, 0);
+    sizes_[1] = sizes_[header_size_ - 5] = sizes_[header_size_ - 3] = sizes_[header_size_ - 1] = 1;
+  }
+
+  bool takes(Bytes content) const { return content.size - 1 < longest_; }
+  size_t size(Bytes content) const { return header_size_ + content.size; }
+
+  // May write up to seven bytes past the entry's end.
+  RECORDLOOM_INLINE uint8_t* write(uint8_t* out, Bytes content) const {
+    const size_t size = header_size_;
+    for (size_t at = 0; at < size; at += 8) {
+      store(out + at, load<uint64_t>(header_ + at) + content.size * load<uint64_t>(sizes_ + at));
+    }
+    return copy_bytes(out + size, content.data, content.size);
+  }
+
+ private:
+  static constexpr size_t kHeaderRoom = 48;
+
+  size_t header_size_, longest_ = 0;
+  uint8_t header_[kHeaderRoom] = {}, sizes_[kHeaderRoom] = {};
+};
+
 // The context or, with `kIsList`, the feature lists of every record.
 template <bool kIsList>
 class MapWriter {
@@ -86,10 +124,13 @@ class MapWriter {
     columns_.reserve(views.size());
     for (const ColumnView& view : views) {
       const FeatureWriter& column = columns_.emplace_back(view);
+      const ShortEntry& entry = short_entries_.emplace_back(view.key, view.kind);
       for (size_t record = 0; record < count; ++record) {
-        if (has(column, record)) {
-          sizes_[record] += field_size(entry_size(column, value_size(column, record)));
-        }
+        if (!has(column, record)) continue;
+        const Bytes content = kIsList ? Bytes() : column.only_field(record);
+        sizes_[record] += entry.takes(content)
+                              ? entry.size(content)
+                              : field_size(entry_size(column, value_size(column, record)));
       }
     }
   }
@@ -98,8 +139,15 @@ class MapWriter {
 
   uint8_t* write(uint8_t* out, size_t record) const {
     out = write_header(out, kIsList ? 2 : 1, sizes_[record]);
+    const ShortEntry* entries = short_entries_.data();
     for (const FeatureWriter& column : columns_) {
+      const ShortEntry& entry = *entries++;
       if (!has(column, record)) continue;
+      if (const Bytes content = kIsList ? Bytes() : column.only_field(record);
+          entry.takes(content)) {
+        out = entry.write(out, content);
+        continue;
+      }
       const Bytes key = column.view().key;
       const size_t size = value_size(column, record);
       out = write_header(out, 1, entry_size(column, size));
@@ -138,6 +186,7 @@ class MapWriter {
   }
 
   std::vector<FeatureWriter> columns_;
+  std::vector<ShortEntry> short_entries_;
   std::vector<size_t> sizes_;
 };
 
@@ -156,7 +205,8 @@ Fault encode_examples(const std::vector<ColumnView>& context, const std::vector<
     if (size > kLargestRecord) return {Fault::kTooLarge, row, {}, 0, size};
     offsets[row + 1] = offsets[row] + size + overhead;
   }
-  Buffer<uint8_t> data(offsets[count]);
+  Buffer<uint8_t> data(offsets[count] + 8);  // With room for what a short entry writes too much.
+  data.resize(offsets[count]);
   for (size_t row = 0; row < count; ++row) {
     uint8_t* const frame = data.data() + offsets[row];
     uint8_t* const rest = features.write(framed ? frame + kHeaderBytes : frame, row);

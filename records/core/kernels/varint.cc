@@ -3,6 +3,8 @@
 #if defined(RECORDLOOM_X86)
 #include <immintrin.h>
 #define RECORDLOOM_BMI __attribute__((target("avx2,bmi,bmi2,lzcnt")))
+#define RECORDLOOM_WIDE \
+  __attribute__((target("avx512bw,avx512cd,avx512vbmi,avx512vbmi2,bmi,bmi2,lzcnt,popcnt")))
 #endif
 
 namespace recordloom {
@@ -24,6 +26,14 @@ uint8_t* encode_bytewise(const T* at, const T* end, uint8_t* out) {
 #if defined(RECORDLOOM_X86)
 constexpr uint64_t kPayloadBits = 0x7F7F7F7F7F7F7F7F;
 const bool use_bit_gather = has_fast_bit_gather();
+const bool use_byte_compress = use_bit_gather && __builtin_cpu_supports("avx512vbmi2");
+
+// Marks each byte that starts eight whose top bit is set: a varint that no word holds.
+inline uint64_t eight_in_a_row(uint64_t bits) {
+  bits &= bits >> 1;
+  bits &= bits >> 2;
+  return bits & bits >> 4;
+}
 
 RECORDLOOM_BMI inline uint64_t top_bits(const uint8_t* at) {
   const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(at));
@@ -37,11 +47,8 @@ RECORDLOOM_BMI int64_t* decode_by_blocks(const uint8_t* at, const uint8_t* end,
     const uint64_t goes_on = top_bits(at) | top_bits(at + 32) << 32;
     uint64_t stops = _bzhi_u64(~goes_on, std::min<ptrdiff_t>(end - at, 64));
     if (!stops) return nullptr;
-    uint64_t eight_on = goes_on & goes_on >> 1;
-    eight_on &= eight_on >> 2;
-    eight_on &= eight_on >> 4;
     size_t start = 0;
-    if (!eight_on) {
+    if (!eight_in_a_row(goes_on)) {
       for (; stops; stops = _blsr_u64(stops)) {
         const uint64_t word = load<uint64_t>(at + start);
         *out++ = _pext_u64(word & _blsmsk_u64(~word & ~kPayloadBits), kPayloadBits);
@@ -89,6 +96,71 @@ RECORDLOOM_BMI uint8_t* encode_by_words(const T* at, const T* end, uint8_t* out)
   }
   return out;
 }
+
+// With AVX-512, eight values take the steps of one. Values of over 56 bits go the way above.
+
+// GCC 12 takes the "undefined" vectors inside its own intrinsics for uninitialised ones.
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+RECORDLOOM_WIDE inline __m512i each_word(uint64_t word) { return _mm512_set1_epi64(word); }
+
+RECORDLOOM_WIDE int64_t* decode_by_vectors(const uint8_t* at, const uint8_t* end,
+                                           const uint8_t* readable_end, int64_t* out) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  const __m512i word_of_byte =
+      _mm512_set_epi64(7 * kOnes, 6 * kOnes, 5 * kOnes, 4 * kOnes, 3 * kOnes, 2 * kOnes, kOnes, 0);
+  const __m512i byte_in_word = each_word(0x0706050403020100);
+  const __m512i places = _mm512_add_epi8(_mm512_slli_epi64(word_of_byte, 3), byte_in_word);
+  while (at < end) {
+    const uint64_t inside = _bzhi_u64(~uint64_t{0}, std::min<ptrdiff_t>(end - at, 64));
+    const __m512i bytes = _mm512_maskz_loadu_epi8(inside, at);
+    const uint64_t goes_on = _mm512_movepi8_mask(bytes), stops = ~goes_on & inside;
+    if (!stops || eight_in_a_row(goes_on)) return decode_by_blocks(at, end, readable_end, out);
+    const __m512i starts = _mm512_maskz_compress_epi8(stops << 1 | 1, places);
+    const unsigned count = __builtin_popcountll(stops);
+    for (unsigned done = 0; done < count; done += 8) {
+      // Each word gets the eight bytes from the start of its varint, less those after its end.
+      const __m512i which = _mm512_add_epi8(word_of_byte, _mm512_set1_epi8(done));
+      const __m512i from = _mm512_add_epi8(_mm512_permutexvar_epi8(which, starts), byte_in_word);
+      const __m512i words = _mm512_permutexvar_epi8(from, bytes);
+      const __m512i ends = _mm512_andnot_si512(words, each_word(~kPayloadBits));
+      const __m512i own = _mm512_xor_si512(ends, _mm512_sub_epi64(ends, each_word(1)));
+      const __m512i sevens =
+          _mm512_and_si512(words, _mm512_and_si512(own, each_word(kPayloadBits)));
+      const __m512i pairs = _mm512_maddubs_epi16(each_word(0x8001800180018001), sevens);
+      const __m512i halves = _mm512_madd_epi16(pairs, each_word(0x4000000140000001));
+      const __m512i values = _mm512_or_si512(_mm512_and_si512(halves, each_word(0xFFFFFFFF)),
+                                             _mm512_slli_epi64(_mm512_srli_epi64(halves, 32), 28));
+      _mm512_mask_storeu_epi64(out + done, _bzhi_u32(0xFF, count - done), values);
+    }
+    out += count;
+    at += 64 - _lzcnt_u64(stops);
+  }
+  return out;
+}
+
+template <typename T>
+RECORDLOOM_WIDE uint8_t* encode_by_vectors(const T* at, const T* end, uint8_t* out) {
+  for (; end - at >= 8; at += 8) {
+    int64_t wide[8];
+    for (int lane = 0; lane < 8; ++lane) wide[lane] = at[lane];
+    const __m512i values = _mm512_loadu_si512(sizeof(T) == 8 ? static_cast<const void*>(at) : wide);
+    if (_mm512_test_epi64_mask(values, each_word(uint64_t{0xFF} << 56))) break;
+    const __m512i shifted = _mm512_multishift_epi64_epi8(each_word(0x312A231C150E0700), values);
+    const __m512i sevens = _mm512_and_si512(shifted, each_word(kPayloadBits));
+    const __m512i zeros = _mm512_lzcnt_epi64(_mm512_or_si512(sevens, each_word(1)));
+    const __m512i used =
+        _mm512_srlv_epi64(each_word(~uint64_t{0}), _mm512_and_si512(zeros, each_word(56)));
+    const __m512i marks = _mm512_and_si512(_mm512_srli_epi64(used, 8), each_word(~kPayloadBits));
+    const uint64_t kept = _mm512_movepi8_mask(used);
+    _mm512_storeu_si512(out, _mm512_maskz_compress_epi8(kept, _mm512_or_si512(sevens, marks)));
+    out += __builtin_popcountll(kept);
+  }
+  return encode_by_words(at, end, out);
+}
 #endif
 
 template <typename T>
@@ -96,6 +168,7 @@ Pieces encode_rows(const void* data, Offsets rows) {
   auto* encode = encode_bytewise<T>;
 #if defined(RECORDLOOM_X86)
   if (use_bit_gather) encode = encode_by_words<T>;
+  if (use_byte_compress) encode = encode_by_vectors<T>;
 #endif
   const T* values = static_cast<const T*>(data);
   Pieces runs{Buffer<uint8_t>(), Buffer<int64_t>(rows.size)};
@@ -122,6 +195,7 @@ size_t most_varints(Bytes run) {
 
 int64_t* decode_varints(Bytes run, [[maybe_unused]] const uint8_t* readable_end, int64_t* out) {
 #if defined(RECORDLOOM_X86)
+  if (use_byte_compress) return decode_by_vectors(run.begin(), run.end(), readable_end, out);
   if (use_bit_gather) return decode_by_blocks(run.begin(), run.end(), readable_end, out);
 #endif
   return decode_bytewise(run.begin(), run.end(), out);
