@@ -5,7 +5,9 @@ import pyarrow as pa
 import tensorflow as tf
 from measuring import exhaust, side_by_side
 from tensorflow_metadata.proto.v0 import schema_pb2
+from writing import copier_of, time_writers
 
+import recordloom as rl
 from recordloom.features import Image
 from recordloom.features.columns.from_lists import restore
 from recordloom.records.example.value_lists import Kind, ValueLists
@@ -88,6 +90,15 @@ def run(workload, rows, folder, results, *, with_tfds):
         ("Records to columns, copy and CRC alone", "our decoding", "limit"),
     ):
         results.add(label, workload.name, len(rows), times[ours], times[theirs])
+
+    table = {"train": pa.Table.from_struct_array(pa.concat_arrays(our_tables))}
+    writers = {
+        "arrow": lambda path: rl.write(path, table, features=features),
+        "copy": copier_of(folder / "arrow"),
+    }
+    times = time_writers(writers, folder)
+    label = "Write from Arrow, copy and CRC alone"
+    results.add(label, workload.name, len(rows), times["arrow"], times["copy"])
 
 
 def filled(example):

@@ -97,21 +97,27 @@ class BBoxFeature(FeatureConnector):
         except ExampleError:
             flat = flat_arrays(map_values(self._in_order, as_list(values)), self.shape, self.dtype)
         boxes = flat.values.reshape(-1, 4)
-        self._refuse(boxes, ~np.isfinite(boxes), "must be finite")
+        relative = self.bbox_format is not None and self.bbox_format.value.startswith("REL_")
+        # Two passes show what is nearly always so. NaN fails both comparisons.
+        least, most = boxes.min(initial=0), boxes.max(initial=0)
+        is_in_range = least >= 0 and (most <= 1 if relative else most < np.inf)
+        if not is_in_range:
+            self._refuse(boxes, ~np.isfinite(boxes), "must be finite")
         if self.bbox_format is None:
             return boxes
-        relative = self.bbox_format.value.startswith("REL_")
         if self.clip:
             return self._clipped(boxes, relative)
-        if relative:
+        if relative and not is_in_range:
             outside = ~((boxes >= 0) & (boxes <= 1))
             self._refuse(boxes, outside, "must lie in [0, 1], unless clip=True", by_tfds_too=True)
-        else:
+        elif not is_in_range:
             self._refuse(boxes, boxes < 0, "must not be negative, unless clip=True")
         if self.bbox_format is not BBoxFormat.XYWH:
-            inverted = boxes[:, 2:] < boxes[:, :2]
+            # NumPy is slow along an axis of two.
+            inverted = (boxes[:, 2] < boxes[:, 0]) | (boxes[:, 3] < boxes[:, 1])
             rule = "must have each minimum at or below its maximum"
-            self._refuse(boxes, inverted, rule, by_tfds_too=self.bbox_format.value.endswith("YXYX"))
+            by_tfds_too = self.bbox_format.value.endswith("YXYX")
+            self._refuse(boxes, inverted[:, None], rule, by_tfds_too=by_tfds_too)
         return boxes
 
     def _in_order(self, box: Any) -> Any:

@@ -29,6 +29,7 @@ _UNUSUAL = (
     pa.ListViewType,
     pa.LargeListViewType,
 )
+_PACKED_LISTS = (pa.ListType, pa.LargeListType)
 _ARROW_STREAMS = (pa.Table, pa.RecordBatch, pa.ChunkedArray)
 _VIEWS = (pa.string_view().id, pa.binary_view().id)
 
@@ -128,6 +129,9 @@ def list_offsets(lists: Any) -> NDArray[np.int64]:
     """Where each list starts in `lists.flatten()`. A null list is empty."""
     if not lists.null_count and isinstance(lists.type, pa.FixedSizeListType):
         return np.arange(len(lists) + 1, dtype=np.int64) * int(lists.type.list_size)
+    if not lists.null_count and len(lists) and isinstance(lists.type, _PACKED_LISTS):
+        offsets: NDArray[np.int64] = lists.offsets.to_numpy().astype(np.int64)
+        return offsets - offsets[0]
     lengths = lists.value_lengths()
     return offsets_of((lengths.fill_null(0) if lists.null_count else lengths).to_numpy())
 
@@ -137,7 +141,7 @@ def dense_numbers(array: Any) -> NDArray[Any] | None:
     shape = [len(array)]
     while isinstance(array.type, pa.FixedSizeListType) and not array.null_count:
         shape.append(array.type.list_size)
-        array = array.flatten()
+        array = _all_items(array)
     kind = array.type
     is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     if array.null_count or not is_number:

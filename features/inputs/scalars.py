@@ -169,11 +169,10 @@ def _outside_integers(source: NDArray[Any], dtype: np.dtype[Any]) -> Any:
 def to_strings(values: Values, *, text: bool = False) -> Any:
     """`values` as an Arrow array of bytes, with `str` as UTF-8. `text` refuses other bytes."""
     if isinstance(values, pa.Array) and not values.null_count and values.type in _STRING_TYPES:
-        strings = values if values.type == pa.large_binary() else values.cast(pa.large_binary())
+        data, offsets = binary_parts(values)
+        strings = binary_array(data, offsets)
         # Arrow does not check its own strings. Most are ASCII, which is quick to see.
-        return (
-            _as_text(strings) if text and binary_parts(strings)[0].max(initial=0) > 127 else strings
-        )
+        return _as_text(strings) if text and data.max(initial=0) > 127 else strings
     items = values.tolist() if isinstance(values, np.ndarray) else as_list(values)
     types = set(map(type, items))
     if types == {str}:

@@ -15,9 +15,10 @@ from ...records.errors import ExampleError
 from ...records.example.value_lists import Offsets, row_of
 from ..columns.error_paths import map_values
 from ..schema.dtypes import BYTES, Shape, fits, is_text, known_sizes
+from .arrow import dense_numbers
 from .lists import check_empty_rows, flatten
 from .scalars import to_numbers, to_strings
-from .values import Values, as_list, as_sequence, describe, is_array
+from .values import Values, as_list, as_sequence, as_values, describe, is_array
 
 
 @dataclass(slots=True)
@@ -40,10 +41,15 @@ def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArray
         return FlatArrays(_scalars(values, dtype), np.empty((len(values), 0), np.int64))
     if None in shape[1:]:
         return _one_by_one(as_list(values), shape, dtype)
-    levels: list[Offsets] = []
+    levels: list[Offsets | int] = []  # An axis of one array has just its size.
     items = values
     with _naming_shapes(values, shape, levels):
         for axis, size in enumerate(shape):
+            dense = dense_numbers(items) if size and isinstance(items, pa.Array) else items
+            if size and type(dense) is np.ndarray and dense.shape[1:2] == (size,):
+                items = as_values(dense.reshape(len(dense) * size, *dense.shape[2:]))
+                levels.append(size)
+                continue
             rows, (items, offsets) = items, flatten(items, size, named=False)
             if not size:
                 check = functools.partial(check_empty_shape, shape=shape[axis:])
@@ -51,7 +57,7 @@ def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArray
             levels.append(offsets)
         flat = _scalars(items, dtype)
     shapes = np.empty((len(values), len(shape)), np.int64)
-    shapes[:, 0], shapes[:, 1:] = np.diff(levels[0]), known_sizes(shape[1:])
+    shapes[:, 0], shapes[:, 1:] = shape[0] or np.diff(levels[0]), known_sizes(shape[1:])
     return FlatArrays(flat, shapes)
 
 
@@ -66,14 +72,18 @@ def _scalars(values: Values, dtype: np.dtype[Any]) -> Any:
 
 
 @contextlib.contextmanager
-def _naming_shapes(values: Values, shape: Shape, levels: list[Offsets]) -> Iterator[None]:
+def _naming_shapes(values: Values, shape: Shape, levels: list[Offsets | int]) -> Iterator[None]:
     """Traces an error back to its array, and speaks of shapes if that is what is wrong."""
     try:
         yield
     except ExampleError as error:
-        for offsets in reversed(levels):
-            row = row_of(offsets, error.index)
-            error.index, error.path = row, (error.index - int(offsets[row]), *error.path)
+        for level in reversed(levels):
+            if isinstance(level, int):
+                row, position = divmod(error.index, level)
+            else:
+                row = row_of(level, error.index)
+                position = error.index - int(level[row])
+            error.index, error.path = row, (position, *error.path)
         value = as_list(values)[error.index]
         found = shape_of(value)
         if not fits(found, shape):
