@@ -1,23 +1,26 @@
-"""The few array operations that columns need, in NumPy and in TensorFlow.
+"""The array operations that columns and transforms need, in NumPy and in TensorFlow.
 
-Batching is written once against these, so the two readers cannot drift apart.
+Batching and transforms are written once against these, so the two readers cannot drift apart.
 """
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import contextvars
 import functools
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from ...records.example.value_lists import offsets_of
 from ...records.limits import current_limits
 from ...records.optional_imports import import_extra
+from ..schema.dtypes import dtype_name
 from .allowance import Allowance
 from .padding import Axis, blank, padded
 from .ragged import Ragged
@@ -32,57 +35,124 @@ def import_tensorflow() -> Any:
     return import_extra("tensorflow", "tf")
 
 
-class Backend(Protocol):
-    """Array operations. Counts, lengths and offsets are int64."""
+class Backend(abc.ABC):
+    """Array operations. Counts, lengths and offsets are int64.
+
+    Attributes:
+        library: `numpy` or `tensorflow`, for the functions that both spell alike.
+    """
 
     name: str
-
-    def count(self, array: Any) -> Any:
-        """The number of rows."""
-
-    def reshape(self, array: Any, shape: Sequence[Any]) -> Any:
-        """`array` in another shape."""
-
-    def offsets(self, lengths: Any) -> Any:
-        """The running total of integers or booleans, with a leading 0."""
+    library: Any
 
     def lengths(self, offsets: Any) -> Any:
         """The steps between offsets."""
-
-    def gather(self, array: Any, rows: Any) -> Any:
-        """The given rows."""
+        return offsets[1:] - offsets[:-1]
 
     def repeat(self, array: Any, times: Any) -> Any:
         """Each row repeated."""
-
-    def products(self, matrix: Any) -> Any:
-        """The product of each row."""
+        return self.library.repeat(array, times, axis=0)
 
     def stack_sizes(self, sizes: Sequence[Any]) -> Any:
         """Vectors side by side, as the columns of a matrix."""
+        return self.library.stack(sizes, axis=1)
 
+    @abc.abstractmethod
+    def constant(self, array: NDArray[Any]) -> Any:
+        """A NumPy array as one of this library."""
+
+    @abc.abstractmethod
+    def cast(self, array: Any, dtype: DTypeLike) -> Any:
+        """Numbers in another dtype."""
+
+    @abc.abstractmethod
+    def arange(self, stop: Any) -> Any:
+        """0 to `stop` - 1."""
+
+    @abc.abstractmethod
+    def full(self, shape: Sequence[Any], scalar: Any) -> Any:
+        """An array of copies of a `constant`."""
+
+    @abc.abstractmethod
+    def compress(self, array: Any, keep: Any) -> Any:
+        """The rows where `keep` is true."""
+
+    @abc.abstractmethod
+    def argmax(self, matrix: Any) -> Any:
+        """The first position of each row's maximum, or -1 if the row holds a NaN."""
+
+    @abc.abstractmethod
+    def search(self, ascending: Any, values: Any) -> Any:
+        """How many entries of a sorted vector are below each value."""
+
+    @abc.abstractmethod
+    def count(self, array: Any) -> Any:
+        """The number of rows."""
+
+    @abc.abstractmethod
+    def reshape(self, array: Any, shape: Sequence[Any]) -> Any:
+        """`array` in another shape."""
+
+    @abc.abstractmethod
+    def offsets(self, lengths: Any) -> Any:
+        """The running total of integers or booleans, with a leading 0."""
+
+    @abc.abstractmethod
+    def gather(self, array: Any, rows: Any) -> Any:
+        """The given rows."""
+
+    @abc.abstractmethod
+    def products(self, matrix: Any) -> Any:
+        """The product of each row."""
+
+    @abc.abstractmethod
     def spread(self, values: Any, present: Any) -> Any:
         """`values` in the rows where `present` is true, and filler in the others."""
 
+    @abc.abstractmethod
     def ragged(self, values: Any, axes: Sequence[Axis]) -> Any:
         """`values` under ragged `axes`, outermost first."""
 
+    @abc.abstractmethod
     def padded(
         self, values: Any, axes: Sequence[Axis], sizes: Sizes, allowance: Allowance, path: str
     ) -> Any:
         """The same, dense: each axis has its entry of `sizes`, or else its longest length."""
 
+    @abc.abstractmethod
     def item_bytes(self, array: Any) -> int:
         """The size of one value. A string counts as a reference to it."""
 
+    @abc.abstractmethod
     def afforded(
         self, array: Any, allowance: Allowance, counts: Any, each: int, path: str = ""
     ) -> Any:
         """`array`, once `allowance` has room for `each` bytes times the sum of `counts`."""
 
 
-class _NumPy:
-    name = "numpy"
+class _NumPy(Backend):
+    name, library = "numpy", np
+
+    def constant(self, array: NDArray[Any]) -> Any:
+        return array
+
+    def cast(self, array: Any, dtype: DTypeLike) -> Any:
+        return array.astype(dtype, copy=False)
+
+    def arange(self, stop: Any) -> Any:
+        return np.arange(stop, dtype=np.int64)
+
+    def full(self, shape: Sequence[Any], scalar: Any) -> Any:
+        return np.full(shape, scalar)
+
+    def compress(self, array: Any, keep: Any) -> Any:
+        return array[keep]
+
+    def argmax(self, matrix: Any) -> Any:
+        return np.where((matrix != matrix).any(axis=1), -1, matrix.argmax(axis=1))
+
+    def search(self, ascending: Any, values: Any) -> Any:
+        return np.searchsorted(ascending, values)
 
     def count(self, array: Any) -> Any:
         return len(array)
@@ -93,20 +163,11 @@ class _NumPy:
     def offsets(self, lengths: Any) -> Any:
         return offsets_of(lengths)
 
-    def lengths(self, offsets: Any) -> Any:
-        return offsets[1:] - offsets[:-1]
-
     def gather(self, array: Any, rows: Any) -> Any:
-        return array[rows]
-
-    def repeat(self, array: Any, times: Any) -> Any:
-        return np.repeat(array, times, axis=0)
+        return array.take(rows, axis=0)
 
     def products(self, matrix: Any) -> Any:
         return matrix.prod(axis=1)
-
-    def stack_sizes(self, sizes: Sequence[Any]) -> Any:
-        return np.stack(sizes, axis=1)
 
     def spread(self, values: Any, present: Any) -> Any:
         if len(values) == len(present):
@@ -135,42 +196,60 @@ class _NumPy:
         return array
 
 
-class _TensorFlow:
+class _TensorFlow(Backend):
     name = "tensorflow"
 
     @functools.cached_property
-    def tf(self) -> Any:
+    def library(self) -> Any:
         return import_tensorflow()
+
+    def constant(self, array: NDArray[Any]) -> Any:
+        return self.library.constant(array, self.library.as_dtype(dtype_name(array.dtype)))
+
+    def cast(self, array: Any, dtype: DTypeLike) -> Any:
+        return self.library.cast(array, dtype_name(np.dtype(dtype)))
+
+    def arange(self, stop: Any) -> Any:
+        return self.library.range(stop, dtype=self.library.int64)
+
+    def full(self, shape: Sequence[Any], scalar: Any) -> Any:
+        return self.library.fill([self.cast(size, np.int64) for size in shape], scalar)
+
+    def compress(self, array: Any, keep: Any) -> Any:
+        return self.gather(array, self.library.where(keep)[:, 0])
+
+    def argmax(self, matrix: Any) -> Any:
+        tf = self.library
+        has_nan = tf.reduce_any(matrix != matrix, axis=1)
+        return tf.where(has_nan, tf.constant(-1, tf.int64), tf.argmax(matrix, axis=1))
+
+    def search(self, ascending: Any, values: Any) -> Any:
+        tf = self.library
+        found = tf.searchsorted(ascending, tf.reshape(values, [-1]), out_type=tf.int64)
+        return tf.ensure_shape(tf.reshape(found, tf.shape(values)), values.shape)
 
     def count(self, array: Any) -> Any:
         known = array.shape[0]
-        return self.tf.shape(array, self.tf.int64)[0] if known is None else known
+        return self.library.shape(array, self.library.int64)[0] if known is None else known
 
     def reshape(self, array: Any, shape: Sequence[Any]) -> Any:
-        tf = self.tf
+        tf = self.library
         sizes = [tf.cast(size, tf.int64) if tf.is_tensor(size) else size for size in shape]
         return tf.reshape(array, tf.convert_to_tensor(sizes, tf.int64))
 
     def offsets(self, lengths: Any) -> Any:
-        return self.tf.pad(self.tf.cumsum(self.tf.cast(lengths, self.tf.int64)), [[1, 0]])
-
-    def lengths(self, offsets: Any) -> Any:
-        return offsets[1:] - offsets[:-1]
+        return self.library.pad(
+            self.library.cumsum(self.library.cast(lengths, self.library.int64)), [[1, 0]]
+        )
 
     def gather(self, array: Any, rows: Any) -> Any:
-        return self.tf.gather(array, rows)
-
-    def repeat(self, array: Any, times: Any) -> Any:
-        return self.tf.repeat(array, times, axis=0)
+        return self.library.gather(array, rows)
 
     def products(self, matrix: Any) -> Any:
-        return self.tf.reduce_prod(matrix, axis=1)
-
-    def stack_sizes(self, sizes: Sequence[Any]) -> Any:
-        return self.tf.stack(sizes, axis=1)
+        return self.library.reduce_prod(matrix, axis=1)
 
     def spread(self, values: Any, present: Any) -> Any:
-        tf = self.tf
+        tf = self.library
         if values.shape.rank == 1 and values.dtype != tf.string:
             # The fewest ops, for tables of optional numbers. The cast's ones are all replaced.
             zeros = tf.cast(present, values.dtype)
@@ -180,7 +259,7 @@ class _TensorFlow:
         return tf.gather(tf.concat([filler, values], 0), tf.cumsum(ones) * ones)
 
     def ragged(self, values: Any, axes: Sequence[Axis]) -> Any:
-        tf = self.tf
+        tf = self.library
         for axis in reversed(axes):
             if axis.length is None:
                 values = tf.RaggedTensor.from_row_splits(values, axis.offsets, validate=False)
@@ -194,7 +273,7 @@ class _TensorFlow:
     def padded(
         self, values: Any, axes: Sequence[Axis], sizes: Sizes, allowance: Allowance, path: str
     ) -> Any:
-        tf = self.tf
+        tf = self.library
         fixed = [axis.length or size for axis, size in zip(axes, sizes, strict=True)]
         varying = [self.count(axes[0].offsets) - 1]
         for axis, size in zip(axes, sizes, strict=True):
@@ -218,7 +297,7 @@ class _TensorFlow:
     def afforded(
         self, array: Any, allowance: Allowance, counts: Any, each: int, path: str = ""
     ) -> Any:
-        tf = self.tf
+        tf = self.library
         if path and each > allowance.limits.batch_bytes:
             # TensorFlow would make filler of a fixed size before any check had run.
             raise allowance.refusal(each, path)

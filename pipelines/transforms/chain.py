@@ -8,12 +8,12 @@ from typing import Any
 
 from ...features import FeatureConnector, FeaturesDict, as_connector
 from ...features.columns.backends import NUMPY, Backend
-from ...features.columns.types import Arrays, Column, Lists, Masked, pick
+from ...features.columns.types import Column, count_rows, pick
 from ...features.connectors.features_dict import did_you_mean
 from ...records.errors import SchemaError, UsageError, ValueAtError
 from .check_outputs import conformed
 from .feature_paths import no_such_feature, paths_of
-from .ops import NumpyOps, Ops, TensorFlowOps
+from .ops import GraphOps, Ops
 from .requirements import as_need, unmet
 from .transform import Transform
 
@@ -29,7 +29,7 @@ class _Step:
 
     def run(self, columns: Mapping[str, Column], ops: Ops) -> dict[str, Column]:
         given = {name: pick(columns, keys, ops.backend) for name, keys in self.sources.items()}
-        rows = _count(given) if ops.backend is NUMPY else None
+        rows = count_rows(given, NUMPY) if ops.backend is NUMPY else None
         try:
             made = self.transform.apply(given, ops)
         except ValueAtError as error:
@@ -77,9 +77,9 @@ class Chain:
         result = dict(columns)
         for step in self._steps:
             if backend is NUMPY:
-                result |= step.run(result, NumpyOps())
+                result |= step.run(result, Ops())
             else:
-                ops = TensorFlowOps(step.label)
+                ops = GraphOps(step.label)
                 result |= ops.tf.autograph.experimental.do_not_convert(step.run)(result, ops)
         return result
 
@@ -160,13 +160,3 @@ def _check_declaration(transform: Any, label: str) -> None:
 def _made(declared: Any, given: Mapping[str, FeatureConnector]) -> FeatureConnector:
     is_function = callable(declared) and not isinstance(declared, type)
     return as_connector(declared(given) if is_function else declared)
-
-
-def _count(column: Column) -> int:
-    if isinstance(column, dict):
-        return _count(next(iter(column.values())))
-    if isinstance(column, Lists):
-        return len(column.offsets) - 1
-    if isinstance(column, Masked):
-        return len(column.present)
-    return len(column.shapes if isinstance(column, Arrays) else column)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,16 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ...features.columns.backends import NUMPY, TENSORFLOW, Backend, after_check, import_tensorflow
+from ...features.columns.backends import NUMPY, TENSORFLOW, Backend, after_check
 from ...features.columns.error_paths import among_present, inside_lists
 from ...features.columns.types import Arrays, Column, Lists, Masked
-from ...features.tf.parse import tf_dtype
 from ...records.errors import MismatchError
 from ...records.limits import current_limits
 from .text.vocabulary import Vocabulary
 
 
-class Ops(abc.ABC):
+class Ops:
     """What a transform computes with, so that it is written once for both readers.
 
     Python's operators and indexing work on the arrays of either reader. Counts, offsets and
@@ -30,8 +28,8 @@ class Ops(abc.ABC):
         np: `numpy`, or `tf.experimental.numpy` in a graph.
     """
 
-    np: Any
-    backend: Backend
+    np: Any = np
+    backend: Backend = NUMPY
 
     def map(self, function: Callable[[Any], Any], column: Column) -> Column:
         """Applies a function to the flat array inside a column, and keeps its lists and masks.
@@ -49,7 +47,6 @@ class Ops(abc.ABC):
                 return replace(column, values=function(column.values))
         return function(column)
 
-    @abc.abstractmethod
     def check(self, value: Any, ok: Any, message: str, *shown: Any, rows: Any = None) -> Any:
         """Returns `value`, but fails the read unless every entry of `ok` is true.
 
@@ -60,6 +57,14 @@ class Ops(abc.ABC):
             *shown: Arrays shaped as `ok`, whose entries at the first failure end the message.
             rows: The row that each entry of `ok` belongs to, if not its own.
         """
+        if ok.all():
+            return value
+        at = np.unravel_index(np.argmin(ok), ok.shape)
+        found = " and ".join(f"{array.item(at)!r:.200}" for array in shown)
+        raise self._error(f"{message} {found}".strip(), int(at[0] if rows is None else rows[at]))
+
+    def _error(self, message: str, row: int) -> Exception:
+        return MismatchError(message, row)
 
     def _within_limit(self, value: Any, rows: Any, row_bytes: int) -> Any:
         """Returns `value`, but fails the read if so many rows are more than a batch may hold."""
@@ -68,13 +73,13 @@ class Ops(abc.ABC):
             raise limits.refusal("batch_bytes", f"the output would take {size:,} bytes")
         return value
 
-    @abc.abstractmethod
     def constant(self, array: NDArray[Any]) -> Any:
         """A NumPy array as an array of this reader."""
+        return self.backend.constant(array)
 
-    @abc.abstractmethod
     def cast(self, values: Any, dtype: DTypeLike) -> Any:
         """Numbers in another dtype."""
+        return self.backend.cast(values, dtype)
 
     def length(self, values: Any) -> Any:
         """The number of rows."""
@@ -93,118 +98,65 @@ class Ops(abc.ABC):
         lengths = self.backend.lengths(offsets)
         return self.backend.repeat(self.arange(self.length(lengths)), lengths)
 
-    @abc.abstractmethod
     def arange(self, stop: Any) -> Any:
         """0 to `stop` - 1."""
+        return self.backend.arange(stop)
 
-    @abc.abstractmethod
     def full(self, shape: Sequence[Any], scalar: Any) -> Any:
         """An array of copies of a `constant`."""
+        return self.backend.full(shape, scalar)
 
-    @abc.abstractmethod
     def concat(self, arrays: Sequence[Any], axis: int) -> Any:
         """Arrays joined along an axis."""
+        return self.backend.library.concat(list(arrays), axis)
 
-    @abc.abstractmethod
     def take(self, values: Any, positions: Any) -> Any:
         """The rows at `positions`, which may have any shape."""
+        return self.backend.gather(values, positions)
 
-    @abc.abstractmethod
     def compress(self, values: Any, keep: Any) -> Any:
         """The rows where `keep` is true."""
+        return self.backend.compress(values, keep)
 
-    @abc.abstractmethod
     def where(self, condition: Any, then: Any, otherwise: Any) -> Any:
         """Entries of `then` where `condition` holds, and of `otherwise` elsewhere."""
+        return self.backend.library.where(condition, then, otherwise)
 
-    @abc.abstractmethod
     def maximum(self, first: Any, second: Any) -> Any:
         """The greater of each pair of entries."""
+        return self.backend.library.maximum(first, second)
 
-    @abc.abstractmethod
     def clip(self, values: Any, low: Any, high: Any) -> Any:
         """Entries moved into a range. `low` wins where the range is empty."""
+        return self.maximum(self.backend.library.minimum(values, high), low)
 
-    @abc.abstractmethod
     def argmax(self, matrix: Any) -> Any:
         """The first position of each row's maximum, or -1 if the row holds a NaN."""
+        return self.backend.argmax(matrix)
 
-    @abc.abstractmethod
     def search(self, ascending: Any, values: Any) -> Any:
         """How many entries of a sorted vector are below each value."""
+        return self.backend.search(ascending, values)
 
-    @abc.abstractmethod
     def lookup(self, vocabulary: Vocabulary, strings: Any) -> Any:
         """Each string's index, or -1 if it is not a word."""
-
-
-class NumpyOps(Ops):
-    np = np
-    backend = NUMPY
-
-    def check(self, value: Any, ok: Any, message: str, *shown: Any, rows: Any = None) -> Any:
-        if ok.all():
-            return value
-        at = np.unravel_index(np.argmin(ok), ok.shape)
-        found = " and ".join(f"{array.item(at)!r:.200}" for array in shown)
-        raise self.error(f"{message} {found}".strip(), int(at[0] if rows is None else rows[at]))
-
-    def error(self, message: str, row: int) -> Exception:
-        return MismatchError(message, row)
-
-    def constant(self, array: NDArray[Any]) -> Any:
-        return array
-
-    def cast(self, values: Any, dtype: DTypeLike) -> Any:
-        return values.astype(dtype, copy=False)
-
-    def arange(self, stop: Any) -> Any:
-        return np.arange(stop, dtype=np.int64)
-
-    def full(self, shape: Sequence[Any], scalar: Any) -> Any:
-        return np.full(shape, scalar)
-
-    def concat(self, arrays: Sequence[Any], axis: int) -> Any:
-        return np.concatenate(arrays, axis)
-
-    def take(self, values: Any, positions: Any) -> Any:
-        return values.take(positions, axis=0)
-
-    def compress(self, values: Any, keep: Any) -> Any:
-        return values[keep]
-
-    def where(self, condition: Any, then: Any, otherwise: Any) -> Any:
-        return np.where(condition, then, otherwise)
-
-    def maximum(self, first: Any, second: Any) -> Any:
-        return np.maximum(first, second)
-
-    def clip(self, values: Any, low: Any, high: Any) -> Any:
-        return np.maximum(np.minimum(values, high), low)
-
-    def argmax(self, matrix: Any) -> Any:
-        return np.where((matrix != matrix).any(axis=1), -1, matrix.argmax(axis=1))
-
-    def search(self, ascending: Any, values: Any) -> Any:
-        return np.searchsorted(ascending, values)
-
-    def lookup(self, vocabulary: Vocabulary, strings: Any) -> Any:
         found = map(vocabulary._table.get, strings.ravel().tolist(), itertools.repeat(-1))
         return np.fromiter(found, np.int64, strings.size).reshape(strings.shape)
 
 
-class TensorFlowOps(Ops):
+class GraphOps(Ops):
+    """In a graph a check is an op, whose message must itself name the transform."""
+
     backend = TENSORFLOW
 
     def __init__(self, label: str) -> None:
-        self.tf = import_tensorflow()
+        self.tf = TENSORFLOW.library
         self.np = self.tf.experimental.numpy
         self.label = label
 
     def check(self, value: Any, ok: Any, message: str, *shown: Any, rows: Any = None) -> Any:
-        tf = self.tf
-        failures = tf.where(~ok)[:1]
-        found = [tf.gather_nd(array, failures) for array in shown]
+        failures = self.tf.where(~ok)[:1]
+        found = [self.tf.gather_nd(array, failures) for array in shown]
         return after_check(value, ok, [f"{self.label}: {message}", *found])
 
     def _within_limit(self, value: Any, rows: Any, row_bytes: int) -> Any:
@@ -212,46 +164,6 @@ class TensorFlowOps(Ops):
         refusal = limits.refusal("batch_bytes", f"{self.label}: the output would be too large")
         most = min(limits.batch_bytes // row_bytes, 2**63 - 1)
         return after_check(value, rows <= most, [str(refusal)])
-
-    def constant(self, array: NDArray[Any]) -> Any:
-        return self.tf.constant(array, tf_dtype(array.dtype))
-
-    def cast(self, values: Any, dtype: DTypeLike) -> Any:
-        return self.tf.cast(values, tf_dtype(np.dtype(dtype)))
-
-    def arange(self, stop: Any) -> Any:
-        return self.tf.range(stop, dtype=self.tf.int64)
-
-    def full(self, shape: Sequence[Any], scalar: Any) -> Any:
-        return self.tf.fill([self.tf.cast(size, self.tf.int64) for size in shape], scalar)
-
-    def concat(self, arrays: Sequence[Any], axis: int) -> Any:
-        return self.tf.concat(list(arrays), axis)
-
-    def take(self, values: Any, positions: Any) -> Any:
-        return self.tf.gather(values, positions)
-
-    def compress(self, values: Any, keep: Any) -> Any:
-        return self.tf.gather(values, self.tf.where(keep)[:, 0])
-
-    def where(self, condition: Any, then: Any, otherwise: Any) -> Any:
-        return self.tf.where(condition, then, otherwise)
-
-    def maximum(self, first: Any, second: Any) -> Any:
-        return self.tf.maximum(first, second)
-
-    def clip(self, values: Any, low: Any, high: Any) -> Any:
-        return self.tf.maximum(self.tf.minimum(values, high), low)
-
-    def argmax(self, matrix: Any) -> Any:
-        tf = self.tf
-        has_nan = tf.reduce_any(matrix != matrix, axis=1)
-        return tf.where(has_nan, tf.constant(-1, tf.int64), tf.argmax(matrix, axis=1))
-
-    def search(self, ascending: Any, values: Any) -> Any:
-        tf = self.tf
-        found = tf.searchsorted(ascending, tf.reshape(values, [-1]), out_type=tf.int64)
-        return tf.ensure_shape(tf.reshape(found, tf.shape(values)), values.shape)
 
     def lookup(self, vocabulary: Vocabulary, strings: Any) -> Any:
         return vocabulary._tf_table.lookup(strings)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..ops import NumpyOps
+from ..ops import Ops
 from . import analysis, evaluate_row
 from .evaluate_batch import Edges, Frames, NodeSpec, Plan, check_options
 from .evaluate_row import Address, Existing, Rows
@@ -202,7 +202,7 @@ class Descriptor:
         return hash(self._term)
 
 
-class OneExampleOps(NumpyOps):
+class OneExampleOps(Ops):
     """The operations where there is no batch."""
 
     def clip(self, values: Any, low: Any, high: Any) -> Any:
@@ -212,7 +212,7 @@ class OneExampleOps(NumpyOps):
     def _within_limit(self, value: Any, rows: Any, row_bytes: int) -> Any:
         return value  # `evaluate` takes no limits, so none could be raised.
 
-    def error(self, message: str, row: int) -> Exception:
+    def _error(self, message: str, row: int) -> Exception:
         return DescriptorError(message)
 
 
