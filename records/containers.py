@@ -5,10 +5,11 @@ from __future__ import annotations
 import abc
 import contextlib
 import functools
+import io
 import os
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +40,9 @@ class _Container(RecordFile, abc.ABC):
     @abc.abstractmethod
     def _read(self, numbers: Positions) -> Records:
         """The records with these ascending numbers."""
+
+    def _require_storage(self) -> None:
+        """Called when the library has failed. Raises if the fault may be that of storage."""
 
     def _block_starts(self) -> list[int]:
         count = self._found_count()
@@ -72,6 +76,7 @@ class _Container(RecordFile, abc.ABC):
         except Error:
             raise
         except (OSError, RuntimeError, ValueError, pa.ArrowException) as error:
+            self._require_storage()
             reason = f"this {self._name} file is damaged, or is not one: {error}"
             raise self._error(reason, record, None) from error
         finally:
@@ -133,6 +138,16 @@ class ArrayRecordFile(_Container):
     """A local ArrayRecord file."""
 
     _name = "ArrayRecord"
+    _was_read_through = False
+
+    def _require_storage(self) -> None:
+        # The library has one error for everything, so the file is tried without it. One damaged
+        # chunk fails for each of its records, and only the first failure pays for a whole pass.
+        with explaining(self.location), self.location.open() as stream:
+            stream.read(1)
+            while not self._was_read_through and stream.read(BLOCK_BYTES):
+                pass
+        self._was_read_through = True
 
     def _reader(self) -> tuple[Any, threading.Lock]:
         if not self.location.is_local:
@@ -165,6 +180,29 @@ def _array_record_reader(location: Location, version: Stat, pid: int) -> tuple[A
     return reader, threading.Lock()
 
 
+class _WatchedStream(io.RawIOBase):
+    """Keeps the failure of a read, since Arrow raises OSError for damage too."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.failure: Exception | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._stream.seek(offset, whence)
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._stream.read(size)
+        except Exception as error:
+            # A damaged footer may ask for a size that no read can have.
+            if not isinstance(error, MemoryError | OverflowError):
+                self.failure = error
+            raise
+
+
 class ParquetFile(_Container):
     """A Parquet file whose column `data` holds the records."""
 
@@ -175,10 +213,19 @@ class ParquetFile(_Container):
     def _table(self) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
-        with self.location.open() as stream:
-            table = pq.ParquetFile(stream, metadata=self._metadata, page_checksum_verification=True)
-            self._metadata = table.metadata
-            yield table
+        with explaining(self.location):
+            opened = self.location.open()
+        with opened, _WatchedStream(opened) as stream:
+            try:
+                table = pq.ParquetFile(
+                    stream, metadata=self._metadata, page_checksum_verification=True
+                )
+                self._metadata = table.metadata
+                yield table
+            finally:
+                if stream.failure:
+                    with explaining(self.location):
+                        raise stream.failure
 
     def _count_records(self) -> int:
         with self._table() as table:

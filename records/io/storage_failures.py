@@ -5,6 +5,8 @@ from __future__ import annotations
 from ..errors import DatasetError, Error, NotFoundError
 
 _GONE = (404, 410)
+# What malformed metadata causes. Failures of storage cannot be listed: each back end has its own.
+_OF_CONTENT = (Error, KeyError, ValueError, TypeError, AttributeError, RecursionError)
 
 
 def storage_failure(error: Exception) -> DatasetError | None:
@@ -15,8 +17,8 @@ def storage_failure(error: Exception) -> DatasetError | None:
         is_web = isinstance(reason, TimeoutError) or type(reason).__module__.startswith("aiohttp")
         if is_web and getattr(reason, "status", None) not in _GONE:
             return DatasetError(f"{error}: {reason}")
-    elif isinstance(error, DatasetError) and error.__cause__ and " cannot be read: " in str(error):
-        return error
+    elif isinstance(error, DatasetError) and error.__cause__:
+        return None if isinstance(error.__cause__, _OF_CONTENT) else error
     return None
 
 

@@ -1,5 +1,8 @@
+import errno
+import io
 import os
 import pickle
+import resource
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,7 +10,10 @@ import pytest
 
 from recordloom.records.containers import open_record_file
 from recordloom.records.errors import DamageError, DatasetError, LimitError
+from recordloom.records.io.location import Location
+from recordloom.records.io.storage_failures import storage_failure
 from recordloom.records.limits import Limits
+from recordloom.records.metadata.directory import read_directory
 from recordloom.records.tfrecord.file import RecordFile
 from support.examples import read_all
 
@@ -108,3 +114,47 @@ def test_shards_from_the_writers_of_tfds(tmp_path, file_format, count):
             read_all(file)
     else:
         assert read_all(file) == PAYLOADS[:count]
+
+
+class FailingDisk(io.FileIO):
+    """A file of which one byte cannot be read."""
+
+    bad = 5000
+
+    def read(self, size=-1):
+        if self.tell() <= self.bad < self.tell() + size:
+            raise OSError(errno.EIO, "the disk says no")
+        return super().read(size)
+
+
+@pytest.mark.parametrize("part", ["page", "footer"])
+def test_a_failing_disk_is_no_damage_to_a_parquet_file(tmp_path, monkeypatch, part):
+    path = write(tmp_path / "shard", "parquet", [os.urandom(500) for _ in range(250)])
+    if part == "footer":
+        monkeypatch.setattr(FailingDisk, "bad", path.stat().st_size - 1)
+    monkeypatch.setattr(Location, "open", lambda location: FailingDisk(location.path))
+    with pytest.raises(DatasetError, match=r"shard cannot be read: .*the disk says no") as caught:
+        read_all(open_record_file(path, "parquet"), on_damage=lambda damage: None)
+    assert storage_failure(caught.value)
+
+
+def test_running_out_of_descriptors_is_no_damage(tmp_path, file_format):
+    read_all(open_record_file(write(tmp_path / "first", file_format), file_format))
+    file = open_record_file(write(tmp_path / "shard", file_format), file_format)
+    assert file.size
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with pytest.raises(DatasetError, match=r"shard cannot be read: .*Too many open files"):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            read_all(file, on_damage=lambda damage: None)
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert read_all(file) == PAYLOADS
+
+
+def test_the_words_of_malformed_metadata_do_not_make_it_a_failure_of_storage(tmp_path):
+    (folder := tmp_path / "it cannot be read: yet").mkdir()
+    (folder / "dataset_info.json").write_text("{")
+    with pytest.raises(DatasetError, match="malformed") as caught:
+        read_directory(Location(folder))
+    assert not storage_failure(caught.value)
