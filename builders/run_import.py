@@ -153,7 +153,7 @@ def import_dataset(
     importer.shuffle, importer.appends_to = shuffle, stored
     features = importer.features
     if media_root and not importer.takes_files:
-        raise UsageError(
+        importer.notes.warn(
             f"{option('media_root', os.fspath(media_root))} is for columns of paths, and none is "
             f"marked as one; name it, as in {option('types', {'COLUMN': 'image'})}"
         )

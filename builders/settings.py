@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import numbers
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ import numpy as np
 
 from ..features import FeatureConnector
 from ..features.inputs.check_level import CheckLevel
+from ..records.arguments import as_count, as_flag
 from ..records.errors import SchemaError, UsageError
 from ..records.io.location import Location
 from ..records.metadata.dataset_info import DatasetInfo
@@ -24,6 +24,7 @@ Compression = Literal["gzip"]
 PathLike = str | os.PathLike[str] | Location
 
 DEFAULT_VERSION = "1.0.0"
+require_flag = as_flag
 
 _VERSION = re.compile(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}", re.ASCII)
 _NAME = re.compile(r"[a-zA-Z]\w*", re.ASCII)
@@ -60,25 +61,13 @@ class Settings:
         _require_one_of("mode", self.mode, get_args(Mode))
         _require_one_of("compression", self.compression, (None, *get_args(Compression)))
         _require_one_of("check", self.check, get_args(CheckLevel))
-        require_flag("progress", self.progress)
+        as_flag("progress", self.progress)
         for name, least in {"workers": 1, "skip_bad": 0, "num_shards": 1, "shard_size": 1}.items():
             if (value := getattr(self, name)) is not None or name in ("workers", "skip_bad"):
-                require_count(name, value, least)
-                object.__setattr__(self, name, int(value))  # A NumPy integer would wrap around.
+                # A NumPy integer would wrap around.
+                object.__setattr__(self, name, as_count(name, value, least))
         if self.num_shards is not None and self.shard_size is not None:
             raise UsageError("give num_shards or shard_size, not both")
-
-
-def require_count(name: str, value: Any, least: int) -> None:
-    """Refuses an option that is not a whole number from `least` up."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise UsageError(f"{name} must be a whole number from {least} up, not {value!r}")
-
-
-def require_flag(name: str, value: Any) -> None:
-    """Refuses an option that is neither on nor off, such as the text "no"."""
-    if value is not None and not (isinstance(value, numbers.Real | np.bool_) and value in (0, 1)):
-        raise UsageError(f"{name} must be True or False, not {value!r}")
 
 
 def _require_one_of(name: str, value: Any, choices: tuple[Any, ...]) -> None:

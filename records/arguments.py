@@ -13,7 +13,7 @@ from .errors import Error, UsageError
 
 def as_flag(name: str, value: Any, error: type[Error] = UsageError) -> bool:
     """A switch, given as a bool, 0, 1 or None. The text "no" would otherwise be true."""
-    if value is None or (isinstance(value, numbers.Integral | np.bool_) and value in (0, 1)):
+    if value is None or (isinstance(value, numbers.Real | np.bool_) and value in (0, 1)):
         return bool(value)
     raise error(f"{name} must be True or False, not {value!r:.80}")
 
@@ -25,9 +25,14 @@ def as_count(name: str, value: Any, least: int, error: type[Error] = UsageError)
     return int(value)
 
 
+def can_iterate(value: Any) -> bool:
+    """Whether `for` takes it, as it does an object that has only `__getitem__`."""
+    return isinstance(value, Iterable) or np.iterable(value)
+
+
 def as_list(name: str, value: Any, error: type[Error] = UsageError) -> list[Any]:
     """The items of a collection whose order matters."""
-    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+    if isinstance(value, str | bytes) or not can_iterate(value):
         raise error(f"{name} must be a list, not {value!r:.80}")
     if isinstance(value, set | frozenset) and len(value) > 1:
         raise error(f"{name} must be a list, not a set, whose order varies")

@@ -16,6 +16,7 @@ from typing import Any
 from ...records.arguments import require_kind
 from ...records.errors import BuildError, UsageError
 from ...records.optional_imports import import_extra
+from ..engine.skip_log import warn
 from .local import Executor, ProcessPool, Task, pickled, unpickled
 
 
@@ -48,7 +49,7 @@ class BeamExecutor(Executor):
         except SystemExit:
             raise UsageError("one of Beam's flags has a wrong value, as Beam has printed") from None
         if runner is not None and named and _family(runner) != _family(named):
-            raise UsageError(f"runner={runner!r}, but the options name {named!r}; give only one")
+            warn(f"runner={runner!r} is used, though the options name {named!r}; give only one")
         self._options, self._runner = options, runner
 
     def run(self, function: Callable[[Task], None], tasks: Sequence[Task]) -> Iterator[Task]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ...records.errors import NotFoundError, SourceError, UsageError
 from ...records.io.location import Location
+from ..engine.skip_log import warn
 from .assign_splits import TRAIN
 from .coco.annotations import looks_like_coco
 from .coco.importer import CocoImporter
@@ -40,12 +41,15 @@ def importer_for(source: Any, format: str | None = None, **options: Any) -> Impo
     """The importer for anything that `import_dataset` takes."""
     if format not in (None, *FORMATS):
         raise UsageError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    root = ImportOptions(**options).media_root
+    if root and not os.path.isdir(os.path.expanduser(root)):
+        warn(f"{option('media_root', os.fspath(root))} is not a folder on this machine")
     importer = _choose(source, format, options)
-    _require_use_of_options(importer, format)
+    _check_use_of_options(importer, format)
     return importer
 
 
-def _require_use_of_options(importer: Importer, format: str | None) -> None:
+def _check_use_of_options(importer: Importer, format: str | None) -> None:
     options = importer.options
     reader = importer.reader if isinstance(importer, DescribedFolderImporter) else importer
     has_text = isinstance(reader, CsvImporter | JsonImporter | CocoImporter) or (
@@ -57,13 +61,14 @@ def _require_use_of_options(importer: Importer, format: str | None) -> None:
         unused += [("quotes", False, "CSV files")] * (options.quotes is False)
     if not isinstance(reader, JsonImporter):
         unused.append(("field", options.field, "JSON tables"))
-    if not has_text and codecs.lookup(options.encoding).name != "utf-8":
-        unused.append(("encoding", options.encoding, "text files"))
-    if isinstance(importer, MemoryImporter):
-        unused.append(("format", format, "files"))
     for name, value, use in unused:
         if value is not None:
             raise UsageError(f"{option(name, value)} is for {use}, and the source has none")
+    # These two cannot change what is imported.
+    if not has_text and codecs.lookup(options.encoding).name != "utf-8":
+        warn(f"{option('encoding', options.encoding)} is for text files, and the source has none")
+    if format and isinstance(importer, MemoryImporter):
+        warn(f"{option('format', format)} is for files, and the source has none")
 
 
 def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importer:

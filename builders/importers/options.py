@@ -11,9 +11,9 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, get_args
 
-from ...records.arguments import as_flag
-from ...records.errors import SourceError, UsageError
-from ..settings import checked_split_name, require_count
+from ...records.arguments import as_count, as_flag
+from ...records.errors import UsageError
+from ..settings import checked_split_name
 
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]
@@ -69,9 +69,6 @@ class ImportOptions:
                 raise UsageError(f"{name} must be text, not {value!r}")
         if not isinstance(self.media_root, str | os.PathLike | None):
             raise UsageError(f"media_root must be the path of a folder, not {self.media_root!r}")
-        if self.media_root and not os.path.isdir(os.path.expanduser(self.media_root)):
-            given = option("media_root", os.fspath(self.media_root))
-            raise SourceError(f"{given} is not a folder on this machine")
         if self.quotes is not None:
             object.__setattr__(self, "quotes", as_flag("quotes", self.quotes))
         if not isinstance(self.types, Mapping) or not all(isinstance(k, str) for k in self.types):
@@ -89,7 +86,7 @@ class ImportOptions:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise UsageError(f"the delimiter must be one character, not {self.delimiter!r}")
         if self.header_line is not None:
-            require_count("header_line", self.header_line, 0)
+            as_count("header_line", self.header_line, 0)
         try:
             "".encode(codecs.lookup(self.encoding).name)
         except (LookupError, ValueError):

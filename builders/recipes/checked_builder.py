@@ -49,7 +49,7 @@ class Recipe:
             )
         self.builder: Builder = self._tfds or builder
         self.is_bound_to_process = self._tfds is not None or self.builder._is_bound_to_process
-        if download_dir is not None:
+        if download_dir not in (None, ""):
             self.builder.download_dir = local_path("download_dir", download_dir)
         for other, name in _OTHER_NAMES.items():
             if hasattr(self.builder, other) and getattr(builder, name) is getattr(Builder, name):

@@ -133,7 +133,7 @@ def verify(
 def check_options(limits: Any, on_progress: Any) -> None:
     """Checks the options that `verify` and `repair` share."""
     require_kind("limits", limits, Limits, "a recordloom.Limits")
-    if on_progress is not None:
+    if on_progress:
         require_kind("on_progress", on_progress, Callable, "a function of two numbers")
 
 

@@ -70,7 +70,6 @@ CALLS = [
     ("flags", lambda d: rl.BeamExecutor(["--direct_num_workers", 2])),
     ("flags", lambda d: rl.BeamExecutor(["--direct_num_workers=two"])),
     ("runner", lambda d: rl.BeamExecutor(runner=5)),
-    ("only one", lambda d: rl.BeamExecutor(["--runner=FlinkRunner"], runner="FnApiRunner")),
     ("limits", lambda d: rl.verify(d, limits={"keys": 5})),
     ("on_progress", lambda d: rl.verify(d, on_progress=True)),
     ("limits", lambda d: rl.repair(d, "out", limits=5)),
@@ -80,7 +79,6 @@ CALLS = [
     ("a path", lambda d: rl.show(d, 5)),
     ("'samples'", lambda d: rl.show(d, samples=5)),
     ("one split", lambda d: rl.show(d, split=["train"])),
-    ("on_damage", lambda d: rl.show(d, on_damage="raise")),
     ("connector", lambda d: testing.check_connector(F.Text, CASES)),
     ("a pair", lambda d: testing.check_connector(F.Text(), ["ab"])),
     ("refused", lambda d: testing.check_connector(F.Text(), CASES, refused="text")),
@@ -135,7 +133,6 @@ def test_a_wrong_argument(data, tmp_path, monkeypatch, named, call):
     ("words", "named"),
     [
         (["cat", "--split", ""], "split is empty"),
-        (["cat", "--raw", "--infer-all"], "--infer-all"),
         (["info", "--features", "--split", "tarin"], "tarin"),
         (["info", "--limit", "keys=1.5"], "1.5"),
         (["info", "--limit", "batch-bytes=1", "--limit", "batch_bytes=2"], "twice"),
@@ -166,3 +163,24 @@ def test_an_executor_that_yields_a_task_twice_repeats_no_example(tmp_path):
 def test_an_executor_that_leaves_a_task_out_fails_the_build(tmp_path):
     with pytest.raises(rl.BuildError, match="did not yield 1 of its 4 tasks"):
         rl.build(Few, tmp_path / "out", executor=executor(lambda tasks: tasks[1:]))
+
+
+def test_a_harmless_argument_with_no_effect_is_a_warning(run, data):
+    with pytest.warns(rl.DataWarning, match="only one"):
+        rl.BeamExecutor(["--runner=FlinkRunner"], runner="FnApiRunner")
+    with pytest.warns(rl.DataWarning, match="on_damage"):
+        rl.show(data, on_damage="raise")
+    printed, warned = run("cat", "--raw", "--infer-all", data)
+    assert printed == run("cat", "--raw", data)[0]
+    assert "--infer-all has no effect" in warned
+
+
+def test_unusual_arguments_that_say_what_is_meant(data, tmp_path):
+    class Indexed:
+        def __getitem__(self, position):
+            return ["a", "b"][position]
+
+    assert list(T.Vocabulary.from_data(Indexed(), min_count=-1)) == ["a", "b"]
+    assert list(T.Vocabulary.from_data(["c"], special_tokens=Indexed())) == ["a", "b", "c"]
+    assert rl.verify(data, on_progress=False).ok
+    assert len(rl.load(rl.build(Few, tmp_path / "out", download_dir="", resume=1.0).path)) == 4

@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..builders.engine.skip_log import warn
 from ..caught_warnings import overhearing
 from ..features import FeatureConnector, hooks
 from ..pipelines import Dataset, load
@@ -91,7 +92,7 @@ def show(
     if isinstance(source, Dataset) and options:
         raise UsageError(f"the dataset is already loaded, so {', '.join(options)} cannot apply")
     if options.get("on_damage") == "raise":
-        raise UsageError('show reports damage and skips it, so on_damage="raise" cannot apply')
+        warn('show reports damage and skips it, so on_damage="raise" has no effect')
     dataset, remarks = (source, []) if isinstance(source, Dataset) else _load(source, options)
     report = Report(survey(dataset, sample=sample, examples=examples, remarks=remarks))
     if out is not None:

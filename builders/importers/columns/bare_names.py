@@ -32,7 +32,7 @@ class BareNames:
     @functools.cached_property
     def _files(self) -> dict[str, list[Path]]:
         files = collections.defaultdict(list)
-        for path in Listing.of(self._root).files:
+        for path in Listing.of(self._root).files if self._root.is_dir() else ():
             files[path.name].append(path)
         return dict(files)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ....records.errors import SourceError, UsageError
+from ....records.errors import SourceError
 from ...result import counted
 from ..assign_splits import TRAIN
 from ..importer import Importer
@@ -49,8 +49,9 @@ class FolderImporter(Importer):
 
     def __init__(self, listing: Listing, kind: str, **options: Any) -> None:
         super().__init__(**options)
-        if (root := self.options.media_root) and not listing.root.samefile(super().folder_of(None)):
-            raise UsageError(
+        root = self.options.media_root
+        if root and listing.root.resolve() != super().folder_of(None).resolve():
+            self.notes.warn(
                 f"{option('media_root', str(root))} is for tables and COCO files, and the source "
                 "is a folder that holds its own files; name the table to import"
             )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import functools
 import io
+import math
 import numbers
 import os
 import re
@@ -17,7 +18,7 @@ import numpy as np
 
 from ....features import FeatureConnector
 from ....features.columns.backends import import_tensorflow
-from ....records.arguments import as_list, require_kind
+from ....records.arguments import as_list, can_iterate, require_kind
 from ....records.errors import DatasetError, DataWarning, NotFoundError, UsageError
 from ....records.io.location import Location
 from ....records.io.range_reader import explaining
@@ -103,10 +104,11 @@ class Vocabulary(Mapping[str, int]):
         """
         if isinstance(data, str | bytes):
             raise UsageError("expected a list of words, found one string; split it first")
-        require_kind("data", data, Iterable, "a dataset or a list")
+        if not can_iterate(data):
+            raise UsageError(f"data must be a dataset or a list, not {data!r:.80}")
         require_kind("feature", feature, str | None, "the path of a feature")
-        if not (isinstance(min_count, numbers.Real) and min_count >= 0):
-            raise UsageError(f"min_count must be a number from 0 up, not {min_count!r}")
+        if not isinstance(min_count, numbers.Real) or math.isnan(min_count):
+            raise UsageError(f"min_count must be a number, not {min_count!r}")
         require_kind("max_size", max_size, numbers.Integral | None, "a whole number")
         specials = dict.fromkeys(_tokens("special_tokens", special_tokens))
         if max_size is not None and max_size < max(1, len(specials)):

@@ -82,7 +82,6 @@ def test_the_rows_of_one_json_object(run_import, tmp_path):
         ("--image a --type a=text", "two types"),
         ("--append", "--out DIR"),
         ("--field data", "--field data is for JSON"),
-        ("--media-root .", "--media-root . is for columns of paths"),
     ],
 )
 def test_flags_that_cannot_be_honoured(run_import, tmp_path, flags, message):

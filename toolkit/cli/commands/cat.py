@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from ...builders.engine.skip_log import warn
 from ...pipelines.load_dataset import dataset_of, undecoded
 from ...pipelines.parsers.foreign import RawParser
 from ..open_dataset import find_files, parser_for
@@ -40,7 +41,7 @@ def cat(head: int | None, select: tuple[str, ...], full: bool, raw: bool, **read
     if raw and select:
         raise click.UsageError("--raw reads no schema, so it cannot --select features.")
     if raw and reading["infer"] == "all":
-        raise click.UsageError("--raw reads no schema, so --infer-all cannot apply.")
+        warn("--raw reads no schema, so --infer-all has no effect")
     found = find_files(reading)
     split, on_damage = reading["split"] or "all", reading["on_damage"]
     if raw:
