@@ -14,7 +14,7 @@ from .source_rows import Rows, counting
 BATCH_BYTES, _MOST_BATCH_ROWS = 8 << 20, 1 << 15
 # Where only reading shows the size of a row, no more are read at once.
 UNSEEN_ROWS = 128
-_SIZED = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+SIZED_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def rows_per_batch(count: int, size: int) -> int:
@@ -93,9 +93,13 @@ def _bytes_in(table: Any) -> int:
     """What the rows take once dictionaries are spelled out."""
     size = 0
     for column in table.columns:
+        # Measuring chunk by chunk is slow, and only what holds a dictionary needs it.
+        if column.type in SIZED_TYPES or pa.types.is_primitive(column.type):
+            size += column.nbytes
+            continue
         for array in getattr(column, "chunks", [column]):
             if isinstance(array, pa.DictionaryArray):
-                if array.dictionary.type in _SIZED:
+                if array.dictionary.type in SIZED_TYPES:
                     size += (
                         pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
                     )

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import recordloom as rl
-from recordloom.builders.importers import table_batches
+from recordloom.builders.importers import parquet, table_batches
 from recordloom.builders.importers.csv import reader
 from recordloom.builders.importers.detect_format import importer_for
 from recordloom.builders.importers.folders import importer as folders
@@ -56,6 +56,33 @@ def test_a_batch_follows_its_own_rows(tmp_path, monkeypatch, form):
         pq.write_table(source, source := tmp_path / "t.parquet")
     count, size = largest_batch(source)
     assert (count, size <= 200_000) == (53_000, True)
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "most_rows"),
+    [
+        (["a", "bc"] * 10_000, {}, 20_000),
+        (["a", "bc"] * 10_000, {"use_dictionary": False}, 20_000),
+        (["a"] * 19_000 + ["b" * 100_000] * 1000, {}, 83),
+        ([None] * 19_000 + ["b" * 100_000] * 1000, {}, 128),
+        (["a"] * 19_000 + ["b" * 1000] * 1000, {"use_dictionary": False}, 128),
+        (
+            ["b" * 1000] * 20_000,
+            {"use_dictionary": False, "column_encoding": {"a.text": "DELTA_BYTE_ARRAY"}},
+            128,
+        ),
+    ],
+    ids=["repeated", "plain", "long repeats", "after gaps", "much text", "shared prefixes"],
+)
+def test_parquet_text_is_read_in_large_steps_only_where_it_is_known_to_be_small(
+    tmp_path, monkeypatch, texts, options, most_rows
+):
+    monkeypatch.setattr(parquet, "_MOST_TEXT_BYTES", 500_000)
+    table = pa.table({"n": range(len(texts)), "a.text": texts})
+    pq.write_table(table, path := tmp_path / "t.parquet", **options)
+    counts = [len(batch) for batch in parquet._batches(pq.ParquetFile(path), path)]
+    assert sum(counts) == len(texts)
+    assert most_rows // 2 < max(counts) <= most_rows
 
 
 def test_large_text_files_are_read_a_few_at_a_time(tmp_path, monkeypatch):
