@@ -95,6 +95,16 @@ def _even(values: Sized, weight: int) -> Sizes:
     return np.full(len(values), weight, np.int64)
 
 
+def _fixed_weight(kind: Any) -> int | None:
+    """What every value of an Arrow type takes, if all take the same."""
+    if isinstance(kind, pa.FixedSizeListType):
+        weight = _fixed_weight(kind.value_type)
+        return weight and weight * int(kind.list_size)
+    if pa.types.is_float32(kind):
+        return 4  # An integer of any width may take more as a varint.
+    return ITEM_BYTES if pa.types.is_primitive(kind) else None
+
+
 def _arrow_weights(array: Any) -> Sizes:
     """What each value takes once those that share their bytes are written out."""
     kind = array.type
@@ -116,8 +126,8 @@ def _arrow_weights(array: Any) -> Sizes:
         return sum(map(_arrow_weights, array.flatten()), _even(array, 0))
     if is_list(kind):
         offsets = list_offsets(array)
-        if pa.types.is_primitive(kind.value_type):
-            return np.diff(offsets) * ITEM_BYTES
+        if weight := _fixed_weight(kind.value_type):
+            return np.diff(offsets) * weight
         return np.diff(offsets_of(_arrow_weights(array.flatten()))[offsets])
     if kind in _VIEWS:
         # Arrow has no kernel for their lengths, which are the first of four words in each view.

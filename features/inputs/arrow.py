@@ -136,6 +136,14 @@ def list_offsets(lists: Any) -> NDArray[np.int64]:
     return offsets_of((lengths.fill_null(0) if lists.null_count else lengths).to_numpy())
 
 
+def list_items(lists: Any) -> Any:
+    """The items of lists that have no nulls, as `flatten` gives them, but without its kernel."""
+    if not len(lists) or not isinstance(lists.type, _PACKED_LISTS):
+        return lists.flatten()
+    offsets = lists.offsets
+    return lists.values[offsets[0].as_py() : offsets[-1].as_py()]
+
+
 def dense_numbers(array: Any) -> NDArray[Any] | None:
     """Numbers, under any lists of fixed size, as one NumPy array. None for others, or a null."""
     shape = [len(array)]

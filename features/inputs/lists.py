@@ -12,7 +12,7 @@ import pyarrow as pa
 from ...records.errors import ExampleError
 from ...records.example.value_lists import Offsets, offsets_of
 from ..columns.error_paths import map_values, under_key
-from .arrow import as_arrow, is_list, list_offsets
+from .arrow import as_arrow, is_list, list_items, list_offsets
 from .dict_rows import joined, transposed
 from .values import (
     ListValues,
@@ -77,7 +77,7 @@ def _flatten(values: Values, named: bool = True) -> tuple[Values, Offsets]:
         items = values.reshape(rows * length, *rest)
         return as_values(items), np.arange(rows + 1, dtype=np.int64) * length
     if isinstance(values, pa.Array) and is_list(values.type) and not values.null_count:
-        return as_values(values.flatten()), list_offsets(values)
+        return as_values(list_items(values)), list_offsets(values)
     return _flatten_rows(as_list(values), named)
 
 
