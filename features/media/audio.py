@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 import pyarrow as pa
 
+from ...records.arguments import as_count, as_flag
 from ...records.errors import SchemaError
 from ..columns.types import Column
 from ..connector import FeatureConnector
@@ -17,7 +18,7 @@ from ..inputs.check_level import warn_once
 from ..inputs.values import Values
 from ..registry import register
 from ..schema.dtypes import Shape, as_dtype, as_shape, dtype_name, fits, is_float
-from .base import Media, as_count, as_flag
+from .base import Media, as_switch
 from .codecs import samples as sound
 from .codecs.audio_file import AudioFile, check_samples, sniff_audio
 from .codecs.samples import Samples
@@ -90,12 +91,15 @@ class Audio(Media):
     ) -> None:
         shape, dtype = as_shape(shape), as_dtype(dtype)
         self.file_format = file_format
-        self.sample_rate = None if sample_rate is None else as_count(sample_rate, "sample_rate")
-        self.lazy_decode = as_flag(lazy_decode, "lazy_decode")
-        self.normalize = as_flag(normalize, "normalize")
-        self.resample, self.mix_down = as_flag(resample, "resample"), as_flag(mix_down, "mix_down")
-        self.max_samples = as_count(max_samples, "max_samples")
-        self._check_declaration(shape, dtype, as_flag(decode, "decode"))
+        self.sample_rate = (
+            None if sample_rate is None else as_count("sample_rate", sample_rate, 1, SchemaError)
+        )
+        self.lazy_decode = as_flag("lazy_decode", lazy_decode, SchemaError)
+        self.normalize = as_switch("normalize", normalize)
+        self.resample = as_flag("resample", resample, SchemaError)
+        self.mix_down = as_flag("mix_down", mix_down, SchemaError)
+        self.max_samples = as_count("max_samples", max_samples, 1, SchemaError)
+        self._check_declaration(shape, dtype, as_switch("decode", decode))
         if not lazy_decode:
             self.storage = Tensor(shape=shape, dtype=dtype, encoding=encoding)
         elif encoding is None or as_encoding(encoding) is Encoding.NONE:
@@ -174,7 +178,7 @@ class Audio(Media):
     def _stored_value(self, value: Any) -> Any:
         if (source := as_file(value)) is None:
             return self._stored_array(*sound.array_and_rate(value, self.decoded_dtype))
-        with source.opened() as data:
+        with source as data:
             file = AudioFile(data)
             header = file.header
             in_own_scale = self.normalize and self.decode and not self._lenient

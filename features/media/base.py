@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from ...records import arguments
 from ...records.errors import ExampleError, LimitError, MismatchError, SchemaError
 from ..columns.allowance import decoding_allowance
 from ..connector import FeatureConnector
@@ -38,7 +39,7 @@ class Media(FeatureConnector):
         self, shape: Shape, dtype: np.dtype[Any], decode: bool, **common: Unpack[CommonOptions]
     ) -> None:
         self.decoded_shape, self.decoded_dtype = shape, dtype
-        self.decode = as_flag(decode, "decode")
+        self.decode = as_switch("decode", decode)
         super().__init__(**common)
 
     @property
@@ -71,12 +72,14 @@ class Media(FeatureConnector):
         """The size of `to_array(data)`, from the header. 0 for a file that it would refuse."""
         raise NotImplementedError
 
-    def _afford(self, files: Iterable[bytes]) -> None:
-        """Refuses files that together decode to more than a batch may."""
-        decoding_allowance().spend_rows([self._decoded_bytes(bytes(file)) for file in files])
+    def _afford(self, files: Iterable[bytes]) -> list[int]:
+        """The bytes that each file decodes to, unless together they are more than a batch may."""
+        sizes = [self._decoded_bytes(bytes(file)) for file in files]
+        decoding_allowance().spend_rows(sizes)
+        return sizes
 
     def snapshot(self, value: Any) -> Any:
-        return as_file(value) or super().snapshot(value)
+        return value if type(value) is bytes else as_file(value) or super().snapshot(value)
 
     def undecoded(self) -> FeatureConnector:
         # A subclass may have a constructor of its own, which `replace` could not call.
@@ -124,15 +127,13 @@ def array_of(value: Any, dtype: np.dtype[Any]) -> NDArray[Any] | None:
     return values.reshape(shape)
 
 
-def as_flag(value: Any, name: str) -> bool:
-    """Checks an option that is on or off."""
-    if not isinstance(value, bool | np.bool_):
-        raise SchemaError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
+def as_switch(name: str, value: Any) -> bool:
+    """A flag whose default is on, so that None could mean either."""
+    if value is None:
+        raise SchemaError(f"{name} must be True or False, not None")
+    return arguments.as_flag(name, value, SchemaError)
 
 
 def as_count(value: Any, name: str) -> int:
-    """Checks an option that is a whole number from 1."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise SchemaError(f"{name} must be a whole number from 1, not {value!r}")
-    return int(value)
+    """A schema's whole number from 1."""
+    return arguments.as_count(name, value, 1, SchemaError)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,24 +32,24 @@ class TooLargeError(ValueError):
     """A file claims more pixels, samples or frames than its feature allows."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class SourceFile:
-    """A file's bytes as they were at one moment, or why its example is a bad one."""
+    """A file's bytes as they were at one moment, or why its example is a bad one.
+
+    `with` gives the bytes, and adds the file's name to an error about them.
+    """
 
     data: bytes = b""
     name: str | None = None
     problem: str | None = None
 
-    @contextlib.contextmanager
-    def opened(self) -> Iterator[bytes]:
-        """Gives the bytes, and adds the file's name to an error about them."""
-        try:
-            if self.problem is not None:
-                raise ValueError(self.problem)
-            yield self.data
-        except ValueError as error:
-            if self.name is None:
-                raise
+    def __enter__(self) -> bytes:
+        if self.problem is not None:
+            raise ValueError(self.problem if self.name is None else f"{self.name}: {self.problem}")
+        return self.data
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if self.name is not None and isinstance(error, ValueError):
             raise ValueError(f"{self.name}: {error}") from error
 
 
@@ -64,9 +63,9 @@ def as_file(value: Any) -> SourceFile | None:
         return None
     if isinstance(value, SourceFile):
         return value
-    if isinstance(value, bytes | bytearray):
+    if isinstance(value, (bytes, bytearray)):
         return SourceFile(bytes(value))
-    if isinstance(value, str | os.PathLike):
+    if isinstance(value, (str, os.PathLike)):
         path = os.fsdecode(value)
         return _attempt(_read_path, path, path)
     if isinstance(value, memoryview) and value.ndim == 1 and value.itemsize == 1:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from ...records.errors import ExampleError, SchemaError
-from ..columns.types import Column
+from ...records.arguments import as_count, as_flag
+from ...records.core import kernels
+from ...records.errors import ExampleError, MismatchError, SchemaError
+from ..columns.backends import NUMPY
+from ..columns.error_paths import map_values
+from ..columns.types import Column, column_of
 from ..connector_options import CommonOptions
 from ..connectors.tensor import Scalar
 from ..elements import AxisType, ElementType, ImageValue, as_axes
@@ -15,8 +21,8 @@ from ..inputs.check_level import check_level, warn_once
 from ..inputs.scalars import cast_exactly
 from ..inputs.values import describe
 from ..registry import register
-from ..schema.dtypes import Shape, as_dtype, as_shape, dtype_name, fits
-from .base import Media, array_of, as_count, as_flag
+from ..schema.dtypes import Shape, as_dtype, as_shape, dtype_name
+from .base import Media, array_of, reading
 from .codecs import pillow
 from .codecs.image_file import ImageFile, check_pixels, image_header, sniff_image
 from .codecs.jpeg import encode_jpeg
@@ -36,6 +42,7 @@ from .tf.decode_image_compat import as_tensorflow_decodes
 MAX_PIXELS = 100_000_000
 
 _FORMATS = (None, "png", "jpeg")
+_ROW_DECODERS = ("decode_example_np", "to_array", "shape", "dtype")
 
 
 @register
@@ -81,9 +88,9 @@ class Image(Media):
         **common: Unpack[CommonOptions],
     ) -> None:
         self.encoding_format = encoding_format
-        self.use_colormap = as_flag(use_colormap, "use_colormap")
-        self.upright = as_flag(upright, "upright")
-        self.max_pixels = as_count(max_pixels, "max_pixels")
+        self.use_colormap = as_flag("use_colormap", use_colormap, SchemaError)
+        self.upright = as_flag("upright", upright, SchemaError)
+        self.max_pixels = as_count("max_pixels", max_pixels, 1, SchemaError)
         shape = self._default_shape if shape is None else as_shape(shape)
         dtype = as_dtype(self._default_dtype if dtype is None else dtype)
         self._check_declaration(shape, dtype)
@@ -118,22 +125,27 @@ class Image(Media):
     def _implied_axes(self) -> tuple[AxisType, ...] | None:
         return as_axes(["height", "width", "channel"]) if self.decode else None
 
-    @property
+    @functools.cached_property
     def _channels(self) -> int | None:
         return self.decoded_shape[2]
 
-    @property
+    @functools.cached_property
     def _is_float(self) -> bool:
         return self.decoded_dtype.kind == "f"
 
     def _check_shape(self, found: tuple[int, ...]) -> None:
-        if not fits(found, self.decoded_shape):
+        height, width, channels = self.decoded_shape
+        if len(found) != 3 or found != (
+            height or found[0],
+            width or found[1],
+            channels or found[2],
+        ):
             raise ValueError(f"expected a picture of shape {self.decoded_shape}, found {found}")
 
     # Writing.
 
     def snapshot(self, value: Any) -> Any:
-        if not pillow.is_pil_image(value):
+        if type(value) is bytes or not pillow.is_pil_image(value):
             return super().snapshot(value)
         try:
             return self._pixels_of_pil_image(value)
@@ -141,12 +153,17 @@ class Image(Media):
             return SourceFile(name=getattr(value, "filename", None) or None, problem=str(error))
 
     def encode_example(self, value: Any) -> bytes:
+        if type(value) is bytes:
+            return self._stored_bytes(value)
         if pillow.is_pil_image(value):
             value = self.snapshot(value)
         if (source := as_file(value)) is None:
             return self._encoded(self._as_pixels(value), self.encoding_format)
-        with source.opened() as data:
-            stored = self._stored_file(ImageFile(data, self.max_pixels, strict=True))
+        with source as data:
+            return self._stored_bytes(data)
+
+    def _stored_bytes(self, data: bytes) -> bytes:
+        stored = self._stored_file(ImageFile(data, self.max_pixels, strict=True))
         if self.encoding_format and (format := sniff_image(stored)) != self.encoding_format:
             warn_once(
                 f"a picture is stored as {str(format).upper()}, though encoding_format is "
@@ -193,7 +210,9 @@ class Image(Media):
         keep = orientation == 1 and (not self.decode or self._reads_the_same_everywhere(file))
         if header.is_animated and (self.decode or not keep):
             raise ValueError(f"the {header.format.upper()} file has several frames; use a Video")
-        height, width = header.shape[1::-1] if orientation > 4 else header.shape[:2]
+        height, width = header.height, header.width
+        if orientation > 4:
+            height, width = width, height
         self._check_shape((height, width, self._channels or header.channels))
         if not keep:
             self._check_depth(file)
@@ -262,6 +281,10 @@ class Image(Media):
     # Reading.
 
     def _to_array(self, data: bytes, thorough: bool = False) -> Pixels:
+        pixels = self._pixels_of_file(self._readable(data, thorough), thorough)
+        return pixels if pixels.flags.writeable else pixels.copy()
+
+    def _readable(self, data: bytes, thorough: bool = False) -> ImageFile:
         file = ImageFile(data, self.max_pixels, strict=thorough)
         header = file.header
         self._check_shape((header.height, header.width, self._channels or header.channels))
@@ -270,8 +293,7 @@ class Image(Media):
             raise ValueError(f"the {header.format.upper()} file has several frames")
         if self.decode:
             self._check_depth(file)
-        pixels = self._pixels_of_file(file, thorough)
-        return pixels if pixels.flags.writeable else pixels.copy()
+        return file
 
     def _decoded_bytes(self, data: bytes) -> int:
         shape: Any = self.decoded_shape
@@ -282,9 +304,11 @@ class Image(Media):
         pixels = int(shape[0] * shape[1])
         return pixels * int(shape[2]) * self.decoded_dtype.itemsize * (pixels <= self.max_pixels)
 
-    def _pixels_of_file(self, file: ImageFile, thorough: bool) -> Pixels:
+    def _pixels_of_file(
+        self, file: ImageFile, thorough: bool, room: Pixels | None = None
+    ) -> Pixels:
         header = file.header
-        picture = file.decode(as_grey=self._wants_brightness, thorough=thorough)
+        picture = file.decode(as_grey=self._wants_brightness, thorough=thorough, room=room)
         if self._is_float and file.png and picture.samples.shape[2] == 4 and header.depth == 8:
             return picture.samples.view("<f4")
         if self._holds_labels or self._is_float or picture.samples.dtype.kind != "u":
@@ -300,8 +324,26 @@ class Image(Media):
     def decode_column(self, stored: Column) -> Column:
         if not self.decode:
             return stored
-        self._afford(stored)
-        return super().decode_column(stored)
+        sizes = self._afford(stored)
+        is_plain = all(getattr(type(self), name) is getattr(Image, name) for name in _ROW_DECODERS)
+        if not is_plain or self._channels is None:
+            return super().decode_column(stored)
+        # With the channels declared, the headers tell where each picture goes in the batch.
+        batch = kernels.empty_bytes(sum(sizes))
+        ends = itertools.accumulate(sizes)
+        rooms = (batch[end - size : end] for size, end in zip(sizes, ends, strict=True))
+        shapes = map_values(self._decode_into, zip(stored, rooms, strict=True), MismatchError)
+        values, found = batch.view(self.decoded_dtype), np.array(shapes, np.int64).reshape(-1, 3)
+        return column_of(values, found, self.decoded_shape, NUMPY)
+
+    def _decode_into(self, data_and_room: tuple[bytes, Pixels]) -> tuple[int, ...]:
+        data, room = data_and_room
+        with reading():
+            pixels = self._pixels_of_file(self._readable(bytes(data)), False, room)
+        self._check_shape(pixels.shape)
+        # NumPy copies nothing if the decoder has put them there already.
+        room.view(self.decoded_dtype).reshape(pixels.shape)[...] = pixels
+        return pixels.shape
 
     def decode_column_tf(self, stored: Column) -> Column:
         if not self.decode:

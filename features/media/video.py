@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from ...records.arguments import as_count
 from ...records.errors import LimitError, MismatchError, SchemaError
 from ...records.example.value_lists import offsets_of, row_of
 from ..columns.backends import NUMPY, TENSORFLOW, after_check
@@ -24,7 +25,6 @@ from ..inputs.tensors import check_empty_shape
 from ..inputs.values import Values, as_list, as_sequence
 from ..registry import register
 from ..schema.dtypes import Shape, as_shape
-from .base import as_count
 from .codecs.image_file import image_header
 from .codecs.video_file import read_frames, too_many_frames
 from .file_input import as_file
@@ -85,7 +85,7 @@ class Video(Sequence):
         if len(sizes) != 4:
             raise SchemaError(f"a video's shape is (frames, height, width, channels), not {sizes}")
         self.ffmpeg_extra_args = _as_arguments(ffmpeg_extra_args)
-        self.max_frames = as_count(max_frames, "max_frames")
+        self.max_frames = as_count("max_frames", max_frames, 1, SchemaError)
         if (sizes[0] or 0) > self.max_frames:
             raise SchemaError(f"the shape {sizes} is past max_frames, {self.max_frames:,}")
         frame = Image(
@@ -140,7 +140,7 @@ class Video(Sequence):
             if not len(frames) and np.ndim(frames) > 3:
                 check_empty_shape(frames, (None, *self.feature.decoded_shape))
             return self._encoded(frames)
-        with source.opened() as data:
+        with source as data:
             return self._encoded(
                 read_frames(data, self.feature, self.ffmpeg_extra_args, self.max_frames)
             )

@@ -6,7 +6,7 @@ import re
 
 from ..file_input import TooLargeError, unknown_format
 from . import jpeg, pillow, png
-from .pixels import ImageHeader, Picture
+from .pixels import ImageHeader, Picture, Pixels
 
 _SIGNATURES = re.compile(
     rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)"
@@ -46,7 +46,7 @@ def check_pixels(height: int, width: int, max_pixels: int) -> None:
             f"to allow it, declare the feature with max_pixels={height * width:_} or more, "
             "in overrides= when you load"
         )
-    if max(height, width) > png.MAX_SIDE:
+    if height > png.MAX_SIDE or width > png.MAX_SIDE:
         raise ValueError(
             f"the picture has {width}x{height} pixels, and a side may have {png.MAX_SIDE:,} at most"
         )
@@ -59,19 +59,27 @@ class ImageFile:
         strict: Check the whole structure, and not only what decoders need.
     """
 
+    __slots__ = ("data", "header", "jpeg", "png")
+
     def __init__(self, data: bytes, max_pixels: int, *, strict: bool) -> None:
-        format = sniff_image(data)
-        if format is None:
-            raise unknown_format("a PNG, JPEG, GIF, WebP, BMP or TIFF file", data)
         self.data = data
-        self.png = png.parse(data, strict=strict) if format == "png" else None
-        self.jpeg = jpeg.parse(data) if format == "jpeg" else None
-        parsed = self.png or self.jpeg
-        self.header = parsed.header if parsed else pillow.read_header(data, format)
-        check_pixels(self.header.height, self.header.width, max_pixels)
+        self.jpeg: jpeg.Jpeg | None = None
+        self.png: png.Png | None = None
+        if data.startswith(jpeg.SIGNATURE):
+            self.jpeg = jpeg.parse(data)
+            header = self.jpeg.header
+        elif data.startswith(png.SIGNATURE):
+            self.png = png.parse(data, strict=strict)
+            header = self.png.header
+        elif format := sniff_image(data):
+            header = pillow.read_header(data, format)
+        else:
+            raise unknown_format("a PNG, JPEG, GIF, WebP, BMP or TIFF file", data)
+        self.header = header
+        check_pixels(header.height, header.width, max_pixels)
         if self.png:
             png.check_size(self.png)
-        if self.jpeg and strict:
+        elif self.jpeg and strict:
             jpeg.check_end(self.jpeg)
 
     @property
@@ -79,10 +87,16 @@ class ImageFile:
         """Whether it is a PNG or JPEG file that every decoder reads."""
         return self.jpeg.is_common if self.jpeg else self.png is not None
 
-    def decode(self, *, as_grey: bool = False, thorough: bool = False) -> Picture:
-        """The first frame. `as_grey` asks a JPEG for the brightness that it stores."""
+    def decode(
+        self, *, as_grey: bool = False, thorough: bool = False, room: Pixels | None = None
+    ) -> Picture:
+        """The first frame. `as_grey` asks a JPEG for the brightness that it stores.
+
+        Args:
+            room: Flat uint8 memory that a decoder may use for its result.
+        """
         if self.png:
             return png.decode(self.png, thorough)
         if self.jpeg:
-            return jpeg.decode(self.jpeg, as_grey, thorough)
+            return jpeg.decode(self.jpeg, as_grey, thorough, room)
         return pillow.decode(self.data, self.header.format)

@@ -17,15 +17,20 @@ MAX_SIDE = 65_500
 # TensorFlow's default, and so TFDS's.
 QUALITY = 95
 
-_HUFFMAN_TABLES, _END, _SCAN, _QUANTIZATION, _EXIF, _ADOBE = 0xC4, 0xD9, 0xDA, 0xDB, 0xE1, 0xEE
-_FRAMES = frozenset(range(0xC0, 0xD0)) - {_HUFFMAN_TABLES, 0xC8, 0xCC}
-_COMMON_FRAMES = (0xC0, 0xC1, 0xC2)
-_SEGMENTS = _FRAMES | {_HUFFMAN_TABLES, 0xCC, *range(_SCAN, 0xDE), *range(0xE0, 0xF0), 0xFE}
-_OTHER_BYTES = bytes(range(1, 255, 4))
+_END, _SCAN, _QUANTIZATION, _EXIF, _ADOBE = 0xFFD9, 0xFFDA, 0xFFDB, 0xFFE1, 0xFFEE
+_CODING_TABLES = frozenset({0xFFC4, 0xFFCC})
+_FRAMES = frozenset(range(0xFFC0, 0xFFD0)) - _CODING_TABLES - {0xFFC8}
+_BASELINE, _EXTENDED, _PROGRESSIVE = 0xFFC0, 0xFFC1, 0xFFC2
+_NOTES = frozenset({*range(0xFFE0, 0xFFF0), 0xFFFE})
+_SEGMENTS = _FRAMES | _CODING_TABLES | _NOTES | {*range(_SCAN, 0xFFDE)}
+_PASSED_OVER = _SEGMENTS - _FRAMES - {_SCAN, _QUANTIZATION, _EXIF, _ADOBE}
 _COLOURS = {1: "grey", 3: "rgb", 4: "cmyk"}
-_MODES = {"grey": "L", "rgb": "RGB", "cmyk": "CMYK"}
+_SPACES = {"grey": "GRAY", "rgb": "RGB", "cmyk": "CMYK"}
 # Any marker but a restart. Decoders skip stray bytes on the way to one.
 _MARKER = re.compile(rb"\xff[^\x00\xff\xd0-\xd7]")
+_LEFT_OVER = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
+_marker_and_length = struct.Struct(">HH").unpack_from
+_frame_fields = struct.Struct(">BHHB").unpack_from
 
 
 @dataclass(slots=True)
@@ -33,44 +38,60 @@ class Jpeg:
     """A JPEG file, read up to its first scan.
 
     Attributes:
-        is_common: It is baseline, extended or progressive, which every decoder reads.
+        kind: The marker of its frame, which says how the pixels are coded.
         is_adobe: It has Adobe's marker, which means that CMYK is stored inverted.
         scan: Where the compressed pixels start.
     """
 
     data: bytes
     header: ImageHeader
-    is_common: bool
+    kind: int
     is_adobe: bool
     scan: int
+
+    @property
+    def is_common(self) -> bool:
+        """Whether every decoder reads it."""
+        return self.kind <= _PROGRESSIVE
 
 
 def parse(data: bytes) -> Jpeg:
     """Reads and checks the segments before the pixels."""
-    frame, exif, seen, at = b"", b"", set(), 2
-    is_adobe = False
-    while _SCAN not in seen:
-        marker, start, at = _next_segment(data, at)
-        if marker == _END or (frame and marker in _FRAMES):
+    frame = exif = b""
+    has_tables = is_adobe = False
+    kind = marker = 0
+    at, last = 2, len(data) - 4
+    while marker != _SCAN:
+        # Nearly every segment starts where the last one ends, and needs no search.
+        marker, length = _marker_and_length(data, at) if at <= last else (0, 0)
+        if marker in _PASSED_OVER and length > 1:
+            at += length + 2
+            continue
+        start, end = at + 4, at + length + 2
+        if marker not in _SEGMENTS or not start <= end <= last:
+            marker, start, end = _next_segment(data, at)
+        at = end
+        if marker == _QUANTIZATION:
+            has_tables = True
+        elif marker in _FRAMES and not frame:
+            kind, frame = marker, data[start:end]
+        elif marker in _FRAMES or marker == _END:
             raise ValueError(f"the JPEG file is damaged: a marker at byte {start:,} is misplaced")
-        if marker in _FRAMES:
-            frame = data[start:at]
         elif marker == _EXIF and not exif and data.startswith(b"Exif\0\0", start):
-            exif = data[start:at]
+            exif = data[start:end]
         elif marker == _ADOBE and data.startswith(b"Adobe", start):
             is_adobe = True
-        seen.add(marker)
-    if len(frame) < 6 or len(frame) != 6 + 3 * frame[5] or _QUANTIZATION not in seen:
+    if len(frame) < 6 or len(frame) != 6 + 3 * frame[5] or not has_tables:
         raise ValueError("the JPEG file is damaged: its frame header or its tables are missing")
-    depth, height, width, components = struct.unpack_from(">BHHB", frame)
+    depth, height, width, components = _frame_fields(frame)
     if depth != 8 or components not in _COLOURS or not (height and width):
         raise ValueError(
             "expected a JPEG file with 1, 3 or 4 components of 8 bits, found "
             f"{width}x{height} pixels with {components} of {depth}"
         )
-    header = ImageHeader("jpeg", height, width, min(components, 3), 8, _COLOURS[components])
-    header.exif = exif
-    return Jpeg(data, header, not seen.isdisjoint(_COMMON_FRAMES), is_adobe, at)
+    channels, colour = 1 if components == 1 else 3, _COLOURS[components]
+    header = ImageHeader("jpeg", height, width, channels, 8, colour, False, False, exif)
+    return Jpeg(data, header, kind, is_adobe, at)
 
 
 def _next_segment(data: bytes, at: int) -> tuple[int, int, int]:
@@ -78,8 +99,7 @@ def _next_segment(data: bytes, at: int) -> tuple[int, int, int]:
     found = _MARKER.search(data, at)
     if found is None:
         raise _cut_short(data)
-    at = found.end()
-    marker = data[at - 1]
+    at, marker = found.end(), int.from_bytes(found[0])
     if marker == _END:
         return marker, at - 2, at
     if marker not in _SEGMENTS:
@@ -110,48 +130,71 @@ def _end_of_scans(jpeg: Jpeg) -> int:
             return start
 
 
-def decode(jpeg: Jpeg, as_grey: bool = False, thorough: bool = False) -> Picture:
-    """The pixels in grey or RGB. `thorough` also refuses damage that decoders paint over."""
-    as_grey = as_grey and jpeg.header.colour == "rgb"
-    pixels = _decoded(jpeg.data, jpeg.header, as_grey)
-    if thorough:
-        _check_scans(jpeg, _decoded(jpeg.data, jpeg.header) if as_grey else pixels)
-    if jpeg.header.colour == "cmyk":
+def decode(
+    jpeg: Jpeg, as_grey: bool = False, thorough: bool = False, room: Pixels | None = None
+) -> Picture:
+    """The pixels in grey or RGB.
+
+    Args:
+        thorough: Also refuse damage that decoders paint over.
+        room: Flat uint8 memory that the pixels may be put in, if they fill it.
+    """
+    import simplejpeg
+
+    header = jpeg.header
+    space = "GRAY" if as_grey and header.colour == "rgb" else _SPACES[header.colour]
+    size = header.height * header.width * (1 if space == "GRAY" else len(space))
+    try:
+        buffer = room if room is not None and room.size == size else None
+        pixels = simplejpeg.decode_jpeg(jpeg.data, space, buffer=buffer, strict=True)
+    except ValueError:
+        pixels = _decoded_despite_flaws(jpeg, "L" if space == "GRAY" else space)
+        if thorough:
+            _check_scans(jpeg, space)
+    if header.colour == "cmyk":
         light = (pixels if jpeg.is_adobe else 255 - pixels).astype(np.uint16)
         pixels = (light[..., :3] * light[..., 3:] // 255).astype(np.uint8)
     return Picture(pixels)
 
 
-def _check_scans(jpeg: Jpeg, pixels: Pixels) -> None:
-    """Damage makes the data and the pixels end at different points.
-
-    libjpeg only warns of that, and Pillow drops the warning. It shows in whether other bytes at
-    the end of the data change the picture.
-    """
-    data, end = jpeg.data, _end_of_scans(jpeg)
-
-    def is_same_with_other_bytes(start: int) -> bool:
-        return np.array_equal(
-            pixels, _decoded(data[:start] + _OTHER_BYTES + data[end:], jpeg.header)
-        )
-
-    # Once the data runs out, libjpeg fills in mid-grey.
-    if (np.abs(pixels[-1, -1].astype(int) - 128) < 3).all() and not is_same_with_other_bytes(end):
-        raise ValueError("the JPEG file is damaged: its data ends before its pixels do")
-    # Some encoders pad the end. A progressive file's last scan may rightly change nothing.
-    tail = len(data[:end].rstrip(b"\0\xff")) - len(_OTHER_BYTES)
-    has_one_scan = _next_segment(data, jpeg.scan)[0] == _END
-    if has_one_scan and tail > jpeg.scan and is_same_with_other_bytes(tail):
-        raise ValueError("the JPEG file is damaged: its pixels end before its data does")
-
-
-def _decoded(data: bytes, header: ImageHeader, as_grey: bool = False) -> Pixels:
-    """Goes straight to Pillow's decoder. Its reader of headers takes as long as a small picture."""
-    mode = "L" if as_grey else _MODES[header.colour]
+def _decoded_despite_flaws(jpeg: Jpeg, mode: str) -> Pixels:
+    """Like TensorFlow, Pillow reads past flaws and takes any subsampling, but refuses a cut."""
     try:
-        return decoded_samples(data, header, mode, "jpeg", mode, "")
+        return decoded_samples(jpeg.data, jpeg.header, mode, "jpeg", mode, "")
     except ValueError as error:
         raise ValueError(f"the JPEG file is damaged or cut short: {error}") from None
+
+
+def _check_scans(jpeg: Jpeg, space: str) -> None:
+    """Refuses a flawed file, unless its flaws are all outside the compressed pixels."""
+    import simplejpeg
+
+    data = _with_tidy_header(jpeg) + jpeg.data[jpeg.scan : _end_of_scans(jpeg)]
+    file = data + _END.to_bytes(2)
+    try:
+        simplejpeg.decode_jpeg(file, space, strict=False)
+    except ValueError:
+        return  # It is of a rare kind that only Pillow reads.
+    try:
+        simplejpeg.decode_jpeg(file, space, strict=True)
+    except ValueError as error:
+        # Some encoders pad the end. Only libjpeg's message tells the padding from the data.
+        unused = _LEFT_OVER.search(str(error))
+        if not unused or data.rstrip(b"\xff")[-int(unused[1]) :].strip(b"\0\xff"):
+            raise ValueError(f"the JPEG file is damaged: {error}") from None
+
+
+def _with_tidy_header(jpeg: Jpeg) -> bytes:
+    """All before the pixels, without what libjpeg warns of though it does the picture no harm."""
+    kept, at = bytearray(SIGNATURE[:2]), 2
+    while at < jpeg.scan:
+        marker, start, at = _next_segment(jpeg.data, at)
+        if marker not in _NOTES:
+            kept += jpeg.data[start - 4 : at]
+    # Some phones leave zeros in the three fields that only progressive files use.
+    if jpeg.kind in (_BASELINE, _EXTENDED):
+        kept[-3:] = b"\0\x3f\0"
+    return bytes(kept)
 
 
 def encode_jpeg(pixels: Pixels) -> bytes:

@@ -14,6 +14,7 @@ Pixels = NDArray[Any]
 # The weights of red, green and blue in grey (ITU-R 601), out of 2**15, as libpng rounds them.
 GREY_WEIGHTS = np.array([9797, 19234, 3737], np.uint32)
 
+_UINT8, _UINT16, _FLOAT32 = map(np.dtype, ("uint8", "uint16", "float32"))
 _ORIENTATION_TAG = 0x0112
 _BYTE_ORDERS = {b"II": "<", b"MM": ">"}
 _INTEGER_TYPES = {3: "H", 4: "I", 8: "h", 9: "i"}
@@ -51,7 +52,7 @@ class ImageHeader:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The dtype of that `Image`."""
-        return np.dtype("float32" if self.is_float else "uint16" if self.depth > 8 else "uint8")
+        return _FLOAT32 if self.is_float else _UINT16 if self.depth > 8 else _UINT8
 
     @property
     def orientation(self) -> int:

@@ -32,7 +32,8 @@ _PASSES = (
     (0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)
 )  # fmt: skip
 _MOST_DEFLATE_SAVES = 1032
-
+_length_and_kind = struct.Struct(">I4s").unpack_from
+_header_fields = struct.Struct(">IIBBHB").unpack
 
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
@@ -64,8 +65,10 @@ class Png:
     def filtered_size(self) -> int:
         """The number of bytes that the compressed pixels must inflate to."""
         bits = self.header.depth * _SAMPLES[self.colour_type]
+        if not self.interlaced:
+            return self.header.height * (1 + (self.header.width * bits + 7) // 8)
         size = 0
-        for left, top, across, down in _PASSES if self.interlaced else ((0, 0, 1, 1),):
+        for left, top, across, down in _PASSES:
             if columns := len(range(left, self.header.width, across)):
                 size += len(range(top, self.header.height, down)) * (1 + (columns * bits + 7) // 8)
         return size
@@ -83,17 +86,17 @@ def parse(data: bytes, *, whole: bool = True, strict: bool = False) -> Png:
         whole: Go on past the header, to the end marker.
         strict: Refuse a damaged chunk even if decoders would skip it.
     """
-    view, at = memoryview(data), len(SIGNATURE)
+    view, at, size = memoryview(data), len(SIGNATURE), len(data)
     chunks: dict[bytes, memoryview] = {}
     compressed: list[memoryview] = []
     previous = exif = b""
     while True:
-        kind = data[at + 4 : at + 8]
-        end = at + 8 + int.from_bytes(data[at : at + 4])
+        length, kind = _length_and_kind(data, at) if at + 8 <= size else (0, b"")
+        end = at + 8 + length
         if kind == b"IDAT" and not whole:
             break
-        if end + 4 > len(data):
-            raise ValueError(f"the PNG file is cut short: it ends at byte {len(data):,}")
+        if end + 4 > size:
+            raise ValueError(f"the PNG file is cut short: it ends at byte {size:,}")
         if not kind.isalpha() or (not previous) != (kind == b"IHDR"):
             raise ValueError(f"the PNG file is damaged: it has the chunk {kind!r} at byte {at:,}")
         needed = kind[:1].isupper()
@@ -122,7 +125,7 @@ def parse(data: bytes, *, whole: bool = True, strict: bool = False) -> Png:
 def _described(chunks: dict[bytes, memoryview], compressed: list[memoryview], exif: bytes) -> Png:
     if len(chunks.get(b"IHDR", b"")) != 13:
         raise ValueError("the PNG file has no valid header")
-    width, height, depth, kind, methods, interlace = struct.unpack(">IIBBHB", chunks[b"IHDR"])
+    width, height, depth, kind, methods, interlace = _header_fields(chunks[b"IHDR"])
     valid = kind in _SAMPLES and depth in _DEPTHS.get(kind, (8, 16))
     if not (valid and width and height) or methods or interlace > 1:
         raise ValueError(
@@ -136,9 +139,9 @@ def _described(chunks: dict[bytes, memoryview], compressed: list[memoryview], ex
         if not 0 < len(chunks.get(b"tRNS", b"")) <= min(colours, 2**depth):
             chunks.pop(b"tRNS", None)
         channels = 3 + (b"tRNS" in chunks)
-    elif channels % 2 == 0 or len(chunks.get(b"tRNS", b"")) != 2 * channels:
-        chunks.pop(b"tRNS", None)
-    animated = int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1
+    elif b"tRNS" in chunks and (channels % 2 == 0 or len(chunks[b"tRNS"]) != 2 * channels):
+        del chunks[b"tRNS"]
+    animated = b"acTL" in chunks and int.from_bytes(chunks[b"acTL"][:4]) > 1
     colour = _COLOURS.get(kind, "rgb")
     header = ImageHeader("png", height, width, channels, depth, colour, False, animated, exif)
     return Png(header, kind, bool(interlace), chunks, compressed)

@@ -12,6 +12,7 @@ from recordloom.features.inputs.check_level import checking
 from recordloom.features.media import image_header, sniff_image
 from support.connectors import record_of, refusal
 from support.media import (
+    assert_same,
     chunk,
     foreign_record,
     photo,
@@ -65,6 +66,50 @@ def test_decoding_finds_garbage_inside_a_jpeg(garbage):
     assert "damaged" in refusal(F.Image(), damaged, "decode")
     with pytest.raises(rl.MismatchError):
         F.Image().verify(damaged)
+
+
+def harmless_flaws(file):
+    scan = file.index(b"\xff\xda")
+    pixels = scan + 2 + file[scan + 3]
+    yield from (file[:-2] + padding + file[-2:] for padding in (b"\0", bytes(500), b"\xff" * 9))
+    yield file[:scan] + b"stray" + file[scan:-2] + bytes(40) + file[-2:]
+    yield file.replace(b"JFIF\0\1", b"JFIF\0\7")
+    if b"\xff\xc0" in file:
+        yield file[: pixels - 3] + bytes(3) + file[pixels:]
+
+
+@pytest.mark.parametrize("options", [{}, {"optimize": True}, {"progressive": True}])
+@pytest.mark.parametrize(
+    "pixels", [RGB, np.full((200, 200, 3), 128, np.uint8)], ids=["photo", "flat"]
+)
+def test_flaws_outside_the_pixels_of_a_jpeg_are_not_damage(pixels, options):
+    file = saved(pixels, "JPEG", **options)
+    for flawed in harmless_flaws(file):
+        with checking("decode"):
+            assert stored_bytes(F.Image(), flawed) == flawed != file
+        assert_same(read_numpy(F.Image(), foreign_record(flawed)), F.Image().to_array(file))
+
+
+def test_a_harmless_flaw_does_not_hide_damage():
+    file = saved(photo(160, 160), "JPEG", quality=95)
+    for flawed in harmless_flaws(file[:3000] + file[3500:]):
+        if not flawed.endswith(bytes(40) + b"\xff\xd9"):  # Enough zeros make up for the loss.
+            assert "damaged" in refusal(F.Image(), flawed, "decode")
+
+
+def test_most_damaged_jpeg_files_are_found_and_all_still_read():
+    random, file = np.random.default_rng(0), saved(photo(96, 96), "JPEG", quality=90)
+    found = 0
+    for at in random.integers(700, len(file) - 40, size=100):
+        noise = random.integers(255, size=32, dtype=np.uint8).tobytes()
+        damaged = file[: at + (file[at - 1] == 255)] + noise + file[at + 32 :]
+        expected = np.asarray(PIL.Image.open(io.BytesIO(damaged)))
+        assert_same(read_numpy(F.Image(), foreign_record(damaged)), expected)
+        try:
+            F.Image().verify(damaged)
+        except rl.MismatchError:
+            found += 1
+    assert found > 60
 
 
 def test_a_grey_jpeg_is_not_taken_for_a_damaged_one():
