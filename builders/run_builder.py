@@ -27,7 +27,7 @@ from .publishing.workspace import is_at_rest
 from .recipes.checked_builder import Recipe
 from .result import WriteResult
 from .resume import checkpoints
-from .resume.checkpoints import Checkpoint, PartMaker, Task
+from .resume.checkpoints import Checkpoint, CheckpointMaker, Task
 from .resume.fingerprints import digest
 from .settings import Compression, Mode, PathLike, Settings, checked_metadata
 from .shards.keys import DuplicateKeyError
@@ -118,15 +118,17 @@ def build(
             if not job.appends:  # A TFDS builder may fill in its metadata as it yields examples.
                 job.info = replace(job.info, metadata=checked_metadata(recipe.builder.metadata))
             runs: dict[str, list[Run]] = {split: [] for split in splits}
-            for part in done:
-                runs[part.split] += part.runs
+            for checkpoint in done:
+                runs[checkpoint.split] += checkpoint.runs
             intent = {"plan": plan, "state": job.prepare(runs)}
             with storage_errors(job.location):
                 atomic_files.put(job.scratch / _INTENT_FILE, atomic_files.json_bytes(intent))
             result = job.publish()
         # The receipts go before the intent does, so that no later call resumes from them.
         atomic_files.remove_tree(job.scratch / checkpoints.PARTS_FOLDER)
-        return replace(result, resumed_items=sum(part.stop - part.start for part in saved))
+        return replace(
+            result, resumed_items=sum(checkpoint.stop - checkpoint.start for checkpoint in saved)
+        )
 
 
 def _require_same(old: Directory, recipe: Recipe) -> None:
@@ -194,35 +196,45 @@ def _saving_work(job: Job) -> Iterator[None]:
 
 
 def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Checkpoint]) -> list[Checkpoint]:
-    """Does the work items that are not saved. Returns all parts, in the order of their items."""
+    """Does the work items that are not saved. Returns all checkpoints, in the order of their items."""
     tasks = checkpoints.remaining_tasks(recipe.splits, saved, job.executor.tasks_per_split)
-    maker = PartMaker(recipe.builder, job.encoder, job.order, job.scratch, plan, job.progress.shown)
+    maker = CheckpointMaker(
+        recipe.builder, job.encoder, job.order, job.scratch, plan, job.progress.shown
+    )
     is_here = recipe.is_bound_to_process or isinstance(job.executor, InProcess)
     finished = _run_here(job, maker, tasks) if is_here else _run_on_workers(job, maker, tasks)
-    made = (part for task in finished for part in checkpoints.parts_of(job.scratch, task))
+    made = (
+        checkpoint
+        for task in finished
+        for checkpoint in checkpoints.checkpoints_of(job.scratch, task)
+    )
     done = []
     job.progress.start("Encoding")
     with storage_errors(job.location, only_disk_full=True), contextlib.closing(finished):
-        for part in itertools.chain(saved, made):
-            done.append(part)
-            job.tally.repeat(part.warnings)
-            for error in part.errors:
+        for checkpoint in itertools.chain(saved, made):
+            done.append(checkpoint)
+            job.tally.repeat(checkpoint.warnings)
+            for error in checkpoint.errors:
                 job.tally.skip(error_from_json(error))
     places = {split: place for place, split in enumerate(recipe.splits)}
-    done.sort(key=lambda part: (places[part.split], part.start))
-    job.tally.errors = [error_from_json(error) for part in done for error in part.errors]
+    done.sort(key=lambda checkpoint: (places[checkpoint.split], checkpoint.start))
+    job.tally.errors = [
+        error_from_json(error) for checkpoint in done for error in checkpoint.errors
+    ]
     return done
 
 
-def _run_here(job: Job, maker: PartMaker, tasks: Sequence[Task]) -> Generator[Task, None, None]:
+def _run_here(
+    job: Job, maker: CheckpointMaker, tasks: Sequence[Task]
+) -> Generator[Task, None, None]:
     for task in tasks:
-        tally = job.tally.scope.run(SkipLog, job.settings.skip_bad, job.progress.advance)
-        maker.make(task, tally, job.pool)
+        skip_log = job.tally.scope.run(SkipLog, job.settings.skip_bad, job.progress.advance)
+        maker.make(task, skip_log, job.pool)
         yield task
 
 
 def _run_on_workers(
-    job: Job, maker: PartMaker, tasks: Sequence[Task]
+    job: Job, maker: CheckpointMaker, tasks: Sequence[Task]
 ) -> Generator[Task, None, None]:
     send_code_if_unimportable(type(maker.builder))
     try:
@@ -234,7 +246,7 @@ def _run_on_workers(
         raise
 
 
-def _each_once(executor: Executor, maker: PartMaker, tasks: Sequence[Task]) -> Iterator[Task]:
+def _each_once(executor: Executor, maker: CheckpointMaker, tasks: Sequence[Task]) -> Iterator[Task]:
     """An executor may be the user's own, and must not make the build drop or repeat examples."""
     waiting = {task.name: task for task in tasks}
     for task in executor.run(maker, tasks) or ():

@@ -154,8 +154,8 @@ def _exit_without(parent: int) -> None:
 
 def _call(function: bytes, task: bytes) -> tuple[Any, list[WorkerWarning]]:
     try:
-        with recording_warnings() as said:
-            return unpickled(function)(pickle.loads(task)), said
+        with recording_warnings() as warned:
+            return unpickled(function)(pickle.loads(task)), warned
     except SystemExit as error:
         # Passed on, it would end the whole program, perhaps with the status of a success.
         raise BuildError(f"a worker process was ended by sys.exit({error.code!r})") from error

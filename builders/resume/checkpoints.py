@@ -1,4 +1,4 @@
-"""Parts: stretches of a split's work items, encoded and saved so that a build can resume."""
+"""Checkpoints: stretches of a split's work items, encoded and saved so that a build can resume."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class PartMaker:
+class CheckpointMaker:
     """Does tasks. Calling it is for a worker, and `make` for the process that runs the build."""
 
     builder: Builder
@@ -88,8 +88,8 @@ class PartMaker:
         is_home = self.home == (socket.gethostname(), os.getpid())
         try:
             with contextlib.ExitStack() as stack:
-                said = [] if is_home else stack.enter_context(recording_warnings())
-                self.make(task, SkipLog(self.encoder.skip_bad, reporter.advance), said=said)
+                warned = [] if is_home else stack.enter_context(recording_warnings())
+                self.make(task, SkipLog(self.encoder.skip_bad, reporter.advance), warned=warned)
         except ExampleError as error:
             # A cluster's runner passes on only the text of an error.
             atomic_files.put(
@@ -101,38 +101,42 @@ class PartMaker:
     def make(
         self,
         task: Task,
-        tally: SkipLog,
+        skip_log: SkipLog,
         pool: ProcessPool | None = None,
-        said: Sequence[WorkerWarning] = (),
+        warned: Sequence[WorkerWarning] = (),
     ) -> None:
-        """Encodes the task's items, and saves them as one part or several."""
+        """Encodes the task's items, and saves them as one checkpoint or several."""
         spill = Spill(self.folder, task.split, self.order, in_task=True)
         done = 0
-        with contextlib.closing(Chunker(spill, self.encoder, tally, pool)) as feed:
+        with contextlib.closing(Chunker(spill, self.encoder, skip_log, pool)) as chunker:
             while done < len(task.items):
-                start, began, errors_before = task.start + done, time.monotonic(), len(tally.errors)
+                start, began, errors_before = (
+                    task.start + done,
+                    time.monotonic(),
+                    len(skip_log.errors),
+                )
                 digests: list[str] = []
                 while done < len(task.items) and (
                     not digests or time.monotonic() - began < SAVE_SECONDS
                 ):
                     # Taken first, in case the file changes while it is being read.
                     digests.append(digest_with_files(task.items[done], self.folders))
-                    self._add_item(feed, task, done)
+                    self._add_item(chunker, task, done)
                     done += 1
-                runs = feed.take_runs()
-                errors = list(map(error_to_json, tally.errors[errors_before:]))
+                runs = chunker.take_runs()
+                errors = list(map(error_to_json, skip_log.errors[errors_before:]))
                 stop = task.start + done
                 items = _joined(digests) if self.builder._is_resumable else ""
-                part = Checkpoint(
-                    self.plan, task.split, start, stop, items, runs, errors, list(said)
+                checkpoint = Checkpoint(
+                    self.plan, task.split, start, stop, items, runs, errors, list(warned)
                 )
                 receipt = _receipt(self.folder, task, start)
-                atomic_files.put(receipt, atomic_files.json_bytes(dataclasses.asdict(part)))
+                atomic_files.put(receipt, atomic_files.json_bytes(dataclasses.asdict(checkpoint)))
 
-    def _add_item(self, feed: Chunker, task: Task, position: int) -> None:
+    def _add_item(self, chunker: Chunker, task: Task, position: int) -> None:
         item = task.items[position]
         try:
-            feed.add_keyed(entries_of(self.builder, item), task.start + position)
+            chunker.add_keyed(entries_of(self.builder, item), task.start + position)
         except Exception as error:
             # The error about an example may be that of an earlier item in the same chunk.
             if not isinstance(error, ExampleError) or error.split is None:
@@ -140,41 +144,42 @@ class PartMaker:
             raise
 
 
-def parts_of(folder: Location, task: Task) -> Iterator[Checkpoint]:
-    """The parts that a finished task has left."""
+def checkpoints_of(folder: Location, task: Task) -> Iterator[Checkpoint]:
+    """The checkpoints that a finished task has left."""
     start = task.start
     while start < task.start + len(task.items):
-        part = _read(_receipt(folder, task, start))
-        if part is None:
+        checkpoint = _read(_receipt(folder, task, start))
+        if checkpoint is None:
             raise unshared(_receipt(folder, task, start))
-        yield part
-        start = part.stop
+        yield checkpoint
+        start = checkpoint.stop
 
 
 def recover(
     folder: Location, plan: str, splits: Mapping[str, Sequence[Any]], skip_bad: int
 ) -> list[Checkpoint]:
-    """The saved parts that belong to this plan and are still good. Removes all other work."""
+    """The saved checkpoints that belong to this plan and are still good. Removes all other work."""
     found = []
     for name in atomic_files.names_in(folder / PARTS_FOLDER):
         with contextlib.suppress(DatasetError, KeyError, TypeError):  # Cut short by a power cut.
-            if (part := _read(folder / PARTS_FOLDER / name)) and part.plan == plan:
-                found.append((part, name))
+            if (checkpoint := _read(folder / PARTS_FOLDER / name)) and checkpoint.plan == plan:
+                found.append((checkpoint, name))
     kept: dict[str, Checkpoint] = {}
     reached = dict.fromkeys(splits, 0)
     digest_of = functools.partial(digest_with_files, folders={})
-    for part, name in sorted(found, key=lambda entry: entry[0].start):
+    for checkpoint, name in sorted(found, key=lambda entry: entry[0].start):
         if (
-            part.start >= reached[part.split]
-            and len(part.errors) <= skip_bad
-            and part.items == _joined(map(digest_of, splits[part.split][part.start : part.stop]))
-            and all(run.is_intact(folder) for run in part.runs)
+            checkpoint.start >= reached[checkpoint.split]
+            and len(checkpoint.errors) <= skip_bad
+            and checkpoint.items
+            == _joined(map(digest_of, splits[checkpoint.split][checkpoint.start : checkpoint.stop]))
+            and all(run.is_intact(folder) for run in checkpoint.runs)
         ):
-            kept[name], reached[part.split] = part, part.stop
-            skip_bad -= len(part.errors)
+            kept[name], reached[checkpoint.split] = checkpoint, checkpoint.stop
+            skip_bad -= len(checkpoint.errors)
     for name in set(atomic_files.names_in(folder / PARTS_FOLDER)) - kept.keys():
         atomic_files.remove(folder / PARTS_FOLDER / name)
-    in_use = {PARTS_FOLDER, *(run.name for part in kept.values() for run in part.runs)}
+    in_use = {PARTS_FOLDER, *(run.name for checkpoint in kept.values() for run in checkpoint.runs)}
     for name in atomic_files.names_in(folder):
         if name.partition(".")[0] not in in_use:
             (atomic_files.remove if "." in name else atomic_files.remove_tree)(folder / name)
@@ -184,11 +189,11 @@ def recover(
 def remaining_tasks(
     splits: Mapping[str, Sequence[Any]], saved: Sequence[Checkpoint], tasks_per_split: int
 ) -> list[Task]:
-    """Tasks for the work items that no saved part covers."""
+    """Tasks for the work items that no saved checkpoint covers."""
     tasks = []
     covered: dict[str, list[tuple[int, int]]] = {split: [] for split in splits}
-    for part in saved:
-        covered[part.split].append((part.start, part.stop))
+    for checkpoint in saved:
+        covered[checkpoint.split].append((checkpoint.start, checkpoint.stop))
     for split, items in splits.items():
         size = max(-(-len(items) // tasks_per_split), 1)
         reached = 0

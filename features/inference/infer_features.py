@@ -47,31 +47,31 @@ def infer(survey: Survey, *, forgiving: bool = False) -> Inference:
     Args:
         forgiving: Take a key for media if most of its values are, so that a check finds the rest.
     """
-    typed = {(source.key, source.is_feature_list) for source in survey.tallies}
+    typed = {(source.key, source.is_feature_list) for source in survey.statistics}
     # A key that never has a kind is always missing. Any kind would do for it.
-    tallies = survey.tallies | {
+    statistics = survey.statistics | {
         Source(key, Kind.BYTES, is_list): KeyStatistics(lengths={1})
         for key, is_list in survey.kindless - typed
     }
-    filled = {(s.key, s.is_feature_list) for s, t in tallies.items() if max(t.lengths)}
+    filled = {(s.key, s.is_feature_list) for s, t in statistics.items() if max(t.lengths)}
     features, doubts = {}, {}
-    for source in sorted(tallies, key=lambda s: (s.is_feature_list, s.key, s.kind)):
+    for source in sorted(statistics, key=lambda s: (s.is_feature_list, s.key, s.kind)):
         if (depth := source.key.count("/") + 1) > survey.limits.nesting_depth:
             found = f"the key {source.key[:40]!r}... is nested {depth:,} deep"
             raise survey.limits.refusal("nesting_depth", found)
-        tally, place = tallies[source], (source.key, source.is_feature_list)
+        stats, place = statistics[source], (source.key, source.is_feature_list)
         # Some writers store a missing value as an empty list of any kind.
-        if not max(tally.lengths) and place in filled:
+        if not max(stats.lengths) and place in filled:
             continue
         filled.add(place)
         item: FeatureConnector
         if place not in typed:
             item = Scalar(bytes)
         elif source.kind is Kind.BYTES:
-            item, doubts[source] = tally.contents.connector(forgiving=forgiving)
+            item, doubts[source] = stats.contents.connector(forgiving=forgiving)
         else:
             item = Scalar(_DTYPES[source.kind])
-        features[source] = _feature(source, tally, item, survey)
+        features[source] = _feature(source, stats, item, survey)
     names, renamings = choose_names(features)
     renamed = [name for source, name in names.items() if name != source.key]
     notes = dict(zip(renamed, renamings, strict=True))
@@ -86,13 +86,13 @@ def infer(survey: Survey, *, forgiving: bool = False) -> Inference:
 
 
 def _feature(
-    source: Source, tally: KeyStatistics, item: FeatureConnector, survey: Survey
+    source: Source, stats: KeyStatistics, item: FeatureConnector, survey: Survey
 ) -> FeatureConnector:
-    is_optional = tally.records < survey.count
-    length = max(tally.lengths) if len(tally.lengths) == 1 else None
+    is_optional = stats.records < survey.count
+    length = max(stats.lengths) if len(stats.lengths) == 1 else None
     if not source.is_feature_list:
         return _list_of(item, length or None, is_optional)
-    has_gaps = tally.has_gaps or (source.key, True) in survey.kindless
+    has_gaps = stats.has_gaps or (source.key, True) in survey.kindless
     step = _list_of(item, length or None, has_gaps and bool(length))
     return Sequence(step, optional=is_optional)
 

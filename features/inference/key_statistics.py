@@ -72,7 +72,7 @@ class Survey:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.count = self.unreadable = 0
-        self.tallies: dict[Source, KeyStatistics] = {}
+        self.statistics: dict[Source, KeyStatistics] = {}
         self.mixed: set[str] = set()
         self.kindless: set[tuple[str, bool]] = set()
         self._kinds: dict[tuple[str, bool], Kind] = {}
@@ -93,7 +93,7 @@ class Survey:
     def add(self, records: Records) -> None:
         """Takes in more records."""
         while len(records) and not self.is_surely_other:
-            most = max(CELLS_AT_ONCE // (len(self.tallies) + 1), 1)
+            most = max(CELLS_AT_ONCE // (len(self.statistics) + 1), 1)
             size = min(max(8 * (self.count + self.unreadable), _FIRST_GROUP), most)
             self._add_group(records[:size], frozenset())
             records = records[size:]
@@ -110,8 +110,8 @@ class Survey:
             elif len(records) == 1 and key is not None:
                 # Its steps differ in kind. With the first kind declared, the reader says so.
                 kind = kind_marked(str(error.path[0])) or Kind.BYTES
-                tally = self._tally(key, kind, True)
-                tally.lengths = tally.lengths or {1}
+                stats = self._statistics_of(key, kind, True)
+                stats.lengths = stats.lengths or {1}
                 self.count += 1
             elif len(records) == 1 or self._is_foreign(records):
                 self.unreadable += len(records)
@@ -125,11 +125,11 @@ class Survey:
         count = len(records)
         for key, column in context.items():
             present = count if column.present is None else int(column.present.sum())
-            self._tally(key, column.kind, False).add(column, present)
+            self._statistics_of(key, column.kind, False).add(column, present)
         for key, steps in lists.items():
-            tally = self._tally(key, steps.steps.kind, True)
-            tally.add(steps.steps, count if steps.present is None else int(steps.present.sum()))
-            tally.has_gaps |= steps.steps.present is not None and not steps.steps.present.all()
+            stats = self._statistics_of(key, steps.steps.kind, True)
+            stats.add(steps.steps, count if steps.present is None else int(steps.present.sum()))
+            stats.has_gaps |= steps.steps.present is not None and not steps.steps.present.all()
         self.count += count
         self._check_key_count(records)
 
@@ -137,13 +137,13 @@ class Survey:
         voters = records[:: max(len(records) // _VOTERS, 1)]
         return len(records) > _VOTERS and not self.count and payload_type(voters) == "other"
 
-    def _tally(self, key: str, kind: Kind, is_feature_list: bool) -> KeyStatistics:
+    def _statistics_of(self, key: str, kind: Kind, is_feature_list: bool) -> KeyStatistics:
         source = Source(unmarked(key), kind, is_feature_list)
         if self._kinds.setdefault((source.key, is_feature_list), kind) is not kind:
             self.mixed.add(source.key)
-        if source not in self.tallies:
-            self.tallies[source] = KeyStatistics()
-        return self.tallies[source]
+        if source not in self.statistics:
+            self.statistics[source] = KeyStatistics()
+        return self.statistics[source]
 
     def _check_key_count(self, records: Records) -> None:
         if len(keys := self._kinds.keys() | self.kindless) > self.limits.keys:

@@ -78,32 +78,32 @@ class Section:
 def section_of(survey: Survey, position: int, findings: list[Finding], most_rows: int) -> Section:
     """The section of one field, whose table of classes has `most_rows` at most."""
     field = survey.fields[position]
-    tallies = {at: s.tallies[position] for at, s in enumerate(survey.splits) if s.read}
-    counts = merged_counts(list(tallies.values()))
-    facts, balance, said = [], None, set()
+    statistics = {at: s.statistics[position] for at, s in enumerate(survey.splits) if s.read}
+    counts = merged_counts(list(statistics.values()))
+    facts, balance, charted = [], None, set()
     if counts:
         facts.append(f"{len(counts):,} distinct")
-        own = [tally.counts or Counter() for tally in tallies.values()]
+        own = [stats.counts or Counter() for stats in statistics.values()]
         has_classes = holds_classes(survey, position)
         is_categorical = has_classes or _is_categorical(field, counts)
         if is_categorical:
             balance = _balance("Classes" if has_classes else VALUES, field, own, most_rows)
-            said = {VALUES, "Characters"}
+            charted = {VALUES, "Characters"}
         elif field.kind is Kind.TEXT and 2 * len(counts) <= counts.total():
             balance = _balance("Commonest values", field, own, min(_COMMONEST_TEXTS, most_rows))
-    if masks := sum(tally.masks for tally in tallies.values()):
+    if masks := sum(stats.masks for stats in statistics.values()):
         facts.append(f"classes from {counted(masks, 'mask')}")
-        balance = _balance("Pixels", field, [t.pixels for t in tallies.values()], most_rows)
+        balance = _balance("Pixels", field, [t.pixels for t in statistics.values()], most_rows)
     missing = []
-    if any(tally.missing for tally in tallies.values()):
-        for at, tally in tallies.items():
-            share = 100 * tally.missing / max(tally.slots, 1)
-            missing.append((at, text_format.percent(tally.missing, tally.slots), share))
-    titles = dict.fromkeys(title for tally in tallies.values() for title in tally.measures)
+    if any(stats.missing for stats in statistics.values()):
+        for at, stats in statistics.items():
+            share = 100 * stats.missing / max(stats.slots, 1)
+            missing.append((at, text_format.percent(stats.missing, stats.slots), share))
+    titles = dict.fromkeys(title for stats in statistics.values() for title in stats.measures)
     distributions = [
-        _distribution(title, {at: tally.measures[title] for at, tally in tallies.items()})
+        _distribution(title, {at: stats.measures[title] for at, stats in statistics.items()})
         for title in sorted(titles, key=lambda title: title.startswith("Items"))
-        if title not in said
+        if title not in charted
     ]
     return Section(field, findings, missing, facts, balance, list(filter(None, distributions)))
 

@@ -49,7 +49,7 @@ class SplitSurvey:
 
     Attributes:
         total: The number of examples, if known.
-        read: How many of them the tallies describe.
+        read: How many of them the statistics describe.
         is_random: False if those come from the start of some files.
         damage: What was skipped in its files.
         mismatches: The errors of intact records that could not be read.
@@ -67,7 +67,7 @@ class SplitSurvey:
     damage: list[str] = field(default_factory=list)
     mismatches: list[str] = field(default_factory=list)
     fingerprints: list[int] = field(default_factory=list)
-    tallies: list[FieldStatistics] = field(default_factory=list)
+    statistics: list[FieldStatistics] = field(default_factory=list)
     examples: list[tuple[str, Column]] = field(default_factory=list)
 
 
@@ -88,9 +88,9 @@ class Survey:
     remarks: list[str]
     is_raw: bool
 
-    def tallies(self, position: int) -> list[FieldStatistics]:
-        """Each split's tally of one field."""
-        return [split.tallies[position] for split in self.splits]
+    def statistics(self, position: int) -> list[FieldStatistics]:
+        """Each split's statistics of one field."""
+        return [split.statistics[position] for split in self.splits]
 
 
 def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list[str]) -> Survey:
@@ -149,7 +149,7 @@ class _Reader:
 
     def read(self, sample: Sample, budget: Budget, split: SplitSurvey) -> None:
         split.total, split.is_random, split.damage = sample.total, sample.is_random, sample.faults
-        split.tallies = [FieldStatistics(field) for field in self.fields]
+        split.statistics = [FieldStatistics(field) for field in self.fields]
         records = sample.records
         expansion = self._expansion(records)
         fitting = len(records)
@@ -210,15 +210,15 @@ class _Reader:
         return rows, None
 
     def _count(self, columns: Column, count: int, split: SplitSurvey) -> int:
-        """Adds examples to the tallies. Returns the number of their values."""
+        """Adds examples to the statistics. Returns the number of their values."""
         split.read += count
         values = 0
-        for tally in split.tallies:
-            cells = cells_of(tally.field, columns, count)
-            if tally.field in self._unsniffed and (kind := sniff(cells)):
-                self._unsniffed.remove(tally.field)
-                tally.field.kind = kind
-            tally.add(cells)
+        for stats in split.statistics:
+            cells = cells_of(stats.field, columns, count)
+            if stats.field in self._unsniffed and (kind := sniff(cells)):
+                self._unsniffed.remove(stats.field)
+                stats.field.kind = kind
+            stats.add(cells)
             values += flat(cells.values).size
         return values
 

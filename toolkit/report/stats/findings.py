@@ -58,18 +58,18 @@ def findings_of(survey: Survey) -> list[Finding]:
         if not any(fault in remark for fault in damage):
             found.append(Finding("warning", None, clip(remark, 600)))
     for position, field in enumerate(survey.fields):
-        tallies = [(split, split.tallies[position]) for split in survey.splits if split.read]
-        found += _FieldCheck(field, tallies, holds_classes(survey, position)).findings()
+        statistics = [(split, split.statistics[position]) for split in survey.splits if split.read]
+        found += _FieldCheck(field, statistics, holds_classes(survey, position)).findings()
     return sorted(found, key=lambda finding: not finding.is_severe)
 
 
-def merged_counts(tallies: list[FieldStatistics]) -> Counter[Any] | None:
+def merged_counts(statistics: list[FieldStatistics]) -> Counter[Any] | None:
     """How often each value occurs in all splits, if values were counted."""
     merged = Counter[Any]()
-    for tally in tallies:
-        if tally.counts is None:
+    for stats in statistics:
+        if stats.counts is None:
             return None
-        merged.update(tally.counts)
+        merged.update(stats.counts)
     return merged
 
 
@@ -82,7 +82,7 @@ def holds_classes(survey: Survey, position: int) -> bool:
     is_target = info and info.supervised_keys and info.supervised_keys[1] == field.path
     if not is_target and _LABEL_WORDS.isdisjoint(field.words[-2:]):
         return False
-    counts = merged_counts(survey.tallies(position))
+    counts = merged_counts(survey.statistics(position))
     return bool(counts and len(counts) <= min(_MOST_UNDECLARED_CLASSES, counts.total() // 2))
 
 
@@ -114,17 +114,17 @@ class _FieldCheck:
     """The checks of one field, over the splits that have examples."""
 
     def __init__(
-        self, field: Field, tallies: list[tuple[SplitSurvey, FieldStatistics]], has_classes: bool
+        self, field: Field, statistics: list[tuple[SplitSurvey, FieldStatistics]], has_classes: bool
     ) -> None:
-        self._field, self._tallies, self._has_classes = field, tallies, has_classes
-        self._counts = merged_counts([tally for _, tally in tallies])
-        self._count = sum(tally.count for _, tally in tallies)
-        is_sampled = any(split.is_sampled for split, _ in tallies)
+        self._field, self._statistics, self._has_classes = field, statistics, has_classes
+        self._counts = merged_counts([stats for _, stats in statistics])
+        self._count = sum(stats.count for _, stats in statistics)
+        is_sampled = any(split.is_sampled for split, _ in statistics)
         self._every = "every sampled example" if is_sampled else "every example"
         self._in_sample = " in the sample" if is_sampled else ""
 
     def findings(self) -> Iterator[Finding]:
-        if not self._tallies:
+        if not self._statistics:
             return
         yield from self._absence()
         yield from self._bad_values()
@@ -137,13 +137,13 @@ class _FieldCheck:
         return Finding(kind, self._field.path, message, is_severe)
 
     def _where(self, names: list[str]) -> str:
-        return f" of {listed(names)}" if len(names) < len(self._tallies) else ""
+        return f" of {listed(names)}" if len(names) < len(self._statistics) else ""
 
     def _absence(self) -> Iterator[Finding]:
-        absent = [s.name for s, t in self._tallies if t.missing and t.missing == t.slots]
-        empty = [s.name for s, t in self._tallies if not t.count and s.name not in absent]
-        missing = sum(tally.missing for _, tally in self._tallies)
-        slots = sum(tally.slots for _, tally in self._tallies)
+        absent = [s.name for s, t in self._statistics if t.missing and t.missing == t.slots]
+        empty = [s.name for s, t in self._statistics if not t.count and s.name not in absent]
+        missing = sum(stats.missing for _, stats in self._statistics)
+        slots = sum(stats.slots for _, stats in self._statistics)
         if absent:
             message = f"Missing from {self._every}{self._where(absent)}."
             yield self._finding("all missing", message, True)
@@ -153,27 +153,27 @@ class _FieldCheck:
             yield self._finding("always empty", f"Empty in {self._every}{self._where(empty)}.")
 
     def _bad_values(self) -> Iterator[Finding]:
-        def most(tally: FieldStatistics, name: str) -> int:
-            return max((getattr(measure, name) for measure in tally.measures.values()), default=0)
+        def most(stats: FieldStatistics, name: str) -> int:
+            return max((getattr(measure, name) for measure in stats.measures.values()), default=0)
 
         def among(counts: list[int]) -> str:
-            pairs = zip(counts, self._tallies, strict=True)
+            pairs = zip(counts, self._statistics, strict=True)
             places = [f"{count:,} in {split.name}" for count, (split, _) in pairs if count]
             return f"{listed(places, len(places))}{self._in_sample and ', in the sample'}."
 
-        tallies = [tally for _, tally in self._tallies]
+        statistics = [stats for _, stats in self._statistics]
         checks = (
-            ("NaN", "Values that are NaN", [most(t, "nans") for t in tallies], True),
-            ("infinite", "Infinite values", [most(t, "infinities") for t in tallies], True),
-            ("bad media", "Values that cannot be opened", [t.unreadable for t in tallies], True),
-            ("empty box", "Boxes with no area", [t.flat_boxes for t in tallies], False),
+            ("NaN", "Values that are NaN", [most(t, "nans") for t in statistics], True),
+            ("infinite", "Infinite values", [most(t, "infinities") for t in statistics], True),
+            ("bad media", "Values that cannot be opened", [t.unreadable for t in statistics], True),
+            ("empty box", "Boxes with no area", [t.flat_boxes for t in statistics], False),
         )
         for kind, what, counts, is_severe in checks:
             if any(counts):
                 yield self._finding(kind, f"{what}: {among(counts)}", is_severe)
 
     def _constant(self) -> str | None:
-        read = sum(split.read for split, _ in self._tallies)
+        read = sum(split.read for split, _ in self._statistics)
         if min(read, self._count) < _LEAST_FOR_CONSTANT:
             return None
         if self._counts is not None:
@@ -185,7 +185,7 @@ class _FieldCheck:
             if self._field.kind is Kind.NUMBER:
                 return f"Always {name}"
             return f"Always {quoted(name)}" if name else "Always the empty string"
-        measures = [tally.measures[VALUES] for _, tally in self._tallies]
+        measures = [stats.measures[VALUES] for _, stats in self._statistics]
         ends = extent(measures)
         if ends and ends[0] == ends[1] and not any(m.nans or m.infinities for m in measures):
             return f"Always {number(ends[0])}"
@@ -202,9 +202,9 @@ class _FieldCheck:
                 codes = itertools.islice((c for c in range(declared) if c not in counts), 3)
                 message = f"No example{self._in_sample} of {unused:,} of the {declared:,} classes: "
                 yield self._finding("unused class", message + self._names(list(codes), unused))
-        for split, tally in self._tallies:
-            if tally.counts:
-                yield from self._absent_classes(split, tally.counts, counts)
+        for split, stats in self._statistics:
+            if stats.counts:
+                yield from self._absent_classes(split, stats.counts, counts)
         if len(counts) > 1:
             (common, most), *_, (rare, least) = counts.most_common()
             if most >= max(_IMBALANCE * least, _LEAST_FOR_IMBALANCE):
