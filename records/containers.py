@@ -238,6 +238,8 @@ class ParquetFile(_Container):
             )
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
         self._group_offsets = offsets_of(np.array([group.num_rows for group in groups], np.int64))
+        if (np.diff(self._group_offsets) < 0).any():
+            raise ValueError("a row group has a negative number of rows")
         return int(self._group_offsets[-1])
 
     def _block_starts(self) -> list[int]:

@@ -158,3 +158,15 @@ def test_the_words_of_malformed_metadata_do_not_make_it_a_failure_of_storage(tmp
     with pytest.raises(DatasetError, match="malformed") as caught:
         read_directory(Location(folder))
     assert not storage_failure(caught.value)
+
+
+def test_no_flipped_bit_in_a_parquet_footer_is_blamed_on_storage(tmp_path):
+    path = write(tmp_path / "shard", "parquet", PAYLOADS[:5])
+    data, found = path.read_bytes(), []
+    for at in range(len(data) - 8 - pq.read_metadata(path).serialized_size, len(data)):
+        path.write_bytes(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
+        try:
+            list(open_record_file(path, "parquet").blocks(on_damage=found.append))
+        except DatasetError as error:
+            assert "expected a binary column" in str(error)
+    assert any("negative number of rows" in damage.reason for damage in found)
