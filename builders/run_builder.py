@@ -196,7 +196,7 @@ def _saving_work(job: Job) -> Iterator[None]:
 
 
 def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Checkpoint]) -> list[Checkpoint]:
-    """Does the work items that are not saved. Returns all checkpoints, in the order of their items."""
+    """Does the work items that are not saved. Returns all checkpoints, in the items' order."""
     tasks = checkpoints.remaining_tasks(recipe.splits, saved, job.executor.tasks_per_split)
     maker = CheckpointMaker(
         recipe.builder, job.encoder, job.order, job.scratch, plan, job.progress.shown
