@@ -23,6 +23,7 @@ from .columns.to_examples import to_examples
 from .columns.to_lists import store
 from .columns.types import Column
 from .inputs.values import Values, as_values
+from .registry import is_built_in
 from .schema.layout import Node, slots, stored_kinds
 from .tf import parse
 
@@ -88,15 +89,21 @@ class Serializing(abc.ABC):
                 f"decode_batch is for readers, and cannot take a {type(records).__name__}; "
                 "call deserialize_example_np on each record"
             )
-        if not isinstance(limits, Limits | None):
+        if limits is not None and not isinstance(limits, Limits):
             raise UsageError(f"limits must be a recordloom.Limits, not {limits!r}")
         try:
             lists = decode_examples(
                 records, self.stored_kinds, limits=limits or current_limits(), strict=strict
             )
-            return self.from_stored(restore(self.root_layout, lists, strict=strict))
+            stored = restore(self.root_layout, lists, strict=strict)
+            return stored if self._is_read_as_stored else self.from_stored(stored)
         except RecordError as error:
             raise records.locate(error) from error.__cause__
+
+    @functools.cached_property
+    def _is_read_as_stored(self) -> bool:
+        """Whether `from_stored` would visit every feature and change none."""
+        return all(_converts_nothing(feature) for _, feature in self.walk())
 
     def decode_batch_tf(self, records: Any, *, trusted: bool = False) -> Column:
         """The TensorFlow column of a vector of records. `trusted` skips checks in the graph."""
@@ -126,7 +133,7 @@ class Serializing(abc.ABC):
     def deserialize_example(self, record: Any, *, pad: Pad = False) -> Any:
         """One record as tensors, or a vector of records as a batch. Works in `Dataset.map`."""
         _refuse_plain_parse(self._obstacles)
-        pad = checked_pad(pad, self.shape)
+        pad = checked_pad(pad, self)
         # AutoGraph would rewrite every function on the way, which is slow and warns.
         untouched = import_tensorflow().autograph.experimental.do_not_convert(self._tensors_of)
         return untouched(record, pad)
@@ -161,6 +168,15 @@ class Serializing(abc.ABC):
     @functools.cached_property
     def _leaf_keys(self) -> frozenset[str]:
         return frozenset(leaf.key for leaf, _ in slots(self.root_layout))
+
+
+def _converts_nothing(feature: Any) -> bool:
+    """Whether a connector hands on its stored column. Only a built-in one is known to."""
+    if not is_built_in(type(feature)) or feature.is_media or feature.changes_when_read:
+        return False
+    if hasattr(feature, "encoding"):
+        return bool(feature.encoding.value == "none" and None not in feature.shape[1:])
+    return not hasattr(feature, "storage") or bool(feature.storage._is_read_as_stored)
 
 
 def _refuse_plain_parse(obstacles: Mapping[str, str]) -> None:

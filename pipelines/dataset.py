@@ -13,6 +13,7 @@ import numpy as np
 
 from ..features import FeatureConnector, hooks
 from ..features.columns.backends import NUMPY
+from ..features.columns.pad_option import checked_pad
 from ..features.columns.to_batch import Pad, to_batch
 from ..records.errors import DataWarning, UsageError
 from ..records.limits import limited_by
@@ -21,7 +22,7 @@ from ..records.tfrecord.file import Damage
 from ..records.tfrecord.intact_file import IntactRecords
 from .discovery.split_spec import Splits, TfdsSplit, is_split, select_split, split_string
 from .order.read_plan import OrderOptions, Plan, check_options
-from .output.batch_format import BatchFormat, check_pad
+from .output.batch_format import BatchFormat, unknown_to_pad
 from .output.collate import column_of_examples, to_torch
 from .output.numpy_batches import Batches, check_state, resumed
 from .output.resumable_iterators import Flattened
@@ -31,6 +32,8 @@ from .sources.select import Selection
 from .sources.view import View
 from .transforms.requirements import require
 from .transforms.transform import Transform
+
+_WHOLE_NUMBERS = (int, np.integer)
 
 
 class OutOfRangeError(UsageError, IndexError):
@@ -117,6 +120,8 @@ class Dataset:
     @overload
     def __getitem__(self, index: SupportsIndex) -> Any: ...
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, _WHOLE_NUMBERS):
+            return self._examples([index])[0]
         if is_split(index):
             split = split_string(self._splits, index)
             return dataclasses.replace(self, split=split, _chosen=select_split(self._splits, split))
@@ -132,15 +137,19 @@ class Dataset:
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
         """Several examples in one read. PyTorch's `DataLoader` and Grain call this."""
-        count, rows = len(self), []
-        for index in _listed(indices, "indices"):
-            if not _is_index(index):
+        return self._examples(_listed(indices, "indices"))
+
+    def _examples(self, indices: list[Any]) -> list[Any]:
+        rows, numbers = self._rows, []
+        count = rows.count
+        for index in indices:
+            if not (isinstance(index, _WHOLE_NUMBERS) or _is_index(index)):
                 raise UsageError(f"index with a number, a slice or a split, not {index!r:.60}")
-            row = operator.index(index)
-            if not -count <= row < count:
-                raise OutOfRangeError(f"there is no example {row} among {count}")
-            rows.append(row % count)
-        return self._view.examples(self._rows.take(np.array(rows, np.int64)))
+            number = operator.index(index)
+            if not -count <= number < count:
+                raise OutOfRangeError(f"there is no example {number} among {count}")
+            numbers.append(number % count)
+        return self._view.examples(rows.take(np.array(numbers, np.int64)))
 
     def records(self) -> Iterator[bytes]:
         """The serialized records, with their checksums verified."""
@@ -190,7 +199,7 @@ class Dataset:
                 `bucket_by`, `bucket_window` and `shuffle_buffer`; see `OrderOptions`.
         """
         plan = self._plan(batch_size, order, state)
-        return Batches(plan, self._finish(select, pad, as_supervised), order, self.info)
+        return Batches(plan, self._batch_format(select, pad, as_supervised), order, self.info)
 
     def as_tf(
         self,
@@ -209,14 +218,14 @@ class Dataset:
         """
         plan = self._plan(1 if batch_size is None else batch_size, order, state)
         is_pinned = order.get("epoch") is not None or "start" in order or state is not None
-        finish = self._finish(select, pad, as_supervised)
+        batch_format = self._batch_format(select, pad, as_supervised)
         return to_tf_data(
-            plan, finish, batched=batch_size is not None, advance_epochs=not is_pinned
+            plan, batch_format, batched=batch_size is not None, advance_epochs=not is_pinned
         )
 
     def collate(self, examples: Iterable[Any], *, pad: Pad = True) -> Any:
         """Examples of this dataset as one NumPy batch, for Grain or any other loader."""
-        check_pad(pad, self.features)
+        pad = checked_pad(_unwrapped(pad), self.features, unknown_to_pad)
         with limited_by(self._view.parser.limits):
             column = column_of_examples(self.features, _listed(examples, "examples"))
             return to_batch(column, NUMPY, pad)
@@ -229,6 +238,7 @@ class Dataset:
 
     def _plan(self, batch_size: int, order: OrderOptions, state: Mapping[str, int] | None) -> Plan:
         check_options(order)
+        batch_size, order, state = _unwrapped((batch_size, order, state))
         path = order.get("bucket_by")
         lengths_of = None if path is None else self._view.for_lengths(path).lengths
         options = order if state is None else resumed(order, state)
@@ -237,7 +247,7 @@ class Dataset:
             check_state(plan, order, self.info, state)
         return plan
 
-    def _finish(self, select: Selection | None, pad: Pad, supervised: Any) -> BatchFormat:
+    def _batch_format(self, select: Selection | None, pad: Pad, supervised: Any) -> BatchFormat:
         if supervised is True:
             supervised = self.info and self.info.supervised_keys
             if not supervised:
@@ -249,8 +259,17 @@ class Dataset:
         ):
             raise UsageError(f"as_supervised must be True or (input, label), not {supervised!r}")
         return BatchFormat(
-            self._view.select(select), pad, tuple(supervised) if supervised else None
+            self._view.select(select), _unwrapped(pad), tuple(supervised) if supervised else None
         )
+
+
+def _unwrapped(option: Any) -> Any:
+    """An option with plain numbers for arrays and tensors of one, as checkpoints restore them."""
+    if isinstance(option, Mapping):
+        return {name: _unwrapped(value) for name, value in option.items()}
+    if type(option) in (tuple, list):
+        return type(option)(map(_unwrapped, option))
+    return np.asarray(option).item() if getattr(option, "shape", None) == () else option
 
 
 def _is_index(value: Any) -> bool:

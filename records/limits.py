@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 
 from .errors import LimitError, UsageError
@@ -55,11 +53,16 @@ def current_limits() -> Limits:
     return _CURRENT.get()
 
 
-@contextlib.contextmanager
-def limited_by(limits: Limits) -> Iterator[None]:
-    """Makes `limits` the current ones."""
-    token = _CURRENT.set(limits)
-    try:
-        yield
-    finally:
-        _CURRENT.reset(token)
+class limited_by:  # A class, since a generator would cost as much as decoding a small record.
+    """A context that makes `limits` the current ones."""
+
+    __slots__ = ("_limits", "_token")
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+
+    def __enter__(self) -> None:
+        self._token = _CURRENT.set(self._limits)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        _CURRENT.reset(self._token)

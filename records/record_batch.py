@@ -11,14 +11,16 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from .buffers import Bytes, Positions, binary_array, binary_parts, join_ranges
+from .core import kernels
 from .errors import RecordError, UsageError
 from .example.value_lists import Offsets, offsets_of
 
 _E = TypeVar("_E", bound=RecordError)
 UNKNOWN = -1
+_FRAMING_BYTES = 32
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Origins:
     """Where records came from.
 
@@ -91,22 +93,22 @@ class Records:
         if len(parts) <= 1:
             return parts[0] if parts else cls.of([])
         origins = concat_origins(parts)
+        starts = np.concatenate([part.starts for part in parts])
+        stops = np.concatenate([part.stops for part in parts])
         if all(part.data is parts[0].data for part in parts):
-            data, bases = parts[0].data, [0] * len(parts)
-        else:
-            parts = [part._trimmed() for part in parts]
-            data = np.concatenate([part.data for part in parts])
-            bases = np.cumsum([0] + [len(part.data) for part in parts[:-1]]).tolist()
-        starts = np.concatenate([p.starts + base for p, base in zip(parts, bases, strict=True)])
-        stops = np.concatenate([p.stops + base for p, base in zip(parts, bases, strict=True)])
-        return cls(data, starts, stops, origins)
-
-    def _trimmed(self) -> Records:
-        """The same records in a buffer that holds little else."""
-        low, high = int(self.starts.min()), int(self.stops.max())
-        if high - low <= self.nbytes + 32 * len(self):
-            return Records(self.data[low:high], self.starts - low, self.stops - low)
-        return self.copy()
+            return cls(parts[0].data, starts, stops, origins)
+        counts = np.array([len(part) for part in parts])
+        firsts = offsets_of(counts)[:-1]
+        lows, highs = np.minimum.reduceat(starts, firsts), np.maximum.reduceat(stops, firsts)
+        bases = offsets_of(highs - lows)
+        if bases[-1] > (stops - starts).sum() + _FRAMING_BYTES * len(starts):
+            # The records lie far apart, and what is between them should not be held.
+            return cls.concat([part.copy() for part in parts])
+        spans = zip(parts, lows.tolist(), highs.tolist(), strict=True)
+        data = kernels.empty_bytes(bases[-1])
+        np.concatenate([part.data[low:high] for part, low, high in spans], out=data)
+        shifts = np.repeat(bases[:-1] - lows, counts)
+        return cls(data, starts + shifts, stops + shifts, origins)
 
     def copy(self) -> Records:
         """The same records in a buffer of their own, so that a larger one can be freed."""
@@ -172,14 +174,15 @@ class Records:
 
 def concat_origins(parts: Sequence[Records]) -> Origins | None:
     """The origins of the records of all `parts`, in order."""
+    known = [part.origins or Origins((), np.full((len(part), 3), UNKNOWN)) for part in parts]
     files: dict[str, int] = {}
-    places = np.full((sum(map(len, parts)), 3), UNKNOWN, np.int64)
-    row = 0
-    for part in parts:
-        if part.origins is not None:
-            ids = [files.setdefault(file, len(files)) for file in part.origins.files]
-            rows = places[row : row + len(part)]
-            rows[:] = part.origins.places
-            rows[:, 0] = np.array([*ids, UNKNOWN])[rows[:, 0]]
-        row += len(part)
-    return Origins(tuple(files), places) if files else None
+    ids, bases = [], []
+    for origins in known:
+        ids.append(UNKNOWN)
+        bases.append(len(ids))
+        ids += [files.setdefault(file, len(files)) for file in origins.files]
+    if not files:
+        return None
+    places = np.concatenate([origins.places for origins in known])
+    places[:, 0] = np.array(ids)[places[:, 0] + np.repeat(bases, list(map(len, parts)))]
+    return Origins(tuple(files), places)

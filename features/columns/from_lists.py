@@ -19,6 +19,8 @@ from ..schema.dtypes import is_text
 from ..schema.layout import Group, Leaf, Maybe, Node, Repeated
 from .types import Column, Lists, Masked
 
+_BYTES = Kind.BYTES
+
 
 def restore(node: Node, lists: Mapping[str, ValueLists], *, strict: bool = False) -> Column:
     """The stored column of `node`.
@@ -48,20 +50,23 @@ class _Restorer:
             return self._group(node, depth)
         values, (*above, offsets) = self.column(node.child, depth + 1)
         if isinstance(node, Maybe):
-            lengths = np.diff(offsets)
-            _refuse(lengths > 1, node.key, above, lambda row: _found(1, lengths[row]))
+            lengths = offsets[1:] - offsets[:-1]
+            if np.count_nonzero(lengths) != offsets[-1]:
+                _refuse(lengths > 1, node.key, above, lambda row: _found(1, lengths[row]))
             return Masked(values, lengths.astype(np.bool_)), above
         return self._repeated(node, values, offsets, above), above
 
     def _group(self, group: Group, depth: int) -> tuple[Column, list[Offsets]]:
         columns: dict[str, Column] = {}
-        first, shared = "", list[Offsets]()
+        first = ""
+        shared: list[Offsets] = []
         for name, child in group.children.items():
             columns[name], levels = self.column(child, depth)
             if not shared:
                 first, shared = name, levels
+                continue
             for at, (ours, theirs) in enumerate(zip(shared, levels, strict=False)):
-                if ours is not theirs and not np.array_equal(ours, theirs):
+                if ours is not theirs and ours.tobytes() != theirs.tobytes():
                     reason = f"it has another number of values than {first!r} in the same Sequence"
                     wrong = np.diff(ours) != np.diff(theirs)
                     _refuse(wrong, getattr(child, "key", name), shared[:at], reason)
@@ -72,7 +77,7 @@ class _Restorer:
     ) -> Column:
         if not node.optional and node.length is None:
             return Lists(values, offsets)
-        lengths = np.diff(offsets)
+        lengths = offsets[1:] - offsets[:-1]
         present = self._presence(node, above) | (lengths > 0) if node.optional else True
         if node.length is not None:
             wrong = (lengths != node.length) & present
@@ -94,27 +99,24 @@ class _Restorer:
         return flags
 
     def _leaf(self, leaf: Leaf, depth: int) -> tuple[Column, list[Offsets]]:
-        lists = self._lists[leaf.values_key(depth)]
-        if depth == 0:
+        if depth:
+            lists = self._lists[leaf.values_key(depth)]
+            offsets = lists.offsets if leaf.size == 1 else _in_items(leaf, lists.offsets)
+            levels = [offsets] if depth == 1 else self._levels(leaf, depth, offsets)
+        else:
+            lists, levels = self._lists[leaf.key], []
             if lists.width != leaf.size:
                 self._check_count(leaf, lists)
-            rows, levels = len(lists.offsets) - 1, []
-        else:
-            offsets = lists.offsets
-            if leaf.size > 1:
-                lengths = np.diff(offsets)
-                reason = f"expected a multiple of {leaf.size} values, found "
-                _refuse(
-                    lengths % leaf.size != 0, leaf.key, [], lambda row: f"{reason}{lengths[row]}"
-                )
-                offsets = offsets // leaf.size
-            rows, levels = int(offsets[-1]), self._levels(leaf, depth, offsets)
-        try:
-            values = self._values(leaf, lists.values)
-        except MismatchError as error:
-            error.index, error.path = row_of(lists.offsets, error.index), (leaf.key,)
-            raise
-        return values.reshape(rows, *leaf.shape), levels
+        values = lists.values
+        if leaf.kind is _BYTES or values.dtype != leaf.dtype:
+            try:
+                values = self._values(leaf, values)
+            except MismatchError as error:
+                error.index, error.path = row_of(lists.offsets, error.index), (leaf.key,)
+                raise
+        if leaf.shape:
+            values = values.reshape((-1 if leaf.size else len(lists.offsets) - 1, *leaf.shape))
+        return values, levels
 
     def _check_count(self, leaf: Leaf, lists: ValueLists) -> None:
         def reason(row: int) -> str:
@@ -141,7 +143,7 @@ class _Restorer:
         return [ranges, *reversed(levels)]
 
     def _values(self, leaf: Leaf, values: Any) -> NDArray[Any]:
-        if leaf.kind is not Kind.BYTES:
+        if leaf.kind is not _BYTES:
             if leaf.dtype == np.uint64:
                 return np.asarray(values).view(np.uint64)
             return cast_exactly(values, leaf.dtype, MismatchError)
@@ -153,12 +155,22 @@ class _Restorer:
 
 class _Checker(_Restorer):
     def _values(self, leaf: Leaf, values: Any) -> NDArray[Any]:
-        if leaf.kind is Kind.BYTES:
+        if leaf.kind is _BYTES:
             with contextlib.suppress(pa.ArrowInvalid):
                 if self._strict and is_text(leaf.dtype):
                     values.view(pa.large_string()).validate(full=True)
                 return np.empty(len(values), np.bool_)
         return super()._values(leaf, values)
+
+
+def _in_items(leaf: Leaf, offsets: Offsets) -> Offsets:
+    """Offsets that count a leaf's arrays, from those that count their values."""
+    items = offsets // leaf.size
+    if (items * leaf.size).tobytes() != offsets.tobytes():
+        lengths = np.diff(offsets)
+        reason = f"expected a multiple of {leaf.size} values, found "
+        _refuse(lengths % leaf.size != 0, leaf.key, [], lambda row: f"{reason}{lengths[row]}")
+    return items
 
 
 def _found(expected: int | None, found: int) -> str:

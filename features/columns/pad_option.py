@@ -2,41 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from ...records.errors import UsageError
+from ...records.arguments import as_count
+from ...records.errors import Error, UsageError
 from ..schema.layout import join_key
 from .to_batch import Pad, pad_sizes
 
 
-def checked_pad(pad: Any, shapes: Any) -> Pad:
-    """Refuses sizes that are not numbers, or that no variable axis of `shapes` would take."""
+def _no_such_feature(path: Any, known: Iterable[str]) -> Error:
+    return UsageError(f"pad: there is no feature {path!r}")
+
+
+def checked_pad(
+    pad: Any, features: Any, unknown: Callable[[Any, Iterable[str]], Error] = _no_such_feature
+) -> Pad:
+    """Refuses sizes that are not numbers, or that no variable axis of `features` would take.
+
+    Args:
+        unknown: Gives the error for a path that is not among the known ones.
+    """
     if isinstance(pad, bool | np.bool_):
         return bool(pad)
-    sizes = [pad]
-    if isinstance(pad, Mapping):
-        variable, sizes = dict(_variable_axes(shapes, "")), []
-        for path in pad:
-            if not path or path not in variable:
-                raise UsageError(f"pad: there is no feature {path!r}")
-            if len(given := pad_sizes(pad, path)) > variable[path]:
-                raise UsageError(f"pad gives {path!r} more sizes than it has axes that vary")
-            sizes += (size for size in given if size is not None)
-    for size in sizes:
-        if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 1:
-            raise UsageError(f"pad is True, False or sizes from 1, found {size!r}")
-    checked: Pad = pad
-    return checked
+    if not isinstance(pad, Mapping):
+        return as_count("pad, unless it is True, False or a dict,", pad, 1)
+    shapes = dict(_shapes_under(features.shape, ""))
+    for path in pad:
+        if path not in shapes:
+            raise unknown(path, shapes)
+        sizes = pad_sizes(pad, path)
+        for size in sizes:
+            if size is not None:
+                as_count(f"the size to pad {path!r} to", size, 1)
+        if len(sizes) > _variable_axes(shapes[path]):
+            raise UsageError(
+                f"pad gives {path!r} the sizes {list(sizes)}, but only a None in its shape "
+                f"{shapes[path]} takes one"
+            )
+    return pad
 
 
-def _variable_axes(shape: Any, path: str) -> Iterator[tuple[str, int]]:
-    """For each path, the most axes that vary in a feature on or under it."""
-    if not isinstance(shape, dict):
-        yield path, shape.count(None)
-        return
-    below = [n for key, inner in shape.items() for n in _variable_axes(inner, join_key(path, key))]
-    yield from below
-    yield path, max((count for _, count in below), default=0)
+def _shapes_under(shape: Any, path: str) -> Iterator[tuple[str, Any]]:
+    for key, inner in shape.items() if isinstance(shape, dict) else ():
+        yield join_key(path, key), inner
+        yield from _shapes_under(inner, join_key(path, key))
+
+
+def _variable_axes(shape: Any) -> int:
+    if isinstance(shape, dict):
+        return max(map(_variable_axes, shape.values()), default=0)
+    return int(shape.count(None))

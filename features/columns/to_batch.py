@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from ...records.errors import UsageError
 from .allowance import Allowance
@@ -25,7 +27,7 @@ class _Nested:
     """Dense values under ragged axes, outermost first."""
 
     values: Any
-    axes: list[Axis] = field(default_factory=list)
+    axes: Sequence[Axis] = ()
 
 
 @dataclass(slots=True)
@@ -33,8 +35,11 @@ class _Entry:
     """One name in a batch, with the lengths and masks that stand beside it, outermost first."""
 
     content: _Nested | dict[str, _Entry]
-    lengths: list[_Nested] = field(default_factory=list)
-    masks: list[_Nested] = field(default_factory=list)
+    lengths: Sequence[_Nested] = ()
+    masks: Sequence[_Nested] = ()
+
+
+_ToArray: TypeAlias = Callable[[_Nested, str], Any]
 
 
 def companion_name(name: str, role: str, position: int = 0) -> str:
@@ -44,17 +49,27 @@ def companion_name(name: str, role: str, position: int = 0) -> str:
 
 def to_batch(column: Column, backend: Backend, pad: Pad = False) -> Any:
     """The batch that holds `column`'s rows."""
-    allowance = Allowance("take" if pad is False else "be padded to")
+    allowance, unstored = Allowance("take" if pad is False else "be padded to"), Allowance("take")
 
-    def finish(nested: _Nested, path: str) -> Any:
+    def to_array(nested: _Nested, path: str) -> Any:
         if nested.axes and pad is not False:
             return _padded(nested, path, pad, backend, allowance)
         if backend is NUMPY:
             # These exist already. A graph leaves them out, since each would cost it several ops.
             allowance.spend(nested.values.nbytes, path)
-        return backend.ragged(nested.values, nested.axes)
+        return backend.ragged(nested.values, nested.axes) if nested.axes else nested.values
 
-    return _render(_entry(column, backend, Allowance("take"), pad is not False), finish)
+    if not isinstance(column, dict):
+        return _render(_entry(column, backend, unstored, pad is not False), to_array)
+    batch = {}
+    for key, child in column.items():
+        if isinstance(child, np.ndarray):
+            allowance.spend(child.nbytes, key)
+            batch[key] = child
+        else:
+            entry = _entry(child, backend, unstored, pad is not False, key)
+            _add_entry(batch, key, entry, to_array, key, column)
+    return batch
 
 
 def to_ragged(column: Column, backend: Backend) -> Any:
@@ -100,7 +115,7 @@ def _entry(
     if isinstance(column, Masked):
         entry = _entry(column.values, backend, allowance, with_lengths, path)
         _change_all(entry, lambda nested: _spread(nested, column.present, backend, allowance, path))
-        entry.masks.insert(0, _Nested(column.present))
+        entry.masks = [_Nested(column.present), *entry.masks]
         return entry
     if isinstance(column, Lists):
         entry = _entry(column.values, backend, allowance, with_lengths, path)
@@ -116,8 +131,8 @@ def _joined(path: str, key: str) -> str:
 
 
 def _change_all(entry: _Entry, change: Callable[[_Nested], _Nested]) -> None:
-    entry.lengths = [change(nested) for nested in entry.lengths]
-    entry.masks = [change(nested) for nested in entry.masks]
+    entry.lengths = entry.lengths and list(map(change, entry.lengths))
+    entry.masks = entry.masks and list(map(change, entry.masks))
     if isinstance(entry.content, _Nested):
         entry.content = change(entry.content)
     else:
@@ -127,7 +142,7 @@ def _change_all(entry: _Entry, change: Callable[[_Nested], _Nested]) -> None:
 
 def _add_lengths(entry: _Entry, lengths: Any) -> None:
     if isinstance(entry.content, _Nested):
-        entry.lengths.insert(0, _Nested(lengths))
+        entry.lengths = [_Nested(lengths), *entry.lengths]
     else:
         for child in entry.content.values():
             _add_lengths(child, lengths)
@@ -194,20 +209,30 @@ def pad_sizes(pad: Pad, path: str) -> Sequence[int | None]:
     return sizes if isinstance(sizes, Sequence) else (sizes,)
 
 
-def _render(entry: _Entry, finish: Callable[[_Nested, str], Any], path: str = "") -> Any:
+def _render(entry: _Entry, to_array: _ToArray, path: str = "") -> Any:
     if isinstance(entry.content, _Nested):
-        return finish(entry.content, path)
-    batch = {}
+        return to_array(entry.content, path)
+    batch: dict[str, Any] = {}
     for key, child in entry.content.items():
-        child_path = _joined(path, key)
-        batch[key] = _render(child, finish, child_path)
-        for role, companions in (("length", child.lengths), ("present", child.masks)):
-            for position, nested in enumerate(companions):
-                name = companion_name(key, role, position)
-                if name in entry.content:
-                    raise UsageError(
-                        f"the {role} of {child_path!r} would be called {name!r}, as a feature "
-                        "beside it is; rename one of them with select="
-                    )
-                batch[name] = finish(nested, child_path)
+        _add_entry(batch, key, child, to_array, _joined(path, key), entry.content)
     return batch
+
+
+def _add_entry(
+    batch: dict[str, Any],
+    key: str,
+    entry: _Entry,
+    to_array: _ToArray,
+    path: str,
+    siblings: Container[str],
+) -> None:
+    batch[key] = _render(entry, to_array, path)
+    for role, companions in (("length", entry.lengths), ("present", entry.masks)):
+        for position, nested in enumerate(companions):
+            name = companion_name(key, role, position)
+            if name in siblings:
+                raise UsageError(
+                    f"the {role} of {path!r} would be called {name!r}, as a feature "
+                    "beside it is; rename one of them with select="
+                )
+            batch[name] = to_array(nested, path)

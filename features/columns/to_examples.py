@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from itertools import islice, pairwise, repeat
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from ...records.core import kernels
 from ...records.example.value_lists import offsets_of
 from .backends import NUMPY
 from .to_batch import to_ragged
@@ -15,30 +16,30 @@ from .types import Arrays, Column, Lists, Masked
 
 def to_examples(column: Column, count: int) -> list[Any]:
     """Each of the `count` rows of `column` as a value of its own; a missing one is None."""
-    if isinstance(column, np.ndarray):
-        # An array's iterator ends by raising an error, which costs more than a few rows do.
-        return list(islice(column, count))
-    column = _dict_outside(column)
-    if isinstance(column, dict):
-        if not column:
-            return [{} for _ in range(count)]
-        rows = zip(*[to_examples(child, count) for child in column.values()], strict=True)
-        return list(map(dict, map(zip, repeat(tuple(column)), rows)))
+    return kernels.split_rows(column, count, _simplified)
+
+
+def _simplified(column: Column, count: int) -> Any:
+    """A column that is neither an array nor a dict, in a form that `split_rows` takes."""
+    if isinstance(column, Lists):
+        items = column.values
+        if isinstance(items, np.ndarray):
+            return items, column.offsets
+        if isinstance(columns := _dict_outside(column), dict):
+            return columns
+        if _has_missing(items):
+            return to_examples(items, int(column.offsets[-1])), column.offsets
+        return to_ragged(items, NUMPY), column.offsets
     if isinstance(column, Masked):
-        values = iter(to_examples(column.values, int(column.present.sum())))
-        return [next(values) if present else None for present in column.present.tolist()]
+        flags = column.present.tolist()
+        values = iter(to_examples(column.values, sum(flags)))
+        return [next(values) if present else None for present in flags]
     if isinstance(column, Arrays):
         bounds = pairwise(offsets_of(column.shapes.prod(axis=1)).tolist())
         return [
             column.values[start:stop].reshape(shape)
             for (start, stop), shape in zip(bounds, column.shapes.tolist(), strict=True)
         ]
-    if isinstance(column, Lists):
-        if _has_missing(column.values):
-            items = to_examples(column.values, int(column.offsets[-1]))
-        else:
-            items = to_ragged(column.values, NUMPY)
-        return [items[start:stop] for start, stop in pairwise(column.offsets.tolist())]
     return list(column)
 
 

@@ -6,14 +6,15 @@ below. The arrays inside are NumPy's or TensorFlow's; `backends` has the operati
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, repeat, starmap
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...records.example.value_lists import offsets_of
+from ...records.example.value_lists import Offsets, offsets_of
 from ..schema.dtypes import Shape, known_sizes
 
 if TYPE_CHECKING:
@@ -113,6 +114,32 @@ def slice_rows(column: Column, start: Any, stop: Any, backend: Backend) -> Colum
         values = column.values[ends[start] : ends[stop]]
         return Arrays(values, column.shapes[start:stop], column.shape)
     return column[start:stop]
+
+
+def cut_rows(column: Column, bounds: Offsets) -> Iterator[Column]:
+    """The parts of a NumPy column between each two of `bounds`, which cost one walk in all."""
+    return _cut(column, bounds, _slices(bounds))
+
+
+def _cut(column: Column, bounds: Offsets, slices: list[slice]) -> Iterator[Column]:
+    if isinstance(column, dict):
+        parts = [_cut(child, bounds, slices) for child in column.values()]
+        return (dict(zip(column, map(next, parts), strict=True)) for _ in slices)
+    if isinstance(column, Lists):
+        offsets = (column.offsets[s.start : s.stop + 1] - column.offsets[s.start] for s in slices)
+        values = cut_rows(column.values, column.offsets[bounds])
+        return map(Lists, values, offsets, repeat(column.length))
+    if isinstance(column, Masked):
+        values = cut_rows(column.values, offsets_of(column.present)[bounds])
+        return map(Masked, values, _cut(column.present, bounds, slices))
+    if isinstance(column, Arrays):
+        values = cut_rows(column.values, offsets_of(column.shapes.prod(axis=1))[bounds])
+        return map(Arrays, values, _cut(column.shapes, bounds, slices), repeat(column.shape))
+    return map(column.__getitem__, slices)
+
+
+def _slices(bounds: Offsets) -> list[slice]:
+    return list(starmap(slice, pairwise(bounds.tolist())))
 
 
 def pick(column: Column, keys: Sequence[str], backend: Backend) -> Column:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
-import operator
 import secrets
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...features.connectors.features_dict import did_you_mean
+from ...records.arguments import as_count, as_flag
 from ...records.errors import DataWarning, UsageError
 from ...records.record_batch import Records
 from ..sources.record_ranges import Rows, regrouped, runs
@@ -65,14 +64,6 @@ class OrderOptions(TypedDict, total=False):
     shuffle_buffer: int
 
 
-def whole_number(value: Any, name: str, least: int) -> int:
-    """Checks an option."""
-    with contextlib.suppress(TypeError):
-        if not isinstance(value, bool) and operator.index(value) >= least:
-            return operator.index(value)
-    raise UsageError(f"{name} must be a whole number from {least}, not {value!r}")
-
-
 def check_options(options: OrderOptions) -> None:
     """Refuses names that are unknown, and options whose user has forgotten what they belong to."""
     known = OrderOptions.__annotations__
@@ -109,22 +100,22 @@ class Plan:
         lengths_of: Callable[[Records], NDArray[np.int64]] | None,
     ) -> None:
         self.rows = rows
-        self.batch_size = whole_number(batch_size, "batch_size", 1)
-        self.shuffle = as_flag(options.get("shuffle"), "shuffle")
-        self.drop_remainder = as_flag(options.get("drop_remainder"), "drop_remainder")
+        self.batch_size = as_count("batch_size", batch_size, 1)
+        self.shuffle = as_flag("shuffle", options.get("shuffle"))
+        self.drop_remainder = as_flag("drop_remainder", options.get("drop_remainder"))
         epoch, repeat, seed = options.get("epoch"), options.get("repeat", 1), options.get("seed")
-        self.epoch = 0 if epoch is None else whole_number(epoch, "epoch", 0)
-        self.repeat = None if repeat is None else whole_number(repeat, "repeat", 1)
-        self.start = whole_number(options.get("start", 0), "start", 0)
+        self.epoch = 0 if epoch is None else as_count("epoch", epoch, 0)
+        self.repeat = None if repeat is None else as_count("repeat", repeat, 1)
+        self.start = as_count("start", options.get("start", 0), 0)
         self.shard = _as_shard(options.get("shard"))
         self.has_drawn_seed = self.shuffle and seed is None
         if self.has_drawn_seed and (self.shard[1] > 1 or self.start):
             raise UsageError("shard= and start= need a seed, so that every reader shuffles alike")
-        self.seed = secrets.randbits(32) if seed is None else whole_number(seed, "seed", 0)
+        self.seed = secrets.randbits(32) if seed is None else as_count("seed", seed, 0)
         self._lengths_of = lengths_of
         self._sorted_rows = functools.lru_cache(maxsize=4)(self._sort_rows)
-        self.bucket_window = whole_number(options.get("bucket_window", 32), "bucket_window", 1)
-        self.buffer = whole_number(options.get("shuffle_buffer", 10_000), "shuffle_buffer", 2)
+        self.bucket_window = as_count("bucket_window", options.get("bucket_window", 32), 1)
+        self.buffer = as_count("shuffle_buffer", options.get("shuffle_buffer", 10_000), 2)
         scale = 1
         if self.shuffle and rows.seekable and rows.typical_bytes < _LARGE_RECORD_BYTES:
             scale = min(max(len(rows.spans) // _FILES_PER_WINDOW, 1), _MOST_WINDOWS_IN_ONE)
@@ -283,21 +274,14 @@ class Plan:
         return order
 
 
-def as_flag(value: Any, name: str) -> bool:
-    """Checks an option that is on or off."""
-    if getattr(value, "ndim", 0) or value not in (None, False, True):
-        raise UsageError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
 def _as_shard(shard: Any) -> tuple[int, int]:
     if shard is None:
         return 0, 1
     if not isinstance(shard, tuple | list) or len(shard) != 2:
         raise UsageError(f"shard must be (index, count), not {shard!r}")
     index, count = (
-        whole_number(shard[0], "a shard's index", 0),
-        whole_number(shard[1], "the count of shards", 1),
+        as_count("a shard's index", shard[0], 0),
+        as_count("the count of shards", shard[1], 1),
     )
     if index >= count:
         raise UsageError(

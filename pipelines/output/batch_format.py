@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ...features import FeatureConnector
 from ...features.columns.backends import Backend
-from ...features.columns.to_batch import Pad, companion_name, pad_sizes, to_batch, to_single
+from ...features.columns.pad_option import checked_pad
+from ...features.columns.to_batch import Pad, companion_name, to_batch, to_single
 from ...features.columns.types import Column
 from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
-from ...records.errors import UsageError
 from ...records.limits import limited_by
-from ..order.read_plan import whole_number
 from ..sources.view import View
-from ..transforms.feature_paths import paths_of
 
 
 class BatchFormat:
@@ -29,8 +26,8 @@ class BatchFormat:
     """
 
     def __init__(self, view: View, pad: Pad, supervised: tuple[Any, ...] | None) -> None:
-        check_pad(pad, view.features)
-        self.pad, self._supervised = pad, supervised
+        self.pad = checked_pad(pad, view.features, unknown_to_pad)
+        self._supervised = supervised
         self.view = view
         if supervised is not None:
             self.view = view.select({path: path for path in _paths_in(supervised)})
@@ -49,34 +46,9 @@ class BatchFormat:
         return batch if self._supervised is None else _filled(self._supervised, batch)
 
 
-def check_pad(pad: Any, features: FeatureConnector) -> None:
-    """Refuses sizes that are not numbers, or that no variable axis would take."""
-    if not isinstance(pad, Mapping):
-        if not isinstance(pad, bool):
-            whole_number(pad, "pad, unless it is True, False or a dict,", 1)
-        return
-    known = paths_of(features)
-    for path in pad:
-        if path not in known:
-            raise UnknownFeatureError(
-                f"pad: there is no feature {path!r}{did_you_mean(path, known)}"
-            )
-        sizes = pad_sizes(pad, path)
-        for size in sizes:
-            if size is not None:
-                whole_number(size, f"the size to pad {path!r} to", 1)
-        shape = known[path].feature.shape
-        if len(sizes) > _variable_axes(shape):
-            raise UsageError(
-                f"pad gives {path!r} the sizes {list(sizes)}, but only a None in its shape {shape} "
-                "takes one"
-            )
-
-
-def _variable_axes(shape: Any) -> int:
-    if isinstance(shape, dict):
-        return max(map(_variable_axes, shape.values()), default=0)
-    return int(shape.count(None))
+def unknown_to_pad(path: Any, known: Iterable[str]) -> UnknownFeatureError:
+    """The error for a path in `pad=` that a dataset does not have."""
+    return UnknownFeatureError(f"pad: there is no feature {path!r}{did_you_mean(path, known)}")
 
 
 def _paths_in(nest: Any) -> Iterator[str]:

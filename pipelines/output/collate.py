@@ -40,6 +40,8 @@ def _column(feature: FeatureConnector, values: list[Any]) -> Column:
             return Lists(_items(feature.feature, items), offsets, feature.length)
     if isinstance(feature.shape, dict):
         return _column(feature.storage, values)
+    if feature.shape == () and set(map(type, values)) <= _scalar_types(feature.dtype):
+        return np.array(values, feature.dtype)
 
     def checked(value: Any) -> Any:
         array = np.asarray(value, feature.dtype if feature.dtype.kind == "O" else None)
@@ -51,6 +53,10 @@ def _column(feature: FeatureConnector, values: list[Any]) -> Column:
         return array
 
     return stack_arrays(map_values(checked, values), feature.shape, feature.dtype)
+
+
+def _scalar_types(dtype: np.dtype[Any]) -> set[type]:
+    return {str, bytes} if dtype.kind == "O" else {dtype.type}
 
 
 def _items(feature: FeatureConnector, items: Values) -> Column:

@@ -7,11 +7,14 @@ import zlib
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from ...features.columns.backends import NUMPY
-from ...features.columns.types import slice_rows
+from ...features.columns.types import cut_rows
+from ...records.arguments import as_count, as_flag
 from ...records.errors import UsageError
 from ...records.metadata.dataset_info import DatasetInfo
-from ..order.read_plan import OrderOptions, Plan, as_flag, whole_number
+from ..order.read_plan import OrderOptions, Plan
 from .batch_format import BatchFormat
 from .resumable_iterators import Resuming
 
@@ -58,34 +61,30 @@ class Batches(Iterator[Any]):
         return _with_content(_setup(self._plan, self._options), self._plan, self._info)
 
 
-def _batches(plan: Plan, finish: BatchFormat, taken: int) -> Iterator[Any]:
-    view, size = finish.view, plan.batch_size
+def _batches(plan: Plan, batch_format: BatchFormat, taken: int) -> Iterator[Any]:
+    view, size = batch_format.view, plan.batch_size
     for window in plan.windows(plan.epoch, taken):
         for count, column in view.in_groups(view.columns, window, size):
-            if count <= size:
-                yield finish.batch(column, NUMPY)
-                continue
-            for start in range(0, count, size):
-                yield finish.batch(
-                    slice_rows(column, start, min(start + size, count), NUMPY), NUMPY
-                )
+            bounds = np.array([*range(0, count, size), count])
+            for part in cut_rows(column, bounds) if count > size else [column]:
+                yield batch_format.batch(part, NUMPY)
 
 
 def resumed(options: OrderOptions, state: Mapping[str, int]) -> OrderOptions:
     """The options that go on from a saved `Batches.state`."""
     if not isinstance(state, Mapping) or state.keys() != {"seed", "epoch", "start", "setup"}:
         raise UsageError(f"state must be the .state of an earlier batches(), found {state!r}")
-    saved = {name: whole_number(value, f"state[{name!r}]", 0) for name, value in state.items()}
+    saved = {name: as_count(f"state[{name!r}]", value, 0) for name, value in state.items()}
     # The call that saved the state may be repeated, with its own options or their defaults.
     allowed: dict[str, Container[int]] = {
         "epoch": (0, saved["epoch"]),
         "start": range(saved["start"] + 1),
     }
-    if as_flag(options.get("shuffle"), "shuffle"):
+    if as_flag("shuffle", options.get("shuffle")):
         allowed["seed"] = (saved["seed"],)
     for name, values in allowed.items():
         given = options.get(name)
-        if given is not None and whole_number(given, name, 0) not in values:
+        if given is not None and as_count(name, given, 0) not in values:
             raise UsageError(
                 f"{name}={given} contradicts the state, whose {name} is {saved[name]}; "
                 f"leave out {name}= or state="

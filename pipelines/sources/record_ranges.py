@@ -11,10 +11,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from ...records.buffers import Positions
 from ...records.example.value_lists import Offsets, offsets_of
 from ...records.io.location import Location
 from ...records.record_batch import Records
-from ...records.tfrecord.file import RecordFile, take_across
+from ...records.tfrecord.file import RecordFile
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class Rows:
         return offsets_of(np.array([span.count for span in self.spans], np.int64))
 
     @functools.cached_property
+    def _firsts(self) -> list[int]:
+        """The same as a list, in which one row is quicker to find."""
+        firsts: list[int] = self._offsets.tolist()
+        return firsts
+
+    @functools.cached_property
     def seekable(self) -> bool:
         """Whether any record can be reached without reading those before it."""
         return all(span.file.seekable for span in self.spans)
@@ -49,7 +56,7 @@ class Rows:
     @property
     def count(self) -> int:
         """The number of records. Files that do not know theirs are read to find it."""
-        return int(self._offsets[-1])
+        return self._firsts[-1]
 
     @property
     def is_counted(self) -> bool:
@@ -80,8 +87,8 @@ class Rows:
     def between(self, start: int, stop: int) -> Rows:
         """Rows `start` to `stop`, which lie between 0 and `count`."""
         spans = []
-        for at in range(bisect.bisect(self._offsets, start) - 1, len(self.spans)):
-            span, (first, end) = self.spans[at], self._offsets[at : at + 2].tolist()
+        for at in range(bisect.bisect(self._firsts, start) - 1, len(self.spans)):
+            span, (first, end) = self.spans[at], self._firsts[at : at + 2]
             if first >= stop:
                 break
             low, high = max(start, first), min(stop, end)
@@ -100,35 +107,36 @@ class Rows:
 
     def take(self, rows: NDArray[np.int64]) -> Records:
         """The records in these rows, in that order."""
-        if len(self.spans) == 1 or len(rows) == 1:
-            at = 0 if len(self.spans) == 1 else bisect.bisect(self._offsets, rows[0]) - 1
-            span = self.spans[at]
-            return span.file.take(rows + (span.start - self._offsets[at]))
         if not len(rows):
             return Records.of([])
-        distinct, places = np.unique(rows, return_inverse=True)
-        return take_across(*self._by_file(distinct)).take(places)
+        if len(self.spans) == 1 or len(rows) == 1:
+            at = bisect.bisect(self._firsts, rows.item(0), hi=len(self.spans)) - 1
+            shift = self.spans[at].start - self._firsts[at]
+            return self.spans[at].file.take(rows + shift if shift else rows)
+        parts, places = self._by_file(rows)
+        return Records.concat([file.take(numbers) for file, numbers in parts]).take(places)
 
     def sizes(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         """The bytes that `take` holds for each of these rows, if they are `seekable`."""
-        order = np.argsort(rows)
-        files, numbers, cuts = self._by_file(rows[order])
-        parts = zip(files, pairwise(cuts.tolist()), strict=True)
-        sizes = np.empty_like(order)
-        sizes[order] = np.concatenate(
-            [file.sizes(numbers[low:high]) for file, (low, high) in parts]
-        )
-        return sizes
+        parts, places = self._by_file(rows)
+        return np.concatenate([file.sizes(numbers) for file, numbers in parts])[places]
 
-    def _by_file(
-        self, ascending: NDArray[np.int64]
-    ) -> tuple[list[RecordFile], NDArray[np.int64], Offsets]:
-        """The files that hold these rows, each row's number in its file, and where files change."""
-        owners = np.searchsorted(self._offsets, ascending, side="right") - 1
-        cuts = np.append(np.flatnonzero(np.diff(owners, prepend=-1)), len(owners))
-        spans = [self.spans[at] for at in owners[cuts[:-1]].tolist()]
-        starts = np.repeat([span.start for span in spans], np.diff(cuts))
-        return [span.file for span in spans], ascending - self._offsets[owners] + starts, cuts
+    def _by_file(self, rows: Positions) -> tuple[list[tuple[RecordFile, Positions]], Positions]:
+        """Each file with the numbers of its rows, and each row's place among all of those."""
+        owners = np.searchsorted(self._offsets, rows, side="right") - 1
+        # NumPy sorts narrow integers in linear time.
+        order = np.argsort(owners.astype(np.min_scalar_type(len(self.spans))), kind="stable")
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        numbers, counts = (rows + self._shifts[owners])[order], np.bincount(owners)
+        used = np.flatnonzero(counts)
+        cuts = zip(used.tolist(), pairwise(offsets_of(counts[used]).tolist()), strict=True)
+        return [(self.spans[at].file, numbers[low:high]) for at, (low, high) in cuts], places
+
+    @functools.cached_property
+    def _shifts(self) -> Positions:
+        """For each span, what turns a row into its number in the file."""
+        return np.array([span.start for span in self.spans], np.int64) - self._offsets[:-1]
 
 
 def runs(sizes: NDArray[np.int64], most: int, multiple: int = 1) -> Iterator[tuple[int, int]]:

@@ -85,12 +85,15 @@ class View:
     def columns(self, records: Records) -> Column:
         """The NumPy column of `records`."""
         with limited_by(self.parser.limits):
-            column = self.narrow_parser.columns(records)
-            try:
-                for step in self.steps:
-                    column = step.apply(column, NUMPY)
-            except RecordError as error:
-                raise records.locate(error) from error.__cause__
+            return self._columns(records)
+
+    def _columns(self, records: Records) -> Column:
+        column = self.narrow_parser.columns(records)
+        try:
+            for step in self.steps:
+                column = step.apply(column, NUMPY)
+        except RecordError as error:
+            raise records.locate(error) from error.__cause__
         return column
 
     def after_steps_tf(self, column: Column) -> Column:
@@ -102,7 +105,7 @@ class View:
     def examples(self, records: Records) -> list[Any]:
         """Each record as a NumPy example."""
         with limited_by(self.parser.limits):
-            return to_examples(self.columns(records), len(records))
+            return to_examples(self._columns(records), len(records.starts))
 
     def example_groups(self, blocks: Iterator[Records]) -> Iterator[list[Any]]:
         """The same for a stream of records, a few at a time."""

@@ -58,6 +58,23 @@ def join_ranges(
 def scan_frames(data: _Bytes, largest: int, /) -> _Integers:
     """The offsets of the intact frames of at most `largest` bytes that `data` starts with."""
 
+def read_frames(
+    descriptor: int, offsets: _Integers, numbers: _Integers, largest: int, /
+) -> tuple[_Bytes, _Integers, _Integers, _Integers] | None:
+    """The frames with these numbers in an open file, or None if anything is amiss.
+
+    Returns:
+        The bytes, the start and the stop in them of each payload, and for each a row of 0, its
+        number and its offset.
+    """
+
+def split_rows(column: Any, count: int, simplify: Callable[[Any, int], Any], /) -> list[Any]:
+    """The first `count` rows of an array, or of a dict of columns.
+
+    `simplify` turns any other column into one of those, into a list of its rows, or into a pair of
+    items and the offsets that slice them.
+    """
+
 def find_headers(data: _Bytes, /) -> _Integers:
     """Every position that holds an intact header for under 4 GiB."""
 

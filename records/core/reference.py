@@ -242,6 +242,21 @@ def scan_frames(data: Any, largest: int) -> Any:
     return np.array(offsets, np.int64)
 
 
+def read_frames(descriptor: int, offsets: Any, numbers: Any, largest: int) -> None:
+    """Declines every read, which then goes the way of a remote one."""
+
+
+def split_rows(column: Any, count: int, simplify: Callable[[Any, int], Any]) -> list[Any]:
+    if not isinstance(column, np.ndarray | dict):
+        column = simplify(column, count)
+    if isinstance(column, dict):
+        children = {key: split_rows(child, count, simplify) for key, child in column.items()}
+        return [{key: rows[at] for key, rows in children.items()} for at in range(count)]
+    if isinstance(column, tuple):
+        return _rows(column[0], column[1][: count + 1], None)
+    return [column[at] for at in range(count)]
+
+
 def find_headers(data: Any) -> Any:
     content = data.tobytes()
     candidates = re.finditer(rb"(?=.{4}\0{4}.{4})(?!\0{12})", content, re.DOTALL)

@@ -116,12 +116,12 @@ def _decode(
             raise records.locate(error)
     if fault is not None:
         raise records.locate(_error_for(fault, with_lists, limits))
-    columns = dict(zip(kinds, map(_value_lists, kinds.values(), context), strict=True))
+    columns = dict(zip(kinds, map(_value_lists, kinds.values(), context), strict=False))
+    if not list_kinds:
+        return columns, {}
     return columns, {
         key: FeatureLists(_value_lists(kind, steps), offsets, present)
-        for (key, kind), (steps, offsets, present) in zip(
-            (list_kinds or {}).items(), lists, strict=True
-        )
+        for (key, kind), (steps, offsets, present) in zip(list_kinds.items(), lists, strict=True)
     }
 
 

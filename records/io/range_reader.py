@@ -11,7 +11,6 @@ import functools
 import itertools
 import os
 import stat
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
@@ -24,8 +23,6 @@ from ..example.value_lists import offsets_of
 from .location import Location, Stat
 
 _BYTES_AT_ONCE = 32 << 20
-# From this size of range, sparing a copy is worth a slower call.
-_READ_IN_PLACE_BYTES = 16 << 10
 
 
 class Source(Protocol):
@@ -51,7 +48,7 @@ def changed(location: Location) -> DatasetError:
     return DatasetError(f"{location} has changed since it was opened; load the dataset again")
 
 
-class explaining:  # A class, since a generator would cost as much as reading a small record.
+class explaining:
     """A context that turns a file system's failures into errors that name the file."""
 
     def __init__(self, location: Location) -> None:
@@ -111,60 +108,11 @@ class _LocalSource:
         return True
 
     def read_runs(self, starts: Positions, stops: Positions) -> Bytes:
-        sizes = (stops - starts).tolist()
-        total = sum(sizes)
-        if total > len(sizes) * _READ_IN_PLACE_BYTES:
-            data = kernels.empty_bytes(total)
-            with explaining(self._location):
-                runs = zip(starts.tolist(), sizes, itertools.accumulate(sizes), strict=True)
-                self._confirm(all(self._fill(at, data[end - size : end]) for at, size, end in runs))
-            return data
+        ends = offsets_of(stops - starts).tolist()
+        data = kernels.empty_bytes(ends[-1])
+        runs = zip(starts.tolist(), itertools.pairwise(ends), strict=True)
         with explaining(self._location):
-            parts = map(os.pread, itertools.repeat(self._descriptor), sizes, starts.tolist())
-            data = np.frombuffer(bytearray().join(parts), np.uint8)
-            self._confirm(len(data) == total)
-        return data
-
-
-class LocalFiles:
-    """Versions of many local files as one source, with more than a `gap` between two.
-
-    A shuffle takes few records from each, so all but the system calls is done once for all files.
-
-    Attributes:
-        bases: Where each file begins.
-    """
-
-    gap = _LocalSource.gap
-
-    def __init__(self, locations: Sequence[Location], versions: Sequence[Stat]) -> None:
-        self._locations, self._versions = locations, versions
-        self.bases = offsets_of(np.array([version.size for version in versions]) + self.gap + 1)
-        self.stat = Stat(int(self.bases[-1]), "")
-
-    def read_into(self, offset: int, out: Bytes) -> None:
-        out[:] = self.read_runs(np.array([offset]), np.array([offset + len(out)]))
-
-    def read_runs(self, starts: Positions, stops: Positions) -> Bytes:
-        cuts = np.searchsorted(starts, self.bases)
-        counts = np.diff(cuts)
-        offsets = (starts - np.repeat(self.bases[:-1], counts)).tolist()
-        sizes, ends = (stops - starts).tolist(), offsets_of(stops - starts)[cuts].tolist()
-        data, bounds = kernels.empty_bytes(ends[-1]), cuts.tolist()
-        out = data.data
-        for at in np.flatnonzero(counts).tolist():
-            location, low, high = self._locations[at], bounds[at], bounds[at + 1]
-            with explaining(location):
-                descriptor = os.open(location.path, os.O_RDONLY | os.O_NONBLOCK)
-                try:
-                    same = itertools.repeat(descriptor)
-                    read = b"".join(map(os.pread, same, sizes[low:high], offsets[low:high]))
-                    version = Stat.of(os.fstat(descriptor))
-                finally:
-                    os.close(descriptor)
-            if version != self._versions[at] or len(read) != ends[at + 1] - ends[at]:
-                raise changed(location)
-            out[ends[at] : ends[at + 1]] = read
+            self._confirm(all(self._fill(at, data[low:high]) for at, (low, high) in runs))
         return data
 
 
@@ -228,8 +176,6 @@ def read_bytes(source: Source, offset: int, size: int) -> bytes:
 
 def read_ranges(source: Source, starts: Positions, stops: Positions) -> Bytes:
     """Ascending ranges that do not overlap, end to end. Near ones share a request."""
-    if len(starts) == 1:
-        return source.read_runs(starts, stops)
     gaps = starts[1:] - stops[:-1]
     apart = gaps > source.gap
     if apart.all():

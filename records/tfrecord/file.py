@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,31 +16,25 @@ from ..example.value_lists import Offsets, offsets_of
 from ..io.compression import InflatingStream, PlainStream, Stream, last_fault
 from ..io.location import Location, Stat
 from ..io.range_reader import (
-    LocalFiles,
     Source,
     changed,
     explaining,
     open_source,
     read_bytes,
-    read_ranges,
 )
 from ..io.sniff import HEAD_BYTES, Compression, detect_compression
 from ..limits import DEFAULT_LIMITS, Limits
-from ..record_batch import Origins, Records
-from .frames import FRAME_OVERHEAD, HEADER_BYTES, TRAILER_BYTES, frames_are_intact, length_at
+from ..record_batch import Records
+from .frames import FRAME_OVERHEAD, HEADER_BYTES, length_at
 from .gzip_repeats import without_replays
 from .index import cache_offsets, cached_offsets, decode_index
-from .indexed_read import hop_over_records, read_indexed
+from .indexed_read import hop_over_records, read_indexed, read_local
 from .resync import Damage
 from .scanner import Scanner, placed
 
-__all__ = ["Damage", "OnDamage", "RecordFile", "take_across"]
+__all__ = ["Damage", "OnDamage", "RecordFile"]
 
 OnDamage = Callable[[Damage], object]
-# From this size of record, reading in place gains more than reading many files together.
-_LARGE_RECORD_BYTES = 64 << 10
-# A system call reads a little under 2 GiB at most.
-_MOST_AT_ONE_CALL = 1 << 30
 
 
 class RecordFile:
@@ -170,15 +163,14 @@ class RecordFile:
             return Records.of([])
         if wanted.ndim != 1 or wanted.dtype.kind not in "iu":
             raise UsageError(f"expected a list of record numbers, found {wanted!r}")
-        distinct, order = wanted, None
-        if len(wanted) > 1 and not (wanted[1:] > wanted[:-1]).all():
-            distinct, order = np.unique(wanted, return_inverse=True)
+        if (records := self._take_locally(wanted.astype(np.int64, copy=False))) is not None:
+            return records
+        distinct, order = np.unique(wanted, return_inverse=True)
         self._check_size()
         if distinct[0] < 0 or distinct[-1] >= len(self):
             outside = distinct[0 if distinct[0] < 0 else -1]
             raise UsageError(f"{self.location} has {len(self):,} records, and no record {outside}")
-        records = self._take_ascending(distinct.astype(np.int64, copy=False))
-        return records if order is None else records.take(order)
+        return self._take_ascending(distinct.astype(np.int64, copy=False)).take(order)
 
     def sizes(self, numbers: Positions) -> Positions:
         """The bytes that `take` holds for each of these records of a seekable file."""
@@ -321,7 +313,18 @@ class RecordFile:
                 raise self._error("the file does not match its offset index", None, None)
         return records
 
+    def _take_locally(self, numbers: Positions) -> Records | None:
+        """None unless the file is plain and local, its offsets are known, and all is well."""
+        if self._offsets is None or not self.location.is_local:
+            return None
+        version, compression, _ = self._identify()
+        if compression or self._expected_size not in (None, version.size):
+            return None
+        return read_local(self.location, version, numbers, self._offsets, self.limits)
+
     def _take_at(self, numbers: Positions, offsets: Offsets) -> Records | None:
+        if (records := self._take_locally(numbers)) is not None:
+            return records
         with self._open() as source:
             return read_indexed(source, str(self.location), numbers, offsets, self.limits)
 
@@ -333,38 +336,3 @@ class RecordFile:
             parts.append(block.take(numbers[low:high] - first).copy())
             first += len(block)
         return Records.concat(parts)
-
-
-def take_across(files: Sequence[RecordFile], numbers: Positions, cuts: Offsets) -> Records:
-    """From each file in turn, the records whose rising numbers lie between two of `cuts`."""
-    parts = [numbers[low:high] for low, high in itertools.pairwise(cuts.tolist())]
-    records = None
-    if all(type(file) is RecordFile and file.location.is_local and file.seekable for file in files):
-        records = _take_together(files, parts)
-    if records is None:
-        return Records.concat([file.take(part) for file, part in zip(files, parts, strict=True)])
-    return records
-
-
-def _take_together(files: Sequence[RecordFile], parts: list[Positions]) -> Records | None:
-    """None if records are large or anything is amiss, which each file then deals with."""
-    firsts, lasts = [], []
-    for file, part in zip(files, parts, strict=True):
-        file._check_size()
-        offsets = file._all_offsets()
-        firsts.append(offsets[part])
-        lasts.append(offsets[1:][part])
-    starts, stops = np.concatenate(firsts), np.concatenate(lasts)
-    owners = np.repeat(np.arange(len(files)), list(map(len, parts)))
-    sizes = stops - starts
-    bounds, most = offsets_of(sizes), min(len(sizes) * _LARGE_RECORD_BYTES, _MOST_AT_ONE_CALL)
-    if bounds[-1] > most or sizes.max() > files[0].limits.record_bytes:
-        return None
-    source = LocalFiles([file.location for file in files], [file._identify()[0] for file in files])
-    bases = source.bases[owners]
-    data = read_ranges(source, starts + bases, stops + bases)
-    if not frames_are_intact(data, bounds):
-        return None
-    names = tuple(str(file.location) for file in files)
-    origins = Origins(names, np.column_stack([owners, np.concatenate(parts), starts]))
-    return Records(data, bounds[:-1] + HEADER_BYTES, bounds[1:] - TRAILER_BYTES, origins)

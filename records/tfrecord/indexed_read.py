@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
+
 import numpy as np
 
 from ..buffers import Positions
+from ..core import kernels
 from ..errors import DamageError
 from ..example.value_lists import Offsets, offsets_of
-from ..io.range_reader import Source, read_bytes, read_ranges
+from ..io.location import Location, Stat
+from ..io.range_reader import Source, changed, explaining, read_bytes, read_ranges
 from ..limits import Limits
 from ..record_batch import Origins, Records
 from .frames import (
@@ -33,6 +37,29 @@ def hop_over_records(source: Source) -> Offsets | None:
             return None
         offsets.append(offsets[-1] + length + FRAME_OVERHEAD)
     return np.array(offsets, np.int64) if offsets[-1] == source.stat.size else None
+
+
+def read_local(
+    location: Location, version: Stat, numbers: Positions, offsets: Offsets, limits: Limits
+) -> Records | None:
+    """The records with these numbers, in any order. None leaves them to `read_indexed`."""
+    try:
+        descriptor = os.open(location.path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            largest = min(limits.record_bytes, version.size)
+            found = kernels.read_frames(descriptor, offsets, numbers, largest)
+            now = Stat.of(os.fstat(descriptor))
+        finally:
+            os.close(descriptor)
+    except OSError:
+        with explaining(location):
+            raise
+    if now != version:
+        raise changed(location)
+    if found is None:
+        return None
+    data, starts, stops, places = found
+    return Records(data, starts, stops, Origins((str(location),), places))
 
 
 def read_indexed(

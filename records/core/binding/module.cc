@@ -10,6 +10,7 @@
 #include "../kernels/padding.h"
 #include "column_builder.h"
 #include "python.h"
+#include "reading.h"
 
 namespace recordloom {
 namespace {
@@ -332,6 +333,8 @@ PyMethodDef functions[] = {
     function<make_strings>("make_strings"),
     function<join>("join_ranges"),
     function<scan>("scan_frames"),
+    function<read_frames>("read_frames"),
+    function<split_rows>("split_rows"),
     function<headers>("find_headers"),
     function<hash_strings>("hash_strings"),
     function<hash_integers>("hash_integers"),

@@ -116,10 +116,20 @@ Object make_array(Buffer<T>&& buffer, int type, size_t item_size = sizeof(T)) {
 // Keeps a call's arguments alive, and their memory in place, while the GIL is released.
 class Inputs {
  public:
-  PyObject* keep(Object object) { return held_.emplace_back(std::move(object)).get(); }
+  PyObject* keep(Object object) {
+    if (held_.empty()) held_.reserve(8);
+    return held_.emplace_back(std::move(object)).get();
+  }
 
   // The array itself where it is contiguous and aligned, and otherwise a copy that is.
   PyArrayObject* array(PyObject* object, int type = NPY_NOTYPE) {
+    auto* given = reinterpret_cast<PyArrayObject*>(object);
+    // NumPy takes longer to find that out than a small record takes to decode.
+    if (PyArray_CheckExact(object) && PyArray_TYPE(given) == type && PyArray_NDIM(given) == 1 &&
+        PyArray_ISCARRAY_RO(given)) {
+      keep(Object::borrow(object));
+      return given;
+    }
     PyArray_Descr* dtype = type == NPY_NOTYPE ? nullptr : PyArray_DescrFromType(type);
     const int flags = NPY_ARRAY_IN_ARRAY | NPY_ARRAY_NOTSWAPPED;
     Object plain(PyArray_CheckFromAny(object, dtype, 1, 1, flags, nullptr));
