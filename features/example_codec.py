@@ -10,11 +10,12 @@ from typing import Any
 from ..records.buffers import Pieces, binary_array
 from ..records.errors import ExampleError, RecordError, SchemaError, UsageError
 from ..records.example import protos
-from ..records.example.decode import decode_examples
+from ..records.example.decode import decode_by_plan, decode_examples
 from ..records.example.encode import encode_examples
 from ..records.example.value_lists import Kind
 from ..records.limits import Limits, current_limits
 from ..records.record_batch import Records
+from .columns.assembly_plan import Plan, plan_of
 from .columns.backends import TENSORFLOW, import_tensorflow
 from .columns.from_lists import restore
 from .columns.pad_option import checked_pad
@@ -91,14 +92,19 @@ class Serializing(abc.ABC):
             )
         if limits is not None and not isinstance(limits, Limits):
             raise UsageError(f"limits must be a recordloom.Limits, not {limits!r}")
+        kinds, plan, limits = self.stored_kinds, self._assembly_plan, limits or current_limits()
         try:
-            lists = decode_examples(
-                records, self.stored_kinds, limits=limits or current_limits(), strict=strict
-            )
-            stored = restore(self.root_layout, lists, strict=strict)
+            stored = None if strict or not plan else decode_by_plan(records, kinds, plan, limits)
+            if stored is None:
+                lists = decode_examples(records, kinds, limits=limits, strict=strict)
+                stored = restore(self.root_layout, lists, strict=strict)
             return stored if self._is_read_as_stored else self.from_stored(stored)
         except RecordError as error:
             raise records.locate(error) from error.__cause__
+
+    @functools.cached_property
+    def _assembly_plan(self) -> Plan | None:
+        return plan_of(self.root_layout, self.stored_kinds)
 
     @functools.cached_property
     def _is_read_as_stored(self) -> bool:

@@ -144,9 +144,7 @@ class _Restorer:
 
     def _values(self, leaf: Leaf, values: Any) -> NDArray[Any]:
         if leaf.kind is not _BYTES:
-            if leaf.dtype == np.uint64:
-                return np.asarray(values).view(np.uint64)
-            return cast_exactly(values, leaf.dtype, MismatchError)
+            return numbers_as(values, leaf.dtype)
         strings, bad = kernels.make_strings(*binary_parts(values), leaf.dtype, is_text(leaf.dtype))
         if self._strict and bad is not None:
             raise MismatchError("expected UTF-8 text, found other bytes", bad)
@@ -161,6 +159,13 @@ class _Checker(_Restorer):
                     values.view(pa.large_string()).validate(full=True)
                 return np.empty(len(values), np.bool_)
         return super()._values(leaf, values)
+
+
+def numbers_as(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Stored numbers in their declared dtype, which must hold them."""
+    if dtype == np.uint64:
+        return np.asarray(values).view(np.uint64)
+    return cast_exactly(values, dtype, MismatchError)
 
 
 def _in_items(leaf: Leaf, offsets: Offsets) -> Offsets:

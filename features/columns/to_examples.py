@@ -31,9 +31,7 @@ def _simplified(column: Column, count: int) -> Any:
             return to_examples(items, int(column.offsets[-1])), column.offsets
         return to_ragged(items, NUMPY), column.offsets
     if isinstance(column, Masked):
-        flags = column.present.tolist()
-        values = iter(to_examples(column.values, sum(flags)))
-        return [next(values) if present else None for present in flags]
+        return column.values, column.present
     if isinstance(column, Arrays):
         bounds = pairwise(offsets_of(column.shapes.prod(axis=1)).tolist())
         return [

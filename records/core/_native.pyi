@@ -68,11 +68,21 @@ def read_frames(
         number and its offset.
     """
 
+def assemble(plan: tuple[Any, ...], columns: Sequence[_Column], /) -> Any:
+    """The stored column that `plan` makes of decoded ones, or None if they do not fit it.
+
+    A plan is `(0, column, size, shape, convert, lengths)` for a leaf, `(1, {name: plan})` for a
+    dict, `(2, plan, make, length)` for lists or `(3, plan, make)` for optional values. `column` is
+    a place in `columns`. So is each of `lengths`, which is None outside any list. `shape`,
+    `convert` and `length` may be None too.
+    """
+
 def split_rows(column: Any, count: int, simplify: Callable[[Any, int], Any], /) -> list[Any]:
     """The first `count` rows of an array, or of a dict of columns.
 
-    `simplify` turns any other column into one of those, into a list of its rows, or into a pair of
-    items and the offsets that slice them.
+    `simplify` turns any other column into one of those, into a list of its rows, into a pair of
+    items and the offsets that slice them, or into a pair of a column and the flags of the rows that
+    it holds; the others are None.
     """
 
 def find_headers(data: _Bytes, /) -> _Integers:

@@ -246,12 +246,20 @@ def read_frames(descriptor: int, offsets: Any, numbers: Any, largest: int) -> No
     """Declines every read, which then goes the way of a remote one."""
 
 
+def assemble(plan: Any, columns: Any) -> None:
+    """Declines all columns, which are then restored in NumPy."""
+
+
 def split_rows(column: Any, count: int, simplify: Callable[[Any, int], Any]) -> list[Any]:
     if not isinstance(column, np.ndarray | dict):
         column = simplify(column, count)
     if isinstance(column, dict):
         children = {key: split_rows(child, count, simplify) for key, child in column.items()}
         return [{key: rows[at] for key, rows in children.items()} for at in range(count)]
+    if isinstance(column, tuple) and column[1].dtype == np.bool_:
+        flags = column[1][:count].tolist()
+        values = iter(split_rows(column[0], sum(flags), simplify))
+        return [next(values) if flag else None for flag in flags]
     if isinstance(column, tuple):
         return _rows(column[0], column[1][: count + 1], None)
     return [column[at] for at in range(count)]

@@ -74,6 +74,18 @@ def decode_sequence_examples(
     return _decode(records, context_kinds, list_kinds, limits, strict)
 
 
+def decode_by_plan(records: Records, kinds: Kinds, plan: tuple[Any, ...], limits: Limits) -> Any:
+    """What `kernels.assemble` makes of Examples, or None if anything is amiss."""
+    most_keys = min(limits.keys, sys.maxsize)
+    columns, _, _, fault = kernels.decode(
+        records.data, records.starts, records.stops, kinds, None, False, most_keys
+    )
+    try:
+        return None if fault else kernels.assemble(plan, columns)
+    except MismatchError:
+        return None
+
+
 def stored_keys(records: Records, limits: Limits = DEFAULT_LIMITS) -> tuple[list[str], list[str]]:
     """The keys of the context and of the feature lists, those that never have a kind included."""
     context, lists, _ = _find_keys(records, True, limits)

@@ -334,6 +334,7 @@ PyMethodDef functions[] = {
     function<join>("join_ranges"),
     function<scan>("scan_frames"),
     function<read_frames>("read_frames"),
+    function<assemble>("assemble"),
     function<split_rows>("split_rows"),
     function<headers>("find_headers"),
     function<hash_strings>("hash_strings"),

@@ -1,4 +1,4 @@
-// The two ends of a read. `_native.pyi` says what each function does.
+// The steps of a read around decoding. `_native.pyi` says what each function does.
 #pragma once
 
 #include "python.h"
@@ -6,6 +6,7 @@
 namespace recordloom {
 
 Object read_frames(PyObject* arguments);
+Object assemble(PyObject* arguments);
 Object split_rows(PyObject* arguments);
 
 }  // namespace recordloom

@@ -4,7 +4,7 @@
 namespace recordloom {
 namespace {
 
-// A column, ready to give any of its rows.
+// A column, which gives its rows in turn.
 class Splitter {
  public:
   Splitter(PyObject* column, Py_ssize_t count, PyObject* simplify, int depth = 0)
@@ -23,9 +23,16 @@ class Splitter {
         children_.emplace_back(child, count, simplify, depth + 1);
       }
     } else if (PyTuple_Check(items_.get())) {
-      PyObject *items, *offsets;
-      unpack(items_.get(), "OO", &items, &offsets);
-      offsets_ = inputs_.integers(offsets);
+      PyObject *items, *cuts;
+      unpack(items_.get(), "OO", &items, &cuts);
+      if (PyArray_Check(cuts) && PyArray_ISBOOL(reinterpret_cast<PyArrayObject*>(cuts))) {
+        form_ = kMasked, present_ = inputs_.span<uint8_t>(cuts, NPY_BOOL);
+        require(present_.size >= static_cast<size_t>(count), "expected a flag for each row");
+        const Py_ssize_t absent = std::count(present_.data, present_.data + count, 0);
+        children_.emplace_back(items, count - absent, simplify, depth + 1);
+        return;
+      }
+      offsets_ = inputs_.integers(cuts);
       require(offsets_.size > static_cast<size_t>(count), "expected offsets for each row");
       form_ = kSlices, items_ = Object::borrow(items);
     } else if (PyArray_CheckExact(items_.get()) && PyArray_NDIM(array()) == 1) {
@@ -34,19 +41,21 @@ class Splitter {
     }
   }
 
-  Object row(Py_ssize_t at) const {
+  Object next() {
+    const Py_ssize_t at = done_++;
     switch (form_) {
       case kScalars:
         return Object(
             PyArray_Scalar(PyArray_GETPTR1(array(), at), PyArray_DESCR(array()), items_.get()));
       case kSlices:
         return Object(PySequence_GetSlice(items_.get(), offsets_[at], offsets_[at + 1]));
+      case kMasked: return present_[at] ? children_[0].next() : Object::none();
       case kItems: return Object(PySequence_GetItem(items_.get(), at));
       case kDict: break;
     }
     Object dict(PyDict_Copy(items_.get()));
     for (size_t key = 0; key < keys_.size(); ++key) {
-      const Object value = children_[key].row(at);
+      const Object value = children_[key].next();
       if (PyDict_SetItem(dict.get(), keys_[key].get(), value.get())) throw PythonError();
     }
     return dict;
@@ -55,10 +64,12 @@ class Splitter {
  private:
   PyArrayObject* array() const { return reinterpret_cast<PyArrayObject*>(items_.get()); }
 
-  enum { kItems, kScalars, kSlices, kDict } form_ = kItems;
+  enum { kItems, kScalars, kSlices, kMasked, kDict } form_ = kItems;
   Object items_;
   Inputs inputs_;
+  Py_ssize_t done_ = 0;
   Offsets offsets_;
+  Bytes present_;
   std::vector<Object> keys_;
   std::vector<Splitter> children_;
 };
@@ -70,9 +81,9 @@ Object split_rows(PyObject* arguments) {
   Py_ssize_t count;
   unpack(arguments, "OnO", &column, &count, &simplify);
   require(count >= 0, "expected a count");
-  const Splitter splitter(column, count, simplify);
+  Splitter splitter(column, count, simplify);
   Object rows(PyList_New(0));
-  for (Py_ssize_t at = 0; at < count; ++at) append(rows, splitter.row(at));
+  for (Py_ssize_t at = 0; at < count; ++at) append(rows, splitter.next());
   return rows;
 }
 
