@@ -11,6 +11,7 @@ import recordloom as rl
 from recordloom import features as F
 from recordloom.cli import recordloom
 from recordloom.pipelines.parsers import inference_sample
+from recordloom.records.core import CODEC
 from support.foreign import (
     KINDLESS,
     flip,
@@ -51,6 +52,7 @@ EXAMPLE = {
 }
 BUILDER = """
 import recordloom as rl
+from recordloom.records.core import CODEC
 
 class Numbers(rl.Builder):
     version = "1.0.0"
@@ -81,7 +83,7 @@ def executed(source):
 
 
 def test_help_and_version(run):
-    assert run("--version")[0] == f"recordloom {rl.__version__}\n"
+    assert run("--version")[0] == f"recordloom {rl.__version__} ({CODEC})\n"
     assert "Commands:" in run(code=2)[1]
     for name in recordloom.commands:
         assert f"Examples:\n    recordloom {name} " in run(name, "--help")[0]
