@@ -29,22 +29,22 @@ def try_examples(recipe: Recipe, location: Location, settings: Settings, count: 
     for note in describe_for_tfds(features).notes:
         warn(note)
     encoder = Encoder(features, settings.check, settings.skip_bad)
-    tally = SkipLog(settings.skip_bad, lambda count, size: None)
+    skip_log = SkipLog(settings.skip_bad, lambda count, size: None)
     passed = {}
     for split, items in splits.items():
         spill = _Counter(location, split, recipe.order)
-        feed = Chunker(spill, encoder, tally)
+        chunker = Chunker(spill, encoder, skip_log)
         for number, item in enumerate(items):
-            if feed.position < count:
+            if chunker.position < count:
                 entries = entries_of(recipe.builder, item)
-                feed.add_keyed(_first(entries, count - feed.position), number)
-        feed.spill_all()
+                chunker.add_keyed(_first(entries, count - chunker.position), number)
+        chunker.spill_all()
         passed[split] = spill.count
     return WriteResult(
         path=str(location),
         info=info,
         written=passed,
-        skipped=tally.skipped,
+        skipped=skip_log.skipped,
         seconds=time.monotonic() - started,
         dry_run=True,
     )

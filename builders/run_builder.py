@@ -213,12 +213,12 @@ def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Checkpoint]) -> lis
     with storage_errors(job.location, only_disk_full=True), contextlib.closing(finished):
         for checkpoint in itertools.chain(saved, made):
             done.append(checkpoint)
-            job.tally.repeat(checkpoint.warnings)
+            job.skip_log.repeat(checkpoint.warnings)
             for error in checkpoint.errors:
-                job.tally.skip(error_from_json(error))
+                job.skip_log.skip(error_from_json(error))
     places = {split: place for place, split in enumerate(recipe.splits)}
     done.sort(key=lambda checkpoint: (places[checkpoint.split], checkpoint.start))
-    job.tally.errors = [
+    job.skip_log.errors = [
         error_from_json(error) for checkpoint in done for error in checkpoint.errors
     ]
     return done
@@ -228,7 +228,7 @@ def _run_here(
     job: Job, maker: CheckpointMaker, tasks: Sequence[Task]
 ) -> Generator[Task, None, None]:
     for task in tasks:
-        skip_log = job.tally.scope.run(SkipLog, job.settings.skip_bad, job.progress.advance)
+        skip_log = job.skip_log.scope.run(SkipLog, job.settings.skip_bad, job.progress.advance)
         maker.make(task, skip_log, job.pool)
         yield task
 

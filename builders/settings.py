@@ -24,7 +24,6 @@ Compression = Literal["gzip"]
 PathLike = str | os.PathLike[str] | Location
 
 DEFAULT_VERSION = "1.0.0"
-require_flag = as_flag
 
 _VERSION = re.compile(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}", re.ASCII)
 _NAME = re.compile(r"[a-zA-Z]\w*", re.ASCII)

@@ -10,6 +10,7 @@ from typing import Any, Self
 from ..features import FeatureConnector, as_connector
 from ..features.inputs.check_level import CheckLevel
 from ..features.tfds import features_of
+from ..records.arguments import as_flag
 from ..records.errors import BuildError, UsageError
 from ..records.io import atomic_files
 from ..records.io.location import Location
@@ -24,7 +25,6 @@ from .settings import (
     Settings,
     checked_split_name,
     identity_from,
-    require_flag,
 )
 from .shards.keys import Key, Order
 from .shards.runs import SORT_BYTES
@@ -83,7 +83,7 @@ class Writer:
         self._features = None if features is None else as_connector(features)
         names = splits if isinstance(splits, Iterable) and not isinstance(splits, str) else [splits]
         self._splits = [checked_split_name(split) for split in names]
-        require_flag("shuffle", shuffle)
+        as_flag("shuffle", shuffle)
         self._order = Order.HASH if shuffle else Order.GIVEN
         default_name, default_version = identity_from(self._location)
         self._info = DatasetInfo(
@@ -99,7 +99,7 @@ class Writer:
         self._given = [field for field, value in [("name", name), ("version", version)] if value]
         self._held = 0
         self._job: Job | None = None
-        self._feeds: dict[str, Chunker] = {}
+        self._chunkers: dict[str, Chunker] = {}
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
         self._result: WriteResult | None = None
@@ -112,7 +112,7 @@ class Writer:
         return self._result
 
     def __enter__(self) -> Self:
-        if self._job or self._feeds:
+        if self._job or self._chunkers:
             raise UsageError("a Writer can be used for one with block only")
         job = Job(self._location, self._settings)
         try:
@@ -130,7 +130,7 @@ class Writer:
             job.declare(features, self._info, self._order, given=self._given)
             job.keeps_scratch = False
             atomic_files.remove_tree(job.scratch)
-            self._feeds = {split: job.feed(split) for split in self._splits}
+            self._chunkers = {split: job.chunker(split) for split in self._splits}
         except BaseException:
             job.close()
             raise
@@ -155,15 +155,15 @@ class Writer:
     def _push(self, split: str, method: Callable[..., None], *arguments: Any) -> None:
         with self._lock:
             job = self._open_job()
-            if not isinstance(split, str) or split not in self._feeds:
-                self._feeds[split] = job.feed(checked_split_name(split))
-            feed = self._feeds[split]
+            if not isinstance(split, str) or split not in self._chunkers:
+                self._chunkers[split] = job.chunker(checked_split_name(split))
+            chunker = self._chunkers[split]
             try:
-                before = feed.held
-                method(feed, *arguments)
-                self._held += feed.held - before
+                before = chunker.held
+                method(chunker, *arguments)
+                self._held += chunker.held - before
                 if self._held > _MOST_HELD_BYTES:
-                    for each in self._feeds.values():
+                    for each in self._chunkers.values():
                         each.spill_all()
                     self._held = 0
             except BaseException as error:
@@ -198,9 +198,12 @@ class Writer:
                     job.close()
 
     def _publish(self, job: Job) -> WriteResult:
-        feeds = self._feeds or {"train": job.feed("train")}
+        chunkers = self._chunkers or {"train": job.chunker("train")}
         with storage_errors(job.location):
-            runs = {checked_split_name(split): feed.take_runs() for split, feed in feeds.items()}
+            runs = {
+                checked_split_name(split): chunker.take_runs()
+                for split, chunker in chunkers.items()
+            }
         job.prepare(runs)
         return job.publish()
 

@@ -82,7 +82,9 @@ def load(
         raise UsageError(f"on_damage must be 'raise' or 'skip', not {on_damage!r}")
     if not isinstance(limits, Limits):
         raise UsageError(f"limits must be a recordloom.Limits, not {limits!r}")
-    flags = decode.values() if isinstance(decode, Mapping) else [decode]
+    flags = (
+        decode.values() if isinstance(decode, Mapping) else [False if decode is None else decode]
+    )
     if not all(isinstance(flag, int | np.integer | np.bool_) and flag in (0, 1) for flag in flags):
         raise UsageError(
             f"decode must be True, False or a dict from path to one of those, not {decode!r}"

@@ -51,14 +51,14 @@ class Chunker:
     Args:
         spill: Where the records go. It also knows the split's name and order.
         encoder: Encodes a chunk.
-        tally: Counts the good examples, and decides about the bad ones.
+        skip_log: Counts the good examples, and decides about the bad ones.
         pool: Where to encode, if not in this process.
     """
 
     def __init__(
-        self, spill: Spill, encoder: Encoder, tally: SkipLog, pool: ProcessPool | None = None
+        self, spill: Spill, encoder: Encoder, skip_log: SkipLog, pool: ProcessPool | None = None
     ) -> None:
-        self._spill, self._encoder, self._tally, self._pool = spill, encoder, tally, pool
+        self._spill, self._encoder, self._skip_log, self._pool = spill, encoder, skip_log, pool
         self.position = 0  # How many examples have been given, bad ones included.
         self._rows = RowBuilder(encoder.features, weight_of)
         self._keys: list[Any] = []
@@ -228,7 +228,7 @@ class Chunker:
         if not len(keys):
             return
         if self._pool is None or isinstance(values, Records):
-            self._receive(self._tally.scope.run(self._encoder, values), keys, positional)
+            self._receive(self._skip_log.scope.run(self._encoder, values), keys, positional)
             return
         self._in_flight.append(
             (self._pool.submit(self._encoder, compact(values)), keys, positional)
@@ -239,7 +239,7 @@ class Chunker:
         while len(self._in_flight) > leaving or (self._in_flight and self._in_flight[0][0].done()):
             future, keys, positional = self._in_flight.popleft()
             encoded, warnings = pool.result(future)
-            self._tally.repeat(warnings)
+            self._skip_log.repeat(warnings)
             self._receive(encoded, keys, positional)
 
     def _drain(self) -> None:
@@ -255,7 +255,7 @@ class Chunker:
             keys = [key for index, key in enumerate(keys) if index not in bad]
         if count := len(encoded.sizes):
             self._spill.add(encoded.frames, encoded.sizes, keys, positional=positional)
-            self._tally.advance(count, len(encoded.frames))
+            self._skip_log.advance(count, len(encoded.frames))
             # Grow by steps, since the first few examples may be unlike the rest.
             fit = max(self._chunk_bytes * count // len(encoded.frames), 1)
             self._rows_that_fit = min(fit, 16 * self._rows_that_fit, _MOST_ROWS)
@@ -270,4 +270,4 @@ class Chunker:
 
     def _refuse(self, error: ExampleError, key: Any) -> None:
         error.split, error.key = self._spill.split, plain_key(key)
-        self._tally.skip(error)
+        self._skip_log.skip(error)

@@ -62,10 +62,10 @@ class Job:
         self._started = time.monotonic()
         self.location, self.settings = location, settings
         self.progress = Progress(settings.progress)
-        self.tally = SkipLog(settings.skip_bad, self.progress.advance)
+        self.skip_log = SkipLog(settings.skip_bad, self.progress.advance)
         self.pool = ProcessPool(settings.workers) if settings.workers > 1 else None
         self.executor = executor or self.pool or InProcess()
-        self._feeds: list[Chunker] = []
+        self._chunkers: list[Chunker] = []
         # Until this write begins its own work, what an earlier build saved is left alone.
         self.keeps_scratch = True
         with storage_errors(self.location):
@@ -146,13 +146,15 @@ class Job:
                 f"load the dataset with limits=recordloom.Limits({name}=...)"
             )
 
-    def feed(self, split: str) -> Chunker:
+    def chunker(self, split: str) -> Chunker:
         """A way in for the examples of a split, which uses the local workers if there are any."""
         with storage_errors(self.location):
             self._split_names.claim(split)
-        feed = Chunker(Spill(self.scratch, split, self.order), self.encoder, self.tally, self.pool)
-        self._feeds.append(feed)
-        return feed
+        chunker = Chunker(
+            Spill(self.scratch, split, self.order), self.encoder, self.skip_log, self.pool
+        )
+        self._chunkers.append(chunker)
+        return chunker
 
     def prepare(self, runs: Mapping[str, list[Run]]) -> str:
         """Plans the shards of each split. Returns the fingerprint that the dataset will have."""
@@ -176,7 +178,7 @@ class Job:
             self._warn()
             report = "".join(
                 json.dumps(dataclasses.asdict(skipped), default=repr) + "\n"
-                for skipped in self.tally.skipped
+                for skipped in self.skip_log.skipped
             )
             return self._publication.begin(self._declaration, report)
 
@@ -189,7 +191,7 @@ class Job:
             path=str(self.location),
             info=self._publication.info,
             written=self._written,
-            skipped=self.tally.skipped,
+            skipped=self.skip_log.skipped,
             seconds=time.monotonic() - self._started,
         )
 
@@ -199,10 +201,10 @@ class Job:
         if empty:
             names = ", ".join(map(repr, empty))
             notes.append(f"no examples were written to {names}; TFDS cannot read an empty split")
-        if self.tally.errors:
+        if self.skip_log.errors:
             notes.append(
-                f"skipped {counted(len(self.tally.errors), 'bad example')}, listed in "
-                f"{self.location / SKIPPED_FILE}; the first: {self.tally.errors[0]}"
+                f"skipped {counted(len(self.skip_log.errors), 'bad example')}, listed in "
+                f"{self.location / SKIPPED_FILE}; the first: {self.skip_log.errors[0]}"
             )
         self.progress.close()
         for note in notes:
@@ -215,9 +217,9 @@ class Job:
             if self.pool is not None:
                 self.pool.close()
             self.progress.close()
-            for feed in self._feeds:
+            for chunker in self._chunkers:
                 with contextlib.suppress(OSError):
-                    feed.close()
+                    chunker.close()
             # If this fails too, the journal stays and the next write settles it.
             with contextlib.suppress(OSError, Error):
                 if self._workspace.is_locked():

@@ -131,7 +131,8 @@ def list_offsets(lists: Any) -> NDArray[np.int64]:
         return np.arange(len(lists) + 1, dtype=np.int64) * int(lists.type.list_size)
     if not lists.null_count and len(lists) and isinstance(lists.type, _PACKED_LISTS):
         offsets: NDArray[np.int64] = lists.offsets.to_numpy().astype(np.int64)
-        return offsets - offsets[0]
+        offsets -= offsets[0]
+        return offsets
     lengths = lists.value_lengths()
     return offsets_of((lengths.fill_null(0) if lists.null_count else lengths).to_numpy())
 

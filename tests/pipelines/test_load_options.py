@@ -172,3 +172,9 @@ def test_a_sample_of_large_records_is_not_held_at_once(tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < 8 * size
+
+
+def test_decode_none_leaves_the_bytes(tmp_path):
+    data, _ = picture()
+    rl.write(tmp_path, {"train": [{"image": data}]}, features={"image": F.Image()})
+    assert rl.load(tmp_path, decode=None)[0]["image"] == data
