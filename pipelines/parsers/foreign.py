@@ -20,6 +20,7 @@ from ...features.conversion.find_changes import Change, compare
 from ...features.inference import Source
 from ...features.inference.string_kinds import check_media
 from ...records.errors import DatasetError, MismatchError, RecordError
+from ...records.example.decode import FeatureListsError
 from ...records.example.protos import PayloadType
 from ...records.example.value_lists import ValueLists, row_of
 from ...records.record_batch import Records
@@ -110,7 +111,15 @@ class ForeignParser(Parser):
                 raise group.locate(error) from error.__cause__
         return concatenate(columns)
 
+    def stored_column(self, records: Records) -> Column:
+        with self._explaining(records):
+            lists = self._lists(records)
+            if self.basis.inferred is not None:
+                self._walked(check, lists)
+            return restore(self._layout_without_text, lists)
+
     def checked_lists(self, records: Records) -> Mapping[str, ValueLists]:
+        """The lists under each key of the features' layout, once they are known to fit it."""
         with self._explaining(records):
             self._walked(check, lists := self._lists(records))
         return lists
@@ -150,7 +159,7 @@ class ForeignParser(Parser):
         if basis.inferred is None or basis.is_complete:
             return False
         if not error.path:
-            return "found a SequenceExample" in error.reason
+            return isinstance(error, FeatureListsError)
         return error.path[0] in basis.inferred or error.path[0] not in basis.whole
 
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 
 from ...features import FeatureConnector
-from ...features.columns.from_lists import check
+from ...features.columns.from_lists import restore
 from ...features.columns.types import Column
 from ...features.inference.key_statistics import CELLS_AT_ONCE
+from ...features.schema.dtypes import BYTES, is_text
+from ...features.schema.layout import Group, Leaf, Node
 from ...records.errors import RecordError
 from ...records.example.decode import decode_examples
-from ...records.example.value_lists import ValueLists
 from ...records.limits import DEFAULT_LIMITS, Limits
 from ...records.record_batch import Records
 
@@ -38,11 +39,22 @@ class Parser:
         """The NumPy column of `records`."""
         return self.features.decode_batch(records, limits=self.limits)
 
-    def checked_lists(self, records: Records) -> Mapping[str, ValueLists]:
-        """The lists under each key of the features' layout, once they are known to fit it."""
+    def stored_column(self, records: Records) -> Column:
+        """The column that the features' layout describes, with text left as its bytes."""
         try:
             lists = decode_examples(records, self.features.stored_kinds, limits=self.limits)
-            check(self.features.root_layout, lists)
+            return restore(self._layout_without_text, lists)
         except RecordError as error:
             raise records.locate(error) from error.__cause__
-        return lists
+
+    @functools.cached_property
+    def _layout_without_text(self) -> Node:
+        return _without_text(self.features.root_layout)
+
+
+def _without_text(node: Node) -> Node:
+    if isinstance(node, Leaf):
+        return replace(node, dtype=BYTES) if is_text(node.dtype) else node
+    if isinstance(node, Group):
+        return Group({name: _without_text(child) for name, child in node.children.items()})
+    return replace(node, child=_without_text(node.child))

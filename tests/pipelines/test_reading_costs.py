@@ -11,7 +11,6 @@ import pytest
 import recordloom as rl
 from recordloom import features as F
 from recordloom.pipelines.order import shuffle_buffer
-from recordloom.pipelines.output.tf import pipeline
 from recordloom.pipelines.sources.record_ranges import Rows
 from support.numbered import flat_ids
 
@@ -116,10 +115,8 @@ def test_tf_data_is_handed_windows_by_their_real_sizes(tmp_path, monkeypatch, si
     rl.write(tmp_path / "d", {"train": rows}, features=features)
     held, take = [], Rows.take
     monkeypatch.setattr(Rows, "take", lambda *given: held.append(take(*given)) or held[-1])
-    monkeypatch.setattr(pipeline, "_SMALL_RECORD_BYTES", 1 << 30)
-    assert rl.load(tmp_path / "d").as_tf(size).reduce(0, lambda n, _: n + 1) == -(
-        -1060 // (size or 1)
-    )
+    pipeline = rl.load(tmp_path / "d").as_tf(size, start=1)
+    assert pipeline.reduce(1, lambda n, _: n + 1) == -(-1060 // (size or 1))
     assert max(window.nbytes for window in held) <= 2 * MEGABYTE
 
 

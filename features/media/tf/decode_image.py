@@ -7,7 +7,7 @@ wrong or fail on goes to the NumPy decoder, which gives the right pixels or says
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...columns.allowance import decoding_allowance
-from ...columns.backends import TENSORFLOW, beside_python, import_tensorflow
+from ...columns.backends import TENSORFLOW, import_tensorflow
 from ...columns.types import Column
 from ...schema.dtypes import Shape
 from ...tf.map_rows import RowMaker, stack_cases, stack_rows
@@ -24,18 +24,20 @@ from ..codecs.pixels import Pixels
 from .image_sizes import is_jpeg, jpeg_headers, png_headers
 
 _GREY, _GREY_ALPHA, _RGBA = 0, 4, 6
-_SCREENED: ContextVar[Collection[object]] = ContextVar("screened", default=())
+_PRECHECKED: ContextVar[Sequence[tuple[Any, list[Any]]]] = ContextVar("prechecked", default=())
 
 
 @contextlib.contextmanager
-def screened(images: Collection[object]) -> Iterator[None]:
-    """Graphs made inside run here, and get only files that pass these features' precheck."""
-    token = _SCREENED.set(images)
+def prechecked(images: Sequence[tuple[Any, Any]]) -> Iterator[None]:
+    """Graphs made inside get only files that pass these features' precheck.
+
+    Beside each feature of no fixed shape stands a tensor of the bytes that its files decode to.
+    """
+    token = _PRECHECKED.set([(image, [sizes]) for image, sizes in images])
     try:
-        with beside_python():
-            yield
+        yield
     finally:
-        _SCREENED.reset(token)
+        _PRECHECKED.reset(token)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,10 @@ class GraphDecoder:
         if None not in self.shape:
             each = self.decoded_bytes(b"")
             return TENSORFLOW.afforded(files, allowance, tf.size(files), each)
+        for image, unspent in _PRECHECKED.get():
+            # One feature may stand at several paths, which are decoded in this order.
+            if unspent and image._decoded_bytes == self.decoded_bytes:
+                return TENSORFLOW.afforded(files, allowance, unspent.pop(), 1)
 
         def size(height: Any, width: Any, channels: Any) -> Any:
             values = height * width * (self.shape[2] or channels) * self.dtype.itemsize
@@ -94,13 +100,13 @@ class GraphDecoder:
     def column(self, files: Any, feature: object) -> Column:
         """The column for a vector of `feature`'s files."""
         tf = import_tensorflow()
-        is_screened = any(image is feature for image in _SCREENED.get())
+        is_prechecked = any(image is feature for image, _ in _PRECHECKED.get())
         listed = tf.TensorArray(tf.string, tf.size(files), element_shape=[]).unstack(files)
 
         def by_row(decode: Callable[[Any], Any]) -> RowMaker:
             return lambda row: decode(listed.read(row))
 
-        if is_screened and self._takes_jpeg and self.shape[2] != 1:
+        if is_prechecked and self._takes_jpeg and self.shape[2] != 1:
             # Despite its name, that op reads PNG too.
             return stack_rows(by_row(self._decode_jpeg), tf.size(files), self.shape, self.dtype)
         cases = [(self._is_plain_png(files), by_row(self._png))]

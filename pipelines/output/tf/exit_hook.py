@@ -1,4 +1,4 @@
-"""Ending tf.data iterators before the interpreter does.
+"""Ending our tf.data iterators before the interpreter does.
 
 TensorFlow's threads read ahead by calling Python. One that does so while the interpreter shuts
 down is killed, and an iterator that is freed after that waits for it forever. So a script that
@@ -16,10 +16,15 @@ from typing import Any
 
 from ....features.columns.backends import import_tensorflow
 
+# The name of the op that calls Python, by which a pipeline is known to read from recordloom.
+READ_OP = "recordloom_read"
+# The number of `ExternalStatePolicy.IGNORE`.
+_IGNORE = 1
+
 
 @functools.cache
 def end_iterators_at_exit() -> None:
-    """From now on, the iterators that are left at exit are ended while Python still runs."""
+    """From now on, iterators over our pipelines that are left at exit are ended before Python."""
     atexit.register(_end_iterators)
 
 
@@ -30,13 +35,16 @@ def _end_iterators() -> None:
     # `isinstance` would ask each object for its class, which wakes lazy proxies.
     kinds = set(map(type, objects))
     plain = {kind for kind in kinds if tf.data.Iterator in kind.__mro__}
-    shared = {kind for kind in kinds if kind.__name__ == "OwnedMultiDeviceIterator"}
-    for iterator in [each for each in objects if type(each) in plain or type(each) in shared]:
+    # A distribution strategy's iterator reads ahead for those of its devices.
+    shared = {kind for kind in kinds if kind.__name__ == "_SingleWorkerOwnedDatasetIterator"}
+    for owner in [each for each in objects if type(each) in plain or type(each) in shared]:
+        if not _reads_from_us(vars(owner).get("_dataset")):
+            continue
+        iterator = vars(owner).get("_iterator", owner) if type(owner) in shared else owner
         # Dropping a handle is not enough, since a `tf.function` or a dataset may hold it too.
         for handle in filter(_is_handle, vars(iterator).values()):
             ended = tf.data.experimental.to_variant(_ended(iterator.element_spec))
-            if type(iterator) in shared:
-                # A distribution strategy's iterator reads ahead for those of its devices.
+            if type(iterator) not in plain:
                 tf.raw_ops.MultiDeviceIteratorInit(
                     dataset=ended, multi_device_iterator=handle, max_buffer_size=1
                 )
@@ -44,10 +52,29 @@ def _end_iterators() -> None:
                 tf.raw_ops.MakeIterator(dataset=ended, iterator=handle)
 
 
-def _is_handle(value: Any) -> bool:
+def _reads_from_us(dataset: Any) -> bool:
+    """Its graph shows that, however the pipeline was wrapped, nested or rewritten."""
     tf = import_tensorflow()
-    is_eager = isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value)
-    return is_eager and value.dtype == tf.resource
+    if not isinstance(dataset, tf.data.Dataset):
+        return False
+    variant = tf.data.experimental.to_variant(dataset)
+    if not _is_eager(variant):
+        return False
+    try:
+        graph = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=_IGNORE)
+    except tf.errors.OpError:
+        # Ending another's iterator does less harm than never exiting.
+        return True
+    return READ_OP.encode() in graph.numpy()
+
+
+def _is_eager(value: Any) -> bool:
+    tf = import_tensorflow()
+    return isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value)
+
+
+def _is_handle(value: Any) -> bool:
+    return _is_eager(value) and value.dtype == import_tensorflow().resource
 
 
 def _ended(element_spec: Any) -> Any:

@@ -20,7 +20,6 @@ from hypothesis import strategies as st
 import recordloom as rl
 from recordloom import features as F
 from recordloom.pipelines.order import read_plan, shuffle_buffer
-from recordloom.pipelines.output.tf import pipeline as tf_data
 from support.numbered import flat_ids, ids_of, write_numbered
 
 pytestmark = pytest.mark.filterwarnings("ignore:these files can only be read in order")
@@ -183,12 +182,10 @@ def test_reading_goes_on_once_a_missing_shard_is_back(tmp_path, compression, sta
     assert repr(seen) == repr(list(itertools.islice(start(dataset), 40)))
 
 
-@pytest.mark.parametrize("way", ["windows", "native", "stream"])
+@pytest.mark.parametrize("compression", [None, "gzip"])
 @pytest.mark.parametrize("repeat", [1, None])
-def test_tf_data_leaves_no_gap_after_a_failed_read(tmp_path, monkeypatch, way, repeat):
+def test_tf_data_leaves_no_gap_after_a_failed_read(tmp_path, monkeypatch, compression, repeat):
     monkeypatch.setattr(read_plan, "_WINDOW_RECORDS", 4)
-    monkeypatch.setattr(tf_data, "_SMALL_RECORD_BYTES", 0 if way == "native" else 1 << 30)
-    compression = "gzip" if way == "stream" else None
     dataset = rl.load(write_numbered(tmp_path / "d", 30, num_shards=3, compression=compression))
     pipeline = dataset.as_tf(2, select="id", repeat=repeat)
     with taken_away(dataset.files[1]):

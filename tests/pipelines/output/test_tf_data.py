@@ -11,7 +11,6 @@ import tensorflow as tf
 import recordloom as rl
 from recordloom import features as F
 from recordloom.pipelines.order import read_plan
-from recordloom.pipelines.output.tf import pipeline as tf_data
 from recordloom.records.metadata.manifest import OWN_FOLDER
 from support.media import saved
 from support.numbered import FEATURES, flat_ids, ids_of, write_numbered
@@ -24,12 +23,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:these files can only be read in 
 @pytest.fixture(autouse=True)
 def small_windows(monkeypatch):
     monkeypatch.setattr(read_plan, "_WINDOW_RECORDS", 24)
-
-
-@pytest.fixture(params=[1 << 30, 0], ids=["as-small", "as-large"])
-def any_record_size(request, monkeypatch):
-    """Small and large records take different ways into TensorFlow."""
-    monkeypatch.setattr(tf_data, "_SMALL_RECORD_BYTES", request.param)
 
 
 @pytest.fixture(
@@ -173,11 +166,8 @@ def test_padding_never_cuts(dataset):
         list(dataset.as_tf(3, pad=5))
 
 
-@pytest.mark.parametrize(("features", "shuffle"), [(None, False), (None, True), (FEATURES, True)])
-@pytest.mark.usefixtures("any_record_size")
-def test_an_iterator_can_be_checkpointed(tmp_path, features, shuffle):
-    dataset = rl.load(write_numbered(tmp_path / "d", 103), features=features)
-
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_an_iterator_can_be_checkpointed(tmp_path, dataset, shuffle):
     def iterator():
         return iter(dataset.as_tf(10, shuffle=shuffle, seed=0, repeat=2))
 
@@ -187,12 +177,34 @@ def test_an_iterator_can_be_checkpointed(tmp_path, features, shuffle):
     saved = tf.train.Checkpoint(at=first).write(str(tmp_path / "checkpoint"))
     tf.train.Checkpoint(at=second).read(saved)
     expected = ids_of(dataset.batches(10, shuffle=shuffle, seed=0, repeat=2))[4:]
-    assert ids_of(second) == expected
+    assert ids_of(second) == ids_of(first) == expected
+
+
+def test_many_iterators_take_turns(dataset):
+    pipeline = dataset.as_tf(10, select="id")
+    rounds = list(zip(*(iter(pipeline) for _ in range(10)), strict=True))
+    assert [flat_ids(turns) for turns in zip(*rounds, strict=True)] == [list(range(103))] * 10
+
+
+def test_rows_without_values_keep_their_number(tmp_path):
+    features = {"x": F.Tensor(shape=(0, 2), dtype="int32")}
+    rl.write(tmp_path / "d", {"train": [{"x": np.zeros((0, 2), np.int32)}] * 5}, features=features)
+    shapes = [batch["x"].shape for batch in rl.load(tmp_path / "d").as_tf(3)]
+    assert shapes == [(3, 0, 2), (2, 0, 2)]
+
+
+def test_each_place_of_one_image_feature_counts_against_the_limit(tmp_path):
+    rows = [{"a": RGB[:1], "b": RGB, "c": RGB[:1]}] * 3
+    rl.write(tmp_path / "d", {"train": rows}, features=dict.fromkeys("abc", F.Image()))
+    limits = rl.Limits(batch_bytes=2 * (RGB.nbytes + 2 * RGB[:1].nbytes))
+    dataset = rl.load(tmp_path / "d", features=dict.fromkeys("abc", F.Image()), limits=limits)
+    assert len(list(dataset.as_tf(2))) == 2
+    with pytest.raises(tf.errors.OpError, match="batch_bytes"):
+        list(dataset.as_tf(3))
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
 @pytest.mark.parametrize("kept", [5, -3])
-@pytest.mark.usefixtures("any_record_size")
 def test_a_cut_file_is_an_error_that_names_it(tmp_path, compression, kept):
     path = write_numbered(tmp_path / "d", 30, num_shards=3, compression=compression)
     file = rl.load(path).files[1]
@@ -214,7 +226,6 @@ def test_a_misfit_in_a_directory_of_tfds_is_named(tmp_path):
 
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(("shard", "place"), [(0, 3), (1, 200), (2, -1)])
-@pytest.mark.usefixtures("any_record_size")
 def test_a_flipped_bit_is_an_error_that_names_the_record(tmp_path, shuffle, shard, place):
     path = write_numbered(tmp_path / "d", 30, num_shards=3)
     file = Path(rl.load(path).files[shard])
@@ -228,7 +239,6 @@ def test_a_flipped_bit_is_an_error_that_names_the_record(tmp_path, shuffle, shar
     assert shuffle or seen == list(range(len(seen)))
 
 
-@pytest.mark.usefixtures("any_record_size")
 def test_shards_that_were_written_anew_are_not_read_as_the_old_ones(tmp_path):
     pipeline = rl.load(write_numbered(tmp_path / "d", 9)).as_tf(4, select="id")
     assert flat_ids(pipeline) == list(range(9))
@@ -239,7 +249,6 @@ def test_shards_that_were_written_anew_are_not_read_as_the_old_ones(tmp_path):
 
 
 @pytest.mark.parametrize("rows", [slice(60), slice(26), slice(30, 70)])
-@pytest.mark.usefixtures("any_record_size")
 def test_a_slice_ends_where_it_should(dataset, rows):
     pipeline = dataset[rows].as_tf(8, select="id", repeat=2)
     assert flat_ids(pipeline) == list(range(103))[rows] * 2
@@ -279,9 +288,12 @@ from recordloom.pipelines.sources.record_ranges import Rows
 
 take = Rows.take
 Rows.take = lambda *arguments: time.sleep(0.2) or take(*arguments)  # Still reading ahead at exit.
-atexit.register(lambda: print(next(batches)))  # Runs after the iterators have been ended.
+# These run after the iterators have been ended, the last one first.
+atexit.register(lambda: print(next(batches)))
+atexit.register(lambda: print(int(next(unrelated))))
+unrelated = iter(tf.data.Dataset.range(5, 9))
 pipeline = rl.load(sys.argv[1]).as_tf(10, select="id", repeat=None, shuffle=True)
-batches, captured = iter(pipeline), iter(pipeline)
+batches, captured = iter(tf.data.Dataset.range(1).flat_map(lambda _: pipeline)), iter(pipeline)
 shared = iter(tf.distribute.MirroredStrategy(["CPU:0"]).experimental_distribute_dataset(pipeline))
 step = tf.function(lambda: next(captured))
 step(), next(shared), next(batches)
@@ -293,5 +305,5 @@ def test_a_script_exits_with_an_iterator_half_read(tmp_path):
     path = write_numbered(tmp_path / "d", 10)
     command = [sys.executable, "-c", _UNFINISHED, path]
     ended = subprocess.run(command, timeout=200, capture_output=True, text=True)
-    assert (ended.returncode, ended.stdout) == (7, "")
+    assert (ended.returncode, ended.stdout) == (7, "5\n")
     assert "since Python is exiting" in ended.stderr
