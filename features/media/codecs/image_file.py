@@ -57,9 +57,12 @@ class ImageFile:
 
     Args:
         strict: Check the whole structure, and not only what decoders need.
+
+    Attributes:
+        is_common: Whether it is a PNG or JPEG file that every decoder reads.
     """
 
-    __slots__ = ("data", "header", "jpeg", "png")
+    __slots__ = ("data", "header", "is_common", "jpeg", "png")
 
     def __init__(self, data: bytes, max_pixels: int, *, strict: bool) -> None:
         self.data = data
@@ -67,12 +70,12 @@ class ImageFile:
         self.png: png.Png | None = None
         if data.startswith(jpeg.SIGNATURE):
             self.jpeg = jpeg.parse(data)
-            header = self.jpeg.header
+            header, self.is_common = self.jpeg.header, self.jpeg.kind in jpeg.COMMON_FRAMES
         elif data.startswith(png.SIGNATURE):
             self.png = png.parse(data, strict=strict)
-            header = self.png.header
+            header, self.is_common = self.png.header, True
         elif format := sniff_image(data):
-            header = pillow.read_header(data, format)
+            header, self.is_common = pillow.read_header(data, format), False
         else:
             raise unknown_format("a PNG, JPEG, GIF, WebP, BMP or TIFF file", data)
         self.header = header
@@ -81,11 +84,6 @@ class ImageFile:
             png.check_size(self.png)
         elif self.jpeg and strict:
             jpeg.check_end(self.jpeg)
-
-    @property
-    def is_common(self) -> bool:
-        """Whether it is a PNG or JPEG file that every decoder reads."""
-        return self.jpeg.is_common if self.jpeg else self.png is not None
 
     def decode(
         self, *, as_grey: bool = False, thorough: bool = False, room: Pixels | None = None

@@ -20,7 +20,9 @@ QUALITY = 95
 _END, _SCAN, _QUANTIZATION, _EXIF, _ADOBE = 0xFFD9, 0xFFDA, 0xFFDB, 0xFFE1, 0xFFEE
 _CODING_TABLES = frozenset({0xFFC4, 0xFFCC})
 _FRAMES = frozenset(range(0xFFC0, 0xFFD0)) - _CODING_TABLES - {0xFFC8}
-_BASELINE, _EXTENDED, _PROGRESSIVE = 0xFFC0, 0xFFC1, 0xFFC2
+_SEQUENTIAL_FRAMES = (0xFFC0, 0xFFC1)
+# Baseline, extended and progressive, which every decoder reads.
+COMMON_FRAMES = (*_SEQUENTIAL_FRAMES, 0xFFC2)
 _NOTES = frozenset({*range(0xFFE0, 0xFFF0), 0xFFFE})
 _SEGMENTS = _FRAMES | _CODING_TABLES | _NOTES | {*range(_SCAN, 0xFFDE)}
 _PASSED_OVER = _SEGMENTS - _FRAMES - {_SCAN, _QUANTIZATION, _EXIF, _ADOBE}
@@ -48,11 +50,6 @@ class Jpeg:
     kind: int
     is_adobe: bool
     scan: int
-
-    @property
-    def is_common(self) -> bool:
-        """Whether every decoder reads it."""
-        return self.kind <= _PROGRESSIVE
 
 
 def parse(data: bytes) -> Jpeg:
@@ -192,7 +189,7 @@ def _with_tidy_header(jpeg: Jpeg) -> bytes:
         if marker not in _NOTES:
             kept += jpeg.data[start - 4 : at]
     # Some phones leave zeros in the three fields that only progressive files use.
-    if jpeg.kind in (_BASELINE, _EXTENDED):
+    if jpeg.kind in _SEQUENTIAL_FRAMES:
         kept[-3:] = b"\0\x3f\0"
     return bytes(kept)
 

@@ -125,3 +125,14 @@ def test_an_unchanged_palette_mask_gives_its_indices():
             2,
             1,
         ]
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_a_batch_holds_the_pixels_of_each_file(channels):
+    sizes = itertools.product([(1, 1), (17, 9), (40, 33)], ["JPEG", "PNG", "BMP"], [1, 3])
+    files = [saved(photo(*size, own), format) for size, format, own in sizes] + made_files()
+    feature = F.Image(shape=(None, None, channels))
+    batch = F.FeaturesDict({"x": feature}).decode_batch(Records.of([*map(foreign_record, files)]))
+    for file, row in zip(files, to_examples(batch, len(files)), strict=True):
+        assert_same(row["x"], feature.to_array(file))
+        assert row["x"].flags.writeable
