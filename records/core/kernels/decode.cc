@@ -9,6 +9,8 @@
 namespace recordloom {
 namespace {
 
+enum Depth { kMapDepth = 1, kEntryDepth, kValueDepth, kStepDepth };
+
 // What the value fields of one Feature add up to.
 struct Feature {
   Kind kind = kNoKind;
@@ -44,7 +46,7 @@ class Decoder {
   void read_record(Bytes record) {
     seen_bytes_ += record.size;
     has_unknown_ = false;
-    for (FieldReader fields(record); !fields.is_done();) {
+    for (FieldReader fields(record, 0); !fields.is_done();) {
       const Field field = fields.next();
       if (field.tag == tag_of(1)) {
         read_map<false>(field.content, result_.context);
@@ -60,7 +62,7 @@ class Decoder {
 
   template <bool kIsList>
   void read_map(Bytes message, Map& map) {
-    for (FieldReader fields(message); !fields.is_done();) {
+    for (FieldReader fields(message, kMapDepth); !fields.is_done();) {
       const Field field = fields.next();
       if (field.tag == tag_of(1)) {
         read_entry<kIsList>(field.content, map);
@@ -75,7 +77,7 @@ class Decoder {
     Bytes name, value;
     size_t names = 0, values = 0;
     bool is_dropped = false;
-    for (FieldReader fields(entry); !fields.is_done();) {
+    for (FieldReader fields(entry, kEntryDepth); !fields.is_done();) {
       const Field field = fields.next();
       if (field.tag == tag_of(1)) {
         if (names++ && !is_utf8(name)) throw Malformed();
@@ -108,20 +110,21 @@ class Decoder {
     if constexpr (kIsList) {
       if (column.kind) key.steps.set_rows(row_);
       size_t step = key.steps.items();
-      for_each_step(value, [&](Bytes feature) { note(read_row(feature, column, step++)); });
+      for_each_step(value,
+                    [&](Bytes feature) { note(read_row(feature, column, step++, kStepDepth)); });
       if (column.kind) column.set_rows(step), key.steps.close_row(step);
     } else {
-      note(read_row(value, column, row_));
+      note(read_row(value, column, row_, kValueDepth));
     }
   }
 
   // Messages merge as their bytes concatenate, once each is known to be whole.
   Bytes merged_values(Bytes entry) {
     merged_.resize(0);
-    for (FieldReader fields(entry); !fields.is_done();) {
+    for (FieldReader fields(entry, kEntryDepth); !fields.is_done();) {
       const Field field = fields.next();
       if (field.tag != tag_of(2)) continue;
-      for (FieldReader inner(field.content); !inner.is_done();) inner.next();
+      for (FieldReader inner(field.content, kValueDepth); !inner.is_done();) inner.next();
       copy_bytes(merged_.extend(field.content.size), field.content.data, field.content.size);
     }
     return merged_.view();
@@ -133,7 +136,9 @@ class Decoder {
     has_unknown_ = true;
     if (!is_utf8(name)) throw Malformed();
     Column nowhere;
-    const auto parse = [&](Bytes feature) { read_row(feature, nowhere, 0); };
+    const auto parse = [&](Bytes feature) {
+      read_row(feature, nowhere, 0, kIsList ? kStepDepth : kValueDepth);
+    };
     kIsList ? for_each_step(value, parse) : parse(value);
   }
 
@@ -156,7 +161,7 @@ class Decoder {
 
   template <typename Read>
   void for_each_step(Bytes feature_list, Read read) {
-    for (FieldReader fields(feature_list); !fields.is_done();) {
+    for (FieldReader fields(feature_list, kValueDepth); !fields.is_done();) {
       const Field field = fields.next();
       if (field.tag == tag_of(1)) {
         read(field.content);
@@ -167,10 +172,10 @@ class Decoder {
   }
 
   // Makes a Feature row `row` of the column. It stays absent if it has another kind, or none.
-  RECORDLOOM_INLINE Feature read_row(Bytes message, Column& column, size_t row) {
+  RECORDLOOM_INLINE Feature read_row(Bytes message, Column& column, size_t row, int depth) {
     if (column.kind) column.set_rows(row);
     Feature feature;
-    for (FieldReader fields(message); !fields.is_done();) {
+    for (FieldReader fields(message, depth); !fields.is_done();) {
       const Field field = fields.next();
       const auto kind = static_cast<Kind>(field.tag >> 3 & 3);
       if (field.tag != tag_of(kind)) {
@@ -181,17 +186,18 @@ class Decoder {
         if (feature.kind && feature.kind == column.kind) column.drop_open_values();
         feature = {kind, false};
       }
-      feature.has_values |= kind == column.kind ? read_list(field.content, column)
-                                                : skip_list(field.content, kind, column.kind);
+      feature.has_values |= kind == column.kind
+                                ? read_list(field.content, column, depth + 1)
+                                : skip_list(field.content, kind, column.kind, depth + 1);
     }
     if (column.kind && feature.kind == column.kind) column.index.close_row(column.count());
     return feature;
   }
 
   // Whether it had any value.
-  RECORDLOOM_INLINE bool read_list(Bytes message, Column& column) {
+  RECORDLOOM_INLINE bool read_list(Bytes message, Column& column, int depth) {
     bool has_values = false;
-    for (FieldReader fields(message); !fields.is_done();) {
+    for (FieldReader fields(message, depth); !fields.is_done();) {
       const auto [tag, content] = fields.next();
       if (!holds_values(tag, column.kind)) {
         has_unknown_ = true;
@@ -210,14 +216,14 @@ class Decoder {
     return has_values;
   }
 
-  bool skip_list(Bytes message, Kind kind, bool is_declared) {
+  bool skip_list(Bytes message, Kind kind, bool is_declared, int depth) {
     if (options_.parses_all || is_declared) {
       scratch_.kind = kind;
       scratch_.values.resize(0);
       scratch_.string_stops.resize(0);
-      return read_list(message, scratch_);
+      return read_list(message, scratch_, depth);
     }
-    for (FieldReader fields(message); !fields.is_done();) fields.next();
+    for (FieldReader fields(message, depth); !fields.is_done();) fields.next();
     return false;
   }
 

@@ -3,7 +3,7 @@
 namespace recordloom {
 namespace {
 
-constexpr int kDeepestGroup = 100;
+constexpr int kDeepest = 100;  // Protobuf counts messages and groups together.
 constexpr int kLongestTag = 5;
 
 }  // namespace
@@ -13,7 +13,7 @@ const uint8_t* FieldReader::read_any(const uint8_t* at, const uint8_t* end, Fiel
   const uint8_t* start = at;
   uint64_t tag, size = 0;
   if (!read_varint(at, end, tag) || at - start > kLongestTag || tag > UINT32_MAX) throw Malformed();
-  if (tag < 8 && !depth) throw Malformed();
+  if (tag < 8) throw Malformed();
   field.tag = static_cast<uint32_t>(tag);
   start = at;
   switch (tag & 7) {
@@ -27,7 +27,7 @@ const uint8_t* FieldReader::read_any(const uint8_t* at, const uint8_t* end, Fiel
       if (!read_varint(at, end, size)) throw Malformed();
       break;
     case kStartGroup: {
-      if (depth == kDeepestGroup) throw Malformed();
+      if (depth == kDeepest) throw Malformed();
       Field inner;
       do at = read_any(at, end, inner, depth + 1);
       while ((inner.tag & 7) != kEndGroup);

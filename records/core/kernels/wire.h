@@ -24,7 +24,9 @@ struct Malformed {};
 
 class FieldReader {
  public:
-  explicit FieldReader(Bytes message) : at_(message.begin()), end_(message.end()) {}
+  // `depth` counts the messages around this one.
+  FieldReader(Bytes message, int depth)
+      : at_(message.begin()), end_(message.end()), depth_(depth) {}
 
   bool is_done() const { return at_ == end_; }
 
@@ -37,7 +39,7 @@ class FieldReader {
       return field;
     }
     Field field;
-    at_ = read_any(at_, end_, field, 0);
+    at_ = read_any(at_, end_, field, depth_);
     if ((field.tag & 7) == kEndGroup) throw Malformed();
     return field;
   }
@@ -46,6 +48,7 @@ class FieldReader {
   static const uint8_t* read_any(const uint8_t* at, const uint8_t* end, Field& field, int depth);
 
   const uint8_t *at_, *end_;
+  int depth_;
 };
 
 bool is_utf8(Bytes text);
