@@ -11,6 +11,7 @@ from recordloom.records.errors import DamageError, Error, MismatchError
 from recordloom.records.example.decode import decode_examples, decode_sequence_examples
 from recordloom.records.record_batch import Records
 from recordloom.records.tfrecord.file import RecordFile
+from support.encodings import mutate
 from support.examples import (
     columns_view,
     encoded,
@@ -22,25 +23,6 @@ from support.examples import (
     read_all,
     sequence_view,
 )
-
-
-def mutate(rng, data):
-    at, other = rng.randint(0, len(data)), rng.randint(0, len(data))
-    span = rng.choice([1, 2, 4, 16, 70])
-    flipped = bytes(byte ^ 1 << rng.randrange(8) for byte in data[at : at + 1])
-    return rng.choice(
-        [
-            data[:at],
-            data[:at] + flipped + data[at + 1 :],
-            data[:at] + flipped + data[at + 1 :],
-            data[:at] + bytes([rng.choice(b"\0\1\x08\x0a\x12\x1a\x7f\x80\xff")]) + data[at + 1 :],
-            data[:at] + data[at + span :],
-            data[:at] + rng.randbytes(span) + data[at:],
-            data[:at] + bytes(span) + data[at + span :],
-            data[:at] + data[other:],
-            data + data,
-        ]
-    )
 
 
 def has_one_kind_per_key(pairs):

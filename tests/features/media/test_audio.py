@@ -279,7 +279,7 @@ def test_mutated_files_are_refused_or_can_be_read(format):
             refused += 1
         else:
             assert read_numpy(feature, record).ndim == 1
-    assert refused
+    assert 0 < refused < 150
 
 
 @pytest.mark.parametrize("format", ["AIFF", "AU", "CAF"])

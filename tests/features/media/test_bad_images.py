@@ -166,7 +166,9 @@ def test_mutated_files_are_refused_or_can_be_read(format):
             refused += 1
         else:
             assert read_numpy(feature, record).shape[2] == 3
-    assert refused
+    # A PNG has a checksum over every part.
+    assert refused > 280 if format == "PNG" else 0 < refused < 280
+    assert read_numpy(feature, record_of(feature, file)).shape == (9, 9, 3)
 
 
 def test_a_wrong_size_is_refused_on_both_sides():

@@ -247,22 +247,31 @@ def test_mutated_payloads_give_protobufs_values_or_an_error(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::recordloom.DataWarning")
 def test_mutated_shards_give_intact_records_or_an_error(tmp_path):
+    refused = 0
     for seed in range(150):
         rng = random.Random(seed)
         payloads = random_payloads(rng)
         pack = rng.choice([bytes, bytes, gzip.compress, zlib.compress])
-        (path := tmp_path / "file").write_bytes(mutated(rng, pack(framed(payloads))))
+        data = mutated(rng, pack(framed(payloads)))
+        if seed % 15 == 0:
+            data, pack = framed(payloads[:2]), bytes
+        (path := tmp_path / "file").write_bytes(data)
         expected = text(map(by_protobuf, payloads))
         try:
             found = text(by_us(rl.load(path)))
         except rl.Error:
             assert not rl.verify(path).ok, seed
+            refused += 1
         else:
             # Only a cut at the very end of a record leaves no trace.
             assert found == expected[: len(found)], seed
+            assert found == expected or data == framed(payloads[: len(found)]), seed
         kept = text(by_us(rl.load(path, on_damage="skip")))
         remaining = iter(expected)
         assert all(example in remaining for example in kept), seed
+        if pack is bytes:
+            assert len(kept) == sum(framed([payload]) in data for payload in payloads), seed
+    assert 100 < refused <= 140
 
 
 @pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])
