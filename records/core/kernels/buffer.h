@@ -116,7 +116,7 @@ class Buffer {
     std::swap(capacity_, other.capacity_);
   }
 
-  void grow(size_t count) {
+  RECORDLOOM_OUTLINE void grow(size_t count) {
     const size_t most = SIZE_MAX / 4 / sizeof(T);
     const size_t wanted = std::max(size_ + std::min(count, most), 2 * capacity_);
     const Block block = allocate(wanted * sizeof(T));

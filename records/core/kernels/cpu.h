@@ -11,8 +11,10 @@
 
 #if defined(__GNUC__)
 #define RECORDLOOM_INLINE inline __attribute__((always_inline))
+#define RECORDLOOM_OUTLINE __attribute__((noinline))
 #else
 #define RECORDLOOM_INLINE inline
+#define RECORDLOOM_OUTLINE
 #endif
 
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__

@@ -11,6 +11,9 @@ namespace {
 
 enum Depth { kMapDepth = 1, kEntryDepth, kValueDepth, kStepDepth };
 
+// The bytes that can be read before any values. In a record, the headers around them take more.
+constexpr size_t kHeadroom = 8;
+
 // What the value fields of one Feature add up to.
 struct Feature {
   Kind kind = kNoKind;
@@ -25,6 +28,10 @@ class Decoder {
   }
 
   void run() {
+    for (KeyColumn& key : result_.context.columns) {
+      key.column.index.expected_rows = records_.size();
+      if (key.column.kind == kBytes) key.column.string_stops.reserve(records_.size());
+    }
     try {
       for (; row_ < records_.size(); ++row_) read_record(records_[row_]);
     } catch (const Malformed&) {
@@ -65,15 +72,43 @@ class Decoder {
     for (FieldReader fields(message, kMapDepth); !fields.is_done();) {
       const Field field = fields.next();
       if (field.tag == tag_of(1)) {
-        read_entry<kIsList>(field.content, map);
+        if (kIsList || !read_usual_entry(field.content, map)) {
+          read_entry<kIsList>(field.content, map);
+        }
       } else {
         has_unknown_ = true;
       }
     }
   }
 
+  // A short entry as every writer lays it out: a declared key, then its value. False for any other.
+  RECORDLOOM_INLINE bool read_usual_entry(Bytes entry, Map& map) {
+    if (entry.size < 8 || entry.size >= 0x80 || entry[0] != tag_of(1)) return false;
+    const size_t name_size = entry[1];
+    if (name_size + 8 > entry.size) return false;
+    const Bytes name{entry.data + 2, name_size}, value{name.end() + 2, entry.size - name_size - 4};
+    if (load<uint16_t>(name.end()) != (tag_of(2) | value.size << 8)) return false;
+    const uint32_t number = map.keys.find(name);
+    if (number == KeyTable::kNotFound || !misfits_.empty()) return false;
+    if (!read_usual_row(value, map.columns[number].column, row_)) return false;
+    ++result_.entries;
+    return true;
+  }
+
+  // A short Feature of the column's kind with one field of values, for a new row.
+  RECORDLOOM_INLINE bool read_usual_row(Bytes message, Column& column, size_t row) {
+    const Kind kind = column.kind;
+    if (message.size < 4 || message.size >= 0x80 || !kind || column.index.rows() > row)
+      return false;
+    const size_t size = message.size - 4;
+    const size_t headers = tag_of(kind) | (size + 2) << 8 | tag_of(1) << 16 | size << 24;
+    if (load<uint32_t>(message.data) != headers) return false;
+    column.index.close_row(row, add_values({message.data + 4, size}, column));
+    return true;
+  }
+
   template <bool kIsList>
-  RECORDLOOM_INLINE void read_entry(Bytes entry, Map& map) {
+  RECORDLOOM_OUTLINE void read_entry(Bytes entry, Map& map) {
     Bytes name, value;
     size_t names = 0, values = 0;
     bool is_dropped = false;
@@ -110,9 +145,12 @@ class Decoder {
     if constexpr (kIsList) {
       if (column.kind) key.steps.set_rows(row_);
       size_t step = key.steps.items();
-      for_each_step(value,
-                    [&](Bytes feature) { note(read_row(feature, column, step++, kStepDepth)); });
-      if (column.kind) column.set_rows(step), key.steps.close_row(step);
+      for_each_step(value, [&](Bytes feature) {
+        if (!read_usual_row(feature, column, step))
+          note(read_row(feature, column, step, kStepDepth));
+        ++step;
+      });
+      if (column.kind) column.set_rows(step), key.steps.close_row(row_, step);
     } else {
       note(read_row(value, column, row_, kValueDepth));
     }
@@ -121,13 +159,14 @@ class Decoder {
   // Messages merge as their bytes concatenate, once each is known to be whole.
   Bytes merged_values(Bytes entry) {
     merged_.resize(0);
+    merged_.fill(kHeadroom, 0);
     for (FieldReader fields(entry, kEntryDepth); !fields.is_done();) {
       const Field field = fields.next();
       if (field.tag != tag_of(2)) continue;
       for (FieldReader inner(field.content, kValueDepth); !inner.is_done();) inner.next();
       copy_bytes(merged_.extend(field.content.size), field.content.data, field.content.size);
     }
-    return merged_.view();
+    return {merged_.data() + kHeadroom, merged_.size() - kHeadroom};
   }
 
   // Protobuf leaves out an entry that has an unknown field, but still parses it.
@@ -173,7 +212,7 @@ class Decoder {
 
   // Makes a Feature row `row` of the column. It stays absent if it has another kind, or none.
   RECORDLOOM_INLINE Feature read_row(Bytes message, Column& column, size_t row, int depth) {
-    if (column.kind) column.set_rows(row);
+    if (column.index.rows() > row) column.set_rows(row);
     Feature feature;
     for (FieldReader fields(message, depth); !fields.is_done();) {
       const Field field = fields.next();
@@ -190,7 +229,7 @@ class Decoder {
                                 ? read_list(field.content, column, depth + 1)
                                 : skip_list(field.content, kind, column.kind, depth + 1);
     }
-    if (column.kind && feature.kind == column.kind) column.index.close_row(column.count());
+    if (column.kind && feature.kind == column.kind) column.index.close_row(row, column.count());
     return feature;
   }
 
@@ -204,16 +243,25 @@ class Decoder {
         continue;
       }
       has_values |= content.size || column.kind == kBytes;
-      if (column.kind == kInt64) {
-        read_integers(content, column.values);
-        continue;
-      }
-      if (column.kind == kFloat && content.size % 4) throw Malformed();
-      make_room(column.values, content.size);
-      copy_bytes(column.values.extend(content.size), content.data, content.size);
-      if (column.kind == kBytes) column.string_stops.push(column.values.size());
+      add_values(content, column);
     }
     return has_values;
+  }
+
+  // Adds a string or a run of numbers, and gives the column's count.
+  RECORDLOOM_INLINE size_t add_values(Bytes content, Column& column) {
+    Buffer<uint8_t>& values = column.values;
+    if (column.kind == kInt64) {
+      if (!read_one_integer(content, values)) read_integers(content, values);
+      return values.size() / 8;
+    }
+    const bool is_float = column.kind == kFloat;
+    if (is_float && content.size % 4) throw Malformed();
+    make_room(values, content.size);
+    copy_bytes(values.extend(content.size), content.data, content.size);
+    if (is_float) return values.size() / 4;
+    column.string_stops.push(values.size());
+    return column.string_stops.size() - 1;
   }
 
   bool skip_list(Bytes message, Kind kind, bool is_declared, int depth) {
@@ -232,7 +280,21 @@ class Decoder {
            (kind == kFloat && tag == tag_of(1, kFixed32));
   }
 
-  RECORDLOOM_INLINE void read_integers(Bytes run, Buffer<uint8_t>& values) {
+  // A run of one varint of up to eight bytes, with no branch on its size. False for any other.
+  RECORDLOOM_INLINE bool read_one_integer(Bytes run, Buffer<uint8_t>& values) {
+    if (!run.size || run.size > 8) return false;
+    const size_t unused = 64 - 8 * run.size;
+    uint64_t word = load<uint64_t>(run.end() - kHeadroom) >> unused;
+    if ((word & 0x8080808080808080) != uint64_t{0x0080808080808080} >> unused) return false;
+    word = (word & 0x007F007F007F007F) | (word & 0x7F007F007F007F00) >> 1;
+    word = (word & 0x00003FFF00003FFF) | (word & 0x3FFF00003FFF0000) >> 2;
+    word = (word & 0x000000000FFFFFFF) | (word & 0x0FFFFFFF00000000) >> 4;
+    make_room(values, 8);
+    store(values.extend(8), word);
+    return true;
+  }
+
+  RECORDLOOM_OUTLINE void read_integers(Bytes run, Buffer<uint8_t>& values) {
     if (run.size < 8) {
       make_room(values, 8 * run.size);
       for (const uint8_t* at = run.begin(); at < run.end();) {
@@ -252,9 +314,12 @@ class Decoder {
     values.extend(8 * (last - first));
   }
 
-  // Grows a column at once to its share of all records, since growing by steps copies it twice.
   RECORDLOOM_INLINE void make_room(Buffer<uint8_t>& values, size_t size) {
-    if (size <= values.room()) return;
+    if (size > values.room()) grow(values, size);
+  }
+
+  // Grows a column at once to its share of all records, since growing by steps copies it twice.
+  RECORDLOOM_OUTLINE void grow(Buffer<uint8_t>& values, size_t size) {
     const double left = static_cast<double>(total_bytes_ - seen_bytes_);
     const double likely = 1.125 * left * (values.size() + size) / seen_bytes_;
     values.reserve(size + static_cast<size_t>(&values == &scratch_.values ? 0 : likely));

@@ -14,7 +14,7 @@ namespace recordloom {
 struct KeyColumn {
   Column column;   // Without a kind, the key's values are skipped.
   RowIndex steps;  // Of a feature list: cuts the column's rows into records.
-  // The kind in the first record that has one. It tells what to declare.
+  // Of a key that is not declared: the kind in the first record that has one.
   Kind first_kind = kNoKind;
   size_t first_kind_row = 0;
 };

@@ -26,7 +26,8 @@ class KeyTable {
   uint32_t add(Bytes text) {
     keys_.emplace_back(text);
     const auto number = static_cast<uint32_t>(keys_.size() - 1);
-    if (4 * keys_.size() > slots_.size()) {
+    // A small table is kept nearly empty, since each collision is a branch guessed wrong.
+    if ((slots_.size() < 4096 ? 32 : 4) * keys_.size() > slots_.size()) {
       slots_.assign(4 * slots_.size(), kNotFound);
       shift_ -= 2;
       for (uint32_t earlier = 0; earlier < number; ++earlier) place(earlier);
@@ -75,8 +76,8 @@ class KeyTable {
   }
 
   std::vector<Key> keys_;
-  std::vector<uint32_t> slots_ = std::vector<uint32_t>(16, kNotFound);
-  int shift_ = 64 - 4;
+  std::vector<uint32_t> slots_ = std::vector<uint32_t>(64, kNotFound);
+  int shift_ = 64 - 6;
 };
 
 }  // namespace recordloom

@@ -31,12 +31,10 @@ class FieldReader {
   bool is_done() const { return at_ == end_; }
 
   RECORDLOOM_INLINE Field next() {
-    // Nearly every field of an Example is a field 1 to 3 of under 128 bytes.
-    if (end_ - at_ >= 2 && (load<uint16_t>(at_) & 0x80E7) == kDelimited && at_[0] >> 3) {
-      const Field field{at_[0], {at_ + 2, at_[1]}};
-      if (field.content.size > static_cast<size_t>(end_ - at_ - 2)) throw Malformed();
-      at_ = field.content.end();
-      return field;
+    // Nearly every field of an Example is a field 1 to 3, with a size of one or two bytes.
+    if (end_ - at_ >= 2 && (at_[0] & 0xE7) == kDelimited && at_[0] >> 3) {
+      if (at_[1] < 0x80) return take(2, at_[1]);
+      if (end_ - at_ >= 3 && at_[2] < 0x80) return take(3, (at_[1] & 0x7F) | at_[2] << 7);
     }
     Field field;
     at_ = read_any(at_, end_, field, depth_);
@@ -45,6 +43,13 @@ class FieldReader {
   }
 
  private:
+  RECORDLOOM_INLINE Field take(size_t header, size_t size) {
+    if (size > static_cast<size_t>(end_ - at_) - header) throw Malformed();
+    const Field field{at_[0], {at_ + header, size}};
+    at_ = field.content.end();
+    return field;
+  }
+
   static const uint8_t* read_any(const uint8_t* at, const uint8_t* end, Field& field, int depth);
 
   const uint8_t *at_, *end_;
