@@ -10,6 +10,7 @@ IS_REQUIRED = os.environ.get("RECORDLOOM_CODEC") == "compiled"
 FLAGS = ["/std:c++17"] if os.name == "nt" else ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden"]
 
 setup(
+    include_package_data=False,  # The C++ sources belong in the sdist, and not in the wheel.
     ext_modules=[
         Extension(
             "recordloom.records.core._native",

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import importlib
 import os
-import sys
 import warnings
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -28,8 +27,11 @@ def _chosen_kernels() -> ModuleType:
         except ImportError as error:
             if wanted:
                 raise
-            # Workers would repeat what their parent has said.
-            if not getattr(sys.modules.get("multiprocessing"), "parent_process", bool)():
+            from multiprocessing import current_process
+
+            # Workers would repeat what their parent has said. They know their name before they
+            # import anything, and their parent only afterwards.
+            if current_process().name == "MainProcess":
                 warnings.warn(
                     "recordloom runs on its reference codec, which is many times slower "
                     f"({error}); install it again with a C++17 compiler at hand, or set "
