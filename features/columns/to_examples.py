@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...records.core import kernels
-from ...records.example.value_lists import offsets_of
+from ...records.example.value_lists import Offsets, offsets_of
 from .backends import NUMPY
 from .to_batch import to_ragged
 from .types import Arrays, Column, Lists, Masked
@@ -22,14 +22,7 @@ def to_examples(column: Column, count: int) -> list[Any]:
 def _simplified(column: Column, count: int) -> Any:
     """A column that is neither an array nor a dict, in a form that `split_rows` takes."""
     if isinstance(column, Lists):
-        items = column.values
-        if isinstance(items, np.ndarray):
-            return items, column.offsets
-        if isinstance(columns := _dict_outside(column), dict):
-            return columns
-        if _has_missing(items):
-            return to_examples(items, int(column.offsets[-1])), column.offsets
-        return to_ragged(items, NUMPY), column.offsets
+        return _in_lists(column.values, column.offsets)
     if isinstance(column, Masked):
         return column.values, column.present
     if isinstance(column, Arrays):
@@ -39,6 +32,16 @@ def _simplified(column: Column, count: int) -> Any:
             for (start, stop), shape in zip(bounds, column.shapes.tolist(), strict=True)
         ]
     return list(column)
+
+
+def _in_lists(items: Column, offsets: Offsets) -> Any:
+    if isinstance(items, np.ndarray):
+        return items, offsets
+    if isinstance(items := _dict_outside(items), dict):
+        return {key: _in_lists(child, offsets) for key, child in items.items()}
+    if _has_missing(items):
+        return to_examples(items, int(offsets[-1])), offsets
+    return to_ragged(items, NUMPY), offsets
 
 
 def _dict_outside(column: Column) -> Column:

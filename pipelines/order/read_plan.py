@@ -248,7 +248,7 @@ class Plan:
             rows = Rows(rows.spans[at] for at in order)
         if self.shard[1] > 1:
             rows = rows.between(*self._part)
-        blocks = rows.blocks()
+        blocks = rows.blocks(self.batch_size)
         if self.shuffle:
             blocks = shuffled(blocks, self.buffer, self.seed, epoch, self.shard[0])
         if self._lengths_of is not None:

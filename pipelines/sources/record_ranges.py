@@ -100,10 +100,15 @@ class Rows:
         """The rows from `start` on. For 0, no file is counted."""
         return self.between(start, self.count) if start else self
 
-    def blocks(self) -> Iterator[Records]:
-        """All records in order, a few megabytes at a time."""
+    def blocks(self, batch_size: int = 1) -> Iterator[Records]:
+        """All records in order, a few megabytes at a time, and where possible in whole batches."""
+        done = 0
         for span in self.spans:
-            yield from span.file.blocks(span.start, span.stop)
+            first = span.start + -done % batch_size
+            cuts = slice(first, None, batch_size) if batch_size > 1 else None
+            for block in span.file.blocks(span.start, span.stop, cuts=cuts):
+                done += len(block)
+                yield block
 
     def take(self, rows: NDArray[np.int64]) -> Records:
         """The records in these rows, in that order."""

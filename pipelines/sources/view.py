@@ -24,7 +24,8 @@ from ..transforms.transform import Transform
 from .record_ranges import regrouped, runs
 from .select import Select, Selection, pruned
 
-_EXAMPLES_AT_ONCE = 2048
+# So many examples stay in the cache until they are used.
+_EXAMPLES_AT_ONCE = 256
 _T = TypeVar("_T")
 
 

@@ -78,11 +78,11 @@ def assemble(plan: tuple[Any, ...], columns: Sequence[_Column], /) -> Any:
     """
 
 def split_rows(column: Any, count: int, simplify: Callable[[Any, int], Any], /) -> list[Any]:
-    """The first `count` rows of an array, or of a dict of columns.
+    """The first `count` rows of a column.
 
-    `simplify` turns any other column into one of those, into a list of its rows, into a pair of
-    items and the offsets that slice them, or into a pair of a column and the flags of the rows that
-    it holds; the others are None.
+    That is an array, a dict of columns, a pair of items and the offsets that slice them, or a pair
+    of a column and the flags of the rows that it holds, where the others are None. `simplify` turns
+    any other column into one of those, or into a list of its rows.
     """
 
 def find_headers(data: _Bytes, /) -> _Integers:

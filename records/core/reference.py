@@ -251,7 +251,7 @@ def assemble(plan: Any, columns: Any) -> None:
 
 
 def split_rows(column: Any, count: int, simplify: Callable[[Any, int], Any]) -> list[Any]:
-    if not isinstance(column, np.ndarray | dict):
+    if not isinstance(column, np.ndarray | dict | tuple):
         column = simplify(column, count)
     if isinstance(column, dict):
         children = {key: split_rows(child, count, simplify) for key, child in column.items()}

@@ -116,7 +116,12 @@ class RecordFile:
         return self.compression is None
 
     def blocks(
-        self, start: int = 0, stop: int | None = None, *, on_damage: OnDamage | None = None
+        self,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        on_damage: OnDamage | None = None,
+        cuts: slice | None = None,
     ) -> Iterator[Records]:
         """Yields the records from number `start` up to `stop`, a few megabytes at a time.
 
@@ -124,6 +129,7 @@ class RecordFile:
             start: The first record.
             stop: The record to stop before, or None for the end.
             on_damage: Called for each damaged part, which is then skipped.
+            cuts: The records that begin a batch. Blocks begin there too, if an index is at hand.
 
         Raises:
             DamageError: Without `on_damage`, once the intact records before it are yielded.
@@ -137,7 +143,8 @@ class RecordFile:
             stop = None
         if on_damage is None:
             self._check_size()
-        items = self._scan(start, on_damage is not None)
+        recover, ends = on_damage is not None, self._offsets_of(cuts)
+        items = self._scan(start, recover) if ends is None else self._frames(start, recover, ends)
         if on_damage is not None and self.compression:
             items = without_replays(items, self._last_fault)
         for item in items:
@@ -229,6 +236,11 @@ class RecordFile:
 
     def _scan(self, start: int, recover: bool) -> Iterator[Records | Damage]:
         """Everything from record `start`, or from an earlier one, to the end."""
+        return self._frames(start, recover, None)
+
+    def _frames(
+        self, start: int, recover: bool, batch_ends: Offsets | None
+    ) -> Iterator[Records | Damage]:
         known = self._ready_offsets() if start or recover else None
         file, expected = str(self.location), self._expected_count
         with self._open() as source:
@@ -248,6 +260,7 @@ class RecordFile:
                 number=number,
                 offset=offset,
                 known_offsets=known,
+                batch_ends=batch_ends,
             )
             damaged_to = None
             for item in scanner:
@@ -271,6 +284,13 @@ class RecordFile:
                 if self._expected_count in (None, len(offsets) - 1):
                     return offsets
         return None
+
+    def _offsets_of(self, cuts: slice | None) -> Offsets | None:
+        """Those of some records and of the end, if they cost little. The rest are not kept."""
+        if cuts is None or not (self.location.is_local and self.seekable):
+            return None
+        offsets = self._stored_offsets()
+        return None if offsets is None else np.append(offsets[cuts], offsets[-1])
 
     def _ready_offsets(self) -> Offsets | None:
         """The offsets, if they can be had without reading the file."""

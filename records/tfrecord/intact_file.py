@@ -44,7 +44,12 @@ class IntactRecords(RecordFile):
         return self._file.compression
 
     def blocks(
-        self, start: int = 0, stop: int | None = None, *, on_damage: OnDamage | None = None
+        self,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        on_damage: OnDamage | None = None,
+        cuts: slice | None = None,
     ) -> Iterator[Records]:
         first = 0
         places = [np.empty((0, 3), np.int64)]

@@ -19,6 +19,7 @@ from .resync import Damage, Headers
 # Blocks start small, so that the first record comes quickly.
 FIRST_BLOCK_BYTES = 256 << 10
 BLOCK_BYTES = 4 << 20
+_MOST_BYTES = 16 << 20
 # How far past damage the search for the next record sees at least.
 LOOKAHEAD_BYTES = 8 << 20
 
@@ -40,6 +41,7 @@ class Scanner:
         number: The number of the stream's first record.
         offset: The stream's first byte in the file.
         known_offsets: The offsets that the records should have, to number them after damage.
+        batch_ends: The offsets at which a block had best end. They change nothing but its size.
     """
 
     def __init__(
@@ -52,12 +54,14 @@ class Scanner:
         number: int = 0,
         offset: int = 0,
         known_offsets: Offsets | None = None,
+        batch_ends: Offsets | None = None,
     ) -> None:
         self._stream = stream
         self._file = file
         self._limits = limits
         self._recover = recover
         self._known_offsets = known_offsets
+        self._batch_ends = batch_ends
         self.number = number
         self.offset = offset
         # The unread part of the buffer starts at `_position`, which is `offset` in the file.
@@ -69,7 +73,7 @@ class Scanner:
         block_bytes = FIRST_BLOCK_BYTES
         while True:
             if self._headers is None and self._unread < block_bytes and not self._stream.stopped:
-                self._read(block_bytes)
+                self._read(self._to_batch_end(block_bytes))
                 block_bytes = min(4 * block_bytes, BLOCK_BYTES)
             offsets = intact_frames(self._data[self._position :], self._limits.record_bytes)
             if len(offsets) > 1:
@@ -79,7 +83,7 @@ class Scanner:
             needed = HEADER_BYTES if length is None else length + FRAME_OVERHEAD
             reason = None if length is None else self._check_length(length)
             if self._unread < needed and not reason and not self._stream.stopped:
-                self._read(needed - self._unread + block_bytes)
+                self._read(self._to_batch_end(needed - self._unread + block_bytes))
             elif self._unread or self._stream.fault:
                 damage = self._skip(reason or self._diagnose(length), length)
                 yield damage
@@ -91,6 +95,14 @@ class Scanner:
     @property
     def _unread(self) -> int:
         return len(self._data) - self._position
+
+    def _to_batch_end(self, size: int) -> int:
+        """`size` or more, up to the end of a batch, which would be copied if two blocks held it."""
+        if (ends := self._batch_ends) is None:
+            return size
+        done = self.offset + self._unread
+        at = np.searchsorted(ends, done + size)
+        return max(min(int(ends[at]) - done, _MOST_BYTES), size) if at < len(ends) else size
 
     def _read(self, size: int) -> None:
         self._data = self._stream.extend(self._data[self._position :], size)

@@ -120,6 +120,14 @@ def test_tf_data_is_handed_windows_by_their_real_sizes(tmp_path, monkeypatch, si
     assert max(window.nbytes for window in held) <= 2 * MEGABYTE
 
 
+def test_blocks_end_with_a_batch_so_that_none_is_copied(tmp_path):
+    rows = [{"data": bytes(20_000 + n)} for n in range(200)]
+    rl.write(tmp_path / "d", {"train": rows}, features={"data": F.Scalar(bytes)}, num_shards=2)
+    ends = np.cumsum(list(map(len, rl.load(tmp_path / "d", "train[3:]")._rows.blocks(30))))
+    assert len(ends) > 2
+    assert [end for end in ends if end % 30] == [97, 197]
+
+
 def test_many_shards_are_each_opened_for_many_records(tmp_path):
     columns = {"id": np.arange(40_000)}
     rl.write(tmp_path / "d", {"train": columns}, features={"id": "int64"}, num_shards=128)

@@ -10,7 +10,7 @@ class Splitter {
   Splitter(PyObject* column, Py_ssize_t count, PyObject* simplify, int depth = 0)
       : items_(Object::borrow(column)) {
     if (depth > Py_GetRecursionLimit()) raise(PyExc_RecursionError, "the column nests too deeply");
-    if (!PyArray_Check(column) && !PyDict_Check(column)) {
+    if (!PyArray_Check(column) && !PyDict_Check(column) && !PyTuple_Check(column)) {
       items_ = Object(PyObject_CallFunction(simplify, "On", column, count));
     }
     if (PyDict_Check(items_.get())) {
