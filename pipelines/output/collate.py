@@ -40,19 +40,21 @@ def _column(feature: FeatureConnector, values: list[Any]) -> Column:
             return Lists(_items(feature.feature, items), offsets, feature.length)
     if isinstance(feature.shape, dict):
         return _column(feature.storage, values)
-    if feature.shape == () and set(map(type, values)) <= _scalar_types(feature.dtype):
-        return np.array(values, feature.dtype)
+    shape, dtype = feature.shape, feature.dtype
+    if shape == () and set(map(type, values)) <= _scalar_types(dtype):
+        return np.array(values, dtype)
+    as_objects = dtype if dtype.kind == "O" else None
 
     def checked(value: Any) -> Any:
-        array = np.asarray(value, feature.dtype if feature.dtype.kind == "O" else None)
-        if value is None or not fits(array.shape, feature.shape) or array.dtype != feature.dtype:
+        array = np.asarray(value, as_objects)
+        if value is None or not fits(array.shape, shape) or array.dtype != dtype:
             raise ExampleError(
-                f"expected shape {feature.shape} and dtype {feature.dtype}, as the dataset gives "
-                f"it, found {describe(value)}"
+                f"expected shape {shape} and dtype {dtype}, as the dataset gives it, "
+                f"found {describe(value)}"
             )
         return array
 
-    return stack_arrays(map_values(checked, values), feature.shape, feature.dtype)
+    return stack_arrays(map_values(checked, values), shape, dtype)
 
 
 def _scalar_types(dtype: np.dtype[Any]) -> set[type]:

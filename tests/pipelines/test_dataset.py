@@ -168,3 +168,12 @@ def test_a_list_of_splits_gives_a_list_of_datasets(path):
 def test_wrong_arguments_are_usage_errors(path, misuse, message):
     with pytest.raises(rl.Error, match=message):
         misuse(rl.load(path, "train"))
+
+
+def test_options_and_states_may_be_arrays_of_one_number(tmp_path):
+    rl.write(tmp_path / "d", {"train": {"id": np.arange(20)}}, features={"id": "int64"})
+    dataset = rl.load(tmp_path / "d")
+    batches = dataset.batches(np.array(4), shuffle=np.array(True), seed=np.array(3))
+    next(batches)
+    state = {name: np.array(value) for name, value in batches.state.items()}
+    np.testing.assert_equal(list(dataset.batches(4, shuffle=True, state=state)), list(batches))
