@@ -113,7 +113,6 @@ class Plan:
             raise UsageError("shard= and start= need a seed, so that every reader shuffles alike")
         self.seed = secrets.randbits(32) if seed is None else as_count("seed", seed, 0)
         self._lengths_of = lengths_of
-        self._sorted_rows = functools.lru_cache(maxsize=4)(self._sort_rows)
         self.bucket_window = as_count("bucket_window", options.get("bucket_window", 32), 1)
         self.buffer = as_count("shuffle_buffer", options.get("shuffle_buffer", 10_000), 2)
         scale = 1
@@ -129,16 +128,6 @@ class Plan:
             )
 
     @property
-    def is_in_stored_order(self) -> bool:
-        """Whether every epoch reads the rows from the first on, in their order."""
-        return not (self.shuffle or self.start or self.shard[1] > 1 or self._lengths_of)
-
-    @property
-    def is_indexed(self) -> bool:
-        """Whether `window` can give any window without the ones before it."""
-        return (self.shuffle or self.rows.is_counted) and self.rows.seekable
-
-    @property
     def _part(self) -> tuple[int, int]:
         """This shard's range of an epoch's order."""
         index, count = self.shard
@@ -149,15 +138,10 @@ class Plan:
         return first, first + size + (index < extra)
 
     @property
-    def examples_per_epoch(self) -> int:
-        """The number of examples that this shard reads in an epoch."""
-        first, stop = self._part
-        return stop - first
-
-    @property
     def batches_per_epoch(self) -> int:
         """The number of batches that this shard reads in an epoch."""
-        return -(-self.examples_per_epoch // self.batch_size)
+        first, stop = self._part
+        return -((first - stop) // self.batch_size)
 
     @property
     def batch_count(self) -> int | None:
@@ -167,48 +151,38 @@ class Plan:
         return max(self.batches_per_epoch * self.repeat - self.start, 0)
 
     @property
-    def stretch_batches(self) -> int:
-        """The number of batches in a stretch: a part of an epoch that `cuts` makes windows of."""
+    def _stretch_batches(self) -> int:
+        """The number of batches in a stretch: a part of an epoch that is cut into windows."""
         if self._lengths_of is not None:
             return self.bucket_window
         records = _WINDOWS_PER_STRETCH * self._most_bytes // self.rows.typical_bytes
         return max(min(records, self.most_records) // self.batch_size, 1)
 
-    def cuts(self, epoch: int, first: int) -> list[tuple[int, int]]:
-        """The range of batches in each window, from batch `first` to the end of its stretch."""
-        batches, size = self.stretch_batches, self.batch_size
-        stop = min(first - first % batches + batches, self.batches_per_epoch)
-        if self._lengths_of is None:
-            rows = self._rows_of(epoch, first, stop)
-        elif self._stretch_fits(epoch, first // batches):
-            return [(first, stop)]
-        else:
-            rows = self._sorted_rows(epoch, first // batches)[first % batches * size :]
-        cuts = runs(self.rows.sizes(rows), self._most_bytes, size)
-        return [(first + low // size, first - -high // size) for low, high in cuts]
+    def _indexed(self, epoch: int, skip: int) -> Iterator[Records]:
+        """An epoch's windows after `skip` batches, read through the files' indexes."""
+        if skip >= self.batches_per_epoch:
+            return
+        batches = self._stretch_batches
+        done, skip = divmod(skip, batches)
+        for number in range(done, -(-self.batches_per_epoch // batches)):
+            rows = self._rows_of(epoch, number * batches, (number + 1) * batches)
+            yield from self._stretch(epoch, number, rows, skip * self.batch_size)
+            skip = 0
 
-    def window(self, epoch: int, first: int, stop: int) -> Records:
-        """The batches in one range of `cuts`, read through the files' indexes."""
-        if self._lengths_of is None:
-            return self.rows.take(self._rows_of(epoch, first, stop))
-        number, skip = divmod(first, self.bucket_window)
-        part = slice(skip * self.batch_size, (skip + stop - first) * self.batch_size)
-        if not self._stretch_fits(epoch, number):
-            return self.rows.take(self._sorted_rows(epoch, number)[part])
-        whole = self.rows.take(self._stretch(epoch, number))
-        return whole.take(self._by_length(epoch, [whole], number)[part])
+    def _stretch(
+        self, epoch: int, number: int, rows: NDArray[np.int64], unwanted: int
+    ) -> Iterator[Records]:
+        if self._lengths_of is not None:
+            if self.rows.sizes(rows).sum() <= _SORTED_BYTES:
+                whole = self.rows.take(rows)
+                yield whole.take(self._by_length(epoch, [whole], number)[unwanted:])
+                return
+            rows = rows[self._by_length(epoch, self._taken(rows, 1), number)]
+        yield from self._taken(rows[unwanted:], self.batch_size)
 
-    def _stretch(self, epoch: int, number: int) -> NDArray[np.int64]:
-        return self._rows_of(epoch, number * self.bucket_window, (number + 1) * self.bucket_window)
-
-    def _stretch_fits(self, epoch: int, number: int) -> bool:
-        return bool(self.rows.sizes(self._stretch(epoch, number)).sum() <= _SORTED_BYTES)
-
-    def _sort_rows(self, epoch: int, number: int) -> NDArray[np.int64]:
-        rows = self._stretch(epoch, number)
-        cuts = runs(self.rows.sizes(rows), self._most_bytes)
-        parts = (self.rows.take(rows[low:high]) for low, high in cuts)
-        return rows[self._by_length(epoch, parts, number)]
+    def _taken(self, rows: NDArray[np.int64], multiple: int) -> Iterator[Records]:
+        for low, high in runs(self.rows.sizes(rows), self._most_bytes, multiple):
+            yield self.rows.take(rows[low:high])
 
     def _rows_of(self, epoch: int, first: int, stop: int) -> NDArray[np.int64]:
         low, high = self._part
@@ -229,11 +203,8 @@ class Plan:
             skip = 0
 
     def _epoch(self, epoch: int, skip: int) -> Iterator[Records]:
-        if (self.shuffle and self.rows.seekable) or (skip and self.is_indexed):
-            while skip < self.batches_per_epoch:
-                for first, stop in self.cuts(epoch, skip):
-                    yield self.window(epoch, first, stop)
-                    skip = stop
+        if (self.shuffle or (skip and self.rows.is_counted)) and self.rows.seekable:
+            yield from self._indexed(epoch, skip)
             return
         unwanted = skip * self.batch_size
         for window in self._streamed(epoch):
