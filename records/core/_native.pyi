@@ -101,6 +101,9 @@ def spread_rows(
 ) -> None:
     """Copies row `i` to item `places[i]` of `dense`. Offsets and places count items."""
 
+def unfilter_png(lines: _Bytes, row_size: int, step: int, rows: _Bytes, /) -> bool:
+    """Fills `rows` from PNG's filtered lines. A pixel has `step` bytes. False for a bad filter."""
+
 def empty_bytes(size: int, /) -> _Bytes:
     """Like `np.empty`, from memory that is reused, and so needs no page faults."""
 

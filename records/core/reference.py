@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -291,6 +292,20 @@ def spread_rows(values: Any, offsets: Any, places: Any, item_size: int, dense: A
         _rows(values, offsets * item_size, None), places * item_size, strict=True
     ):
         dense[place : place + len(row)] = row
+
+
+def unfilter_png(lines: Any, row_size: int, step: int, rows: Any) -> bool:
+    import PIL.Image
+
+    lines = lines.reshape(-1, 1 + row_size)
+    if lines[:, 0].max(initial=0) > 4:
+        return False
+    # Each byte of a pixel is filtered apart from the others, as if it were a grey picture.
+    for lane in range(step):
+        stream = zlib.compress(np.hstack([lines[:, :1], lines[:, 1 + lane :: step]]).tobytes(), 0)
+        grey = PIL.Image.frombytes("L", (row_size // step, len(lines)), stream, "zip", "L")
+        rows[lane::step] = np.frombuffer(grey.tobytes(), np.uint8)
+    return True
 
 
 def empty_bytes(size: int) -> Any:

@@ -94,7 +94,7 @@ class ImageFile:
             room: Flat uint8 memory that a decoder may use for its result.
         """
         if self.png:
-            return png.decode(self.png, thorough)
+            return png.decode(self.png, thorough, room)
         if self.jpeg:
             return jpeg.decode(self.jpeg, as_grey, thorough, room)
         return pillow.decode(self.data, self.header.format)

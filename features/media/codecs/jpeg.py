@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .pillow import decoded_samples
 from .pixels import ImageHeader, Picture, Pixels
 
 SIGNATURE = b"\xff\xd8\xff"
@@ -156,10 +155,14 @@ def decode(
 
 def _decoded_despite_flaws(jpeg: Jpeg, mode: str) -> Pixels:
     """Like TensorFlow, Pillow reads past flaws and takes any subsampling, but refuses a cut."""
+    import PIL.Image
+
+    height, width, _ = jpeg.header.shape
     try:
-        return decoded_samples(jpeg.data, jpeg.header, mode, "jpeg", mode, "")
-    except ValueError as error:
+        image = PIL.Image.frombytes(mode, (width, height), jpeg.data, "jpeg", mode, "")
+    except (OSError, ValueError) as error:
         raise ValueError(f"the JPEG file is damaged or cut short: {error}") from None
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width, -1)
 
 
 def _check_scans(jpeg: Jpeg, space: str) -> None:

@@ -1,4 +1,4 @@
-"""PIL images, Pillow's decoders, and the formats that are left wholly to it."""
+"""PIL images, and the formats that are left wholly to Pillow."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..file_input import StorageError, TooLargeError
-from .pixels import ImageHeader, Picture, Pixels
+from .pixels import ImageHeader, Picture
 
 _BITS_PER_SAMPLE_TAG = 258
 _PLUGINS = {"gif": "Gif", "webp": "WebP", "bmp": "Bmp", "tiff": "Tiff"}
@@ -73,17 +73,6 @@ def decode(data: bytes, format: str) -> Picture:
     """The first frame of a GIF, WebP, BMP or TIFF file."""
     with _opened(data, format) as image:
         return picture_of(image)
-
-
-def decoded_samples(data: bytes, header: ImageHeader, mode: str, *decoder: Any) -> Pixels:
-    """What one of Pillow's decoders, given by name and arguments, makes of `data`."""
-    import PIL.Image
-
-    try:
-        image = PIL.Image.frombytes(mode, (header.width, header.height), data, *decoder)
-    except OSError as error:
-        raise ValueError(str(error)) from None
-    return np.frombuffer(image.tobytes(), np.uint8).reshape(header.height, header.width, -1)
 
 
 def picture_of(image: Any) -> Picture:

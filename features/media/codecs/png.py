@@ -1,7 +1,7 @@
 """Checking, decoding and encoding PNG files.
 
-Pillow's PNG reader drops the low byte of 16-bit colour, so the chunks are read here and Pillow
-only inflates and unfilters the rows.
+Pillow's PNG reader drops the low byte of 16-bit colour, so the chunks are read here, zlib
+inflates the rows, and the core unfilters them.
 
 A general encoder tries five filters on every row, and then searches for repeated strings, which
 photographs do not have. Here a few sample rows choose one filter, and whether to search.
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .pillow import decoded_samples
+from ....records.core import kernels
 from .pixels import ImageHeader, Picture, Pixels
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -26,7 +26,6 @@ _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
 _DEPTHS = {_GREY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8)}
 _COLOURS = {_GREY: "grey", _GREY_ALPHA: "grey", _PALETTE: "palette"}
-_MODE_OF_BYTES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 # The first column and row of each interlaced pass, and its steps across and down.
 _PASSES = (
     (0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)
@@ -157,22 +156,22 @@ def _too_few_pixels(png: Png) -> str:
     return f"the PNG file has too little data for its {png.header.width}x{png.header.height} pixels"
 
 
-def decode(png: Png, thorough: bool = False) -> Picture:
-    """The samples of a file. `thorough` also checks the end of the compressed stream."""
-    stream, depth = b"".join(png.compressed), png.header.depth
-    samples = _SAMPLES[png.colour_type]
-    if depth < 8:
-        pixels = _unfiltered(png, stream, "P", f"P;{depth}")
-    elif (size := samples * depth // 8) in _MODE_OF_BYTES:
-        pixels = _unfiltered(png, stream, _MODE_OF_BYTES[size], _MODE_OF_BYTES[size])
-        pixels = pixels if depth == 8 else pixels.view(">u2").astype(np.uint16)
+def decode(png: Png, thorough: bool = False, room: Pixels | None = None) -> Picture:
+    """The samples of a file.
+
+    Args:
+        thorough: Also check the end of the compressed stream.
+        room: Flat uint8 memory that the samples may be put in, if they fill it.
+    """
+    header, depth = png.header, png.header.depth
+    lines = _inflated(png, thorough)
+    if png.interlaced:
+        pixels = np.empty((header.height, header.width, _SAMPLES[png.colour_type]), header.dtype)
+        for left, top, across, down in _PASSES:
+            if (part := pixels[top::down, left::across]).size:
+                part[...], lines = _unfiltered(png, lines, *part.shape[:2], None)
     else:
-        mode = _MODE_OF_BYTES[samples]
-        high, low = (_unfiltered(png, stream, mode, f"{mode};16{order}") for order in "BL")
-        pixels = high.astype(np.uint16) << 8 | low
-    # Where a stream ends early between two rows, Pillow leaves the rest black.
-    if thorough or png.interlaced or not pixels[-1].any():
-        _check_stream(png, stream)
+        pixels, _ = _unfiltered(png, lines, header.height, header.width, room)
     alpha = png.chunks.get(b"tRNS")
     if png.colour_type != _PALETTE:
         key = None if alpha is None else np.frombuffer(alpha, ">u2") & (2**depth - 1)
@@ -185,21 +184,34 @@ def decode(png: Png, thorough: bool = False) -> Picture:
     return Picture(pixels, depth, palette)
 
 
-def _unfiltered(png: Png, stream: bytes, mode: str, layout: str) -> Pixels:
-    try:
-        return decoded_samples(stream, png.header, mode, "zip", layout, png.interlaced)
-    except ValueError as error:
-        raise ValueError(f"the PNG file's pixels are damaged: {error}") from None
-
-
-def _check_stream(png: Png, stream: bytes) -> None:
+def _inflated(png: Png, thorough: bool) -> Pixels:
     inflater, size = zlib.decompressobj(), png.filtered_size
     try:
-        found = len(inflater.decompress(stream, size + 1))
+        lines = inflater.decompress(b"".join(png.compressed), size + thorough)
     except zlib.error as error:
         raise ValueError(f"the PNG file's pixels are damaged: {error}") from None
-    if found < size or (found == size and not inflater.eof):
+    if len(lines) < size or (thorough and len(lines) == size and not inflater.eof):
         raise ValueError(_too_few_pixels(png))
+    return np.frombuffer(lines, np.uint8)
+
+
+def _unfiltered(
+    png: Png, lines: Pixels, height: int, width: int, room: Pixels | None
+) -> tuple[Pixels, Pixels]:
+    """The samples of the first `height` lines, and the lines that remain."""
+    depth = png.header.depth
+    bits = depth * _SAMPLES[png.colour_type]
+    row_size = (width * bits + 7) // 8
+    size = height * row_size
+    rows = room if room is not None and room.size == size else np.empty(size, np.uint8)
+    if not kernels.unfilter_png(lines[: size + height], row_size, (bits + 7) // 8, rows):
+        raise ValueError("the PNG file's pixels are damaged: a row has an unknown filter")
+    if depth == 16:
+        rows = rows.view(">u2").astype(np.uint16)
+    elif depth < 8:
+        shifts = np.arange(8 - depth, -1, -depth, dtype=np.uint8)
+        rows = ((rows[:, None] >> shifts) & (2**depth - 1)).reshape(height, -1)[:, :width]
+    return rows.reshape(height, width, -1), lines[size + height :]
 
 
 def encode_png(pixels: Pixels) -> bytes:

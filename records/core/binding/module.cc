@@ -8,6 +8,7 @@
 #include "../kernels/encode.h"
 #include "../kernels/key_hash.h"
 #include "../kernels/padding.h"
+#include "../kernels/png_rows.h"
 #include "column_builder.h"
 #include "python.h"
 #include "reading.h"
@@ -311,6 +312,20 @@ Object spread(PyObject* arguments) {
   return Object::none();
 }
 
+Object unfilter(PyObject* arguments) {
+  PyObject* data;
+  PyArrayObject* rows;
+  Py_ssize_t row_size, step;
+  unpack(arguments, "OnnO!", &data, &row_size, &step, &PyArray_Type, &rows);
+  require(PyArray_ISCARRAY(rows) && PyArray_TYPE(rows) == NPY_UINT8, "expected writable bytes");
+  Inputs inputs;
+  const Bytes lines = inputs.bytes(data);
+  const Span<uint8_t> out{static_cast<uint8_t*>(PyArray_DATA(rows)),
+                          static_cast<size_t>(PyArray_NBYTES(rows))};
+  return Object(
+      PyBool_FromLong(without_gil([&] { return unfilter_png(lines, row_size, step, out); })));
+}
+
 Object empty(PyObject* arguments) {
   Py_ssize_t size;
   unpack(arguments, "n", &size);
@@ -340,6 +355,7 @@ PyMethodDef functions[] = {
     function<hash_strings>("hash_strings"),
     function<hash_integers>("hash_integers"),
     function<spread>("spread_rows"),
+    function<unfilter>("unfilter_png"),
     function<empty>("empty_bytes"),
     {},
 };
