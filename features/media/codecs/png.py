@@ -1,7 +1,7 @@
 """Checking, decoding and encoding PNG files.
 
-Pillow's PNG reader drops the low byte of 16-bit colour, so the chunks are read here, zlib
-inflates the rows, and the core unfilters them.
+Pillow's PNG reader drops the low byte of 16-bit colour, so the chunks are read here, zlib-ng
+inflates the rows, and the core unfilters them. zlib deflates, so that written bytes never change.
 
 A general encoder tries five filters on every row, and then searches for repeated strings, which
 photographs do not have. Here a few sample rows choose one filter, and whether to search.
@@ -85,6 +85,8 @@ def parse(data: bytes, *, whole: bool = True, strict: bool = False) -> Png:
         whole: Go on past the header, to the end marker.
         strict: Refuse a damaged chunk even if decoders would skip it.
     """
+    from zlib_ng.zlib_ng import crc32
+
     view, at, size = memoryview(data), len(SIGNATURE), len(data)
     chunks: dict[bytes, memoryview] = {}
     compressed: list[memoryview] = []
@@ -99,7 +101,7 @@ def parse(data: bytes, *, whole: bool = True, strict: bool = False) -> Png:
         if not kind.isalpha() or (not previous) != (kind == b"IHDR"):
             raise ValueError(f"the PNG file is damaged: it has the chunk {kind!r} at byte {at:,}")
         needed = kind[:1].isupper()
-        if zlib.crc32(view[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
+        if crc32(view[at + 4 : end]) != int.from_bytes(data[end : end + 4]):
             if needed or strict:
                 raise ValueError(f"the PNG chunk {kind.decode()} at byte {at:,} fails its checksum")
         elif kind == b"IEND":
@@ -169,7 +171,7 @@ def decode(png: Png, thorough: bool = False, room: Pixels | None = None) -> Pict
         pixels = np.empty((header.height, header.width, _SAMPLES[png.colour_type]), header.dtype)
         for left, top, across, down in _PASSES:
             if (part := pixels[top::down, left::across]).size:
-                part[...], lines = _unfiltered(png, lines, *part.shape[:2], None)
+                part[...], lines = _unfiltered(png, lines, len(part), part.shape[1], None)
     else:
         pixels, _ = _unfiltered(png, lines, header.height, header.width, room)
     alpha = png.chunks.get(b"tRNS")
@@ -185,10 +187,12 @@ def decode(png: Png, thorough: bool = False, room: Pixels | None = None) -> Pict
 
 
 def _inflated(png: Png, thorough: bool) -> Pixels:
-    inflater, size = zlib.decompressobj(), png.filtered_size
+    from zlib_ng import zlib_ng
+
+    inflater, size = zlib_ng.decompressobj(), png.filtered_size
     try:
         lines = inflater.decompress(b"".join(png.compressed), size + thorough)
-    except zlib.error as error:
+    except zlib_ng.error as error:  # type: ignore[misc]  # Its stub has an instance.
         raise ValueError(f"the PNG file's pixels are damaged: {error}") from None
     if len(lines) < size or (thorough and len(lines) == size and not inflater.eof):
         raise ValueError(_too_few_pixels(png))
