@@ -21,5 +21,5 @@ setup(
             language="c++",
             optional=not IS_REQUIRED,
         )
-    ]
+    ],
 )

@@ -29,6 +29,8 @@ _VIEWS = (pa.string_view(), pa.binary_view())
 
 def weight_of(example: Any) -> int:
     """Roughly the bytes in one example."""
+    if type(example) is SourceFile:
+        return len(example.data)
     try:
         return _total((example,))
     except RecursionError:  # It holds itself, which its connector will refuse.

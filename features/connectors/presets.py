@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...records.arguments import as_count
 from ...records.errors import SchemaError
 from ..connector import FeatureConnector
 from ..elements import (
@@ -14,7 +15,6 @@ from ..elements import (
     MFCCSpectrogramType,
 )
 from ..media import Image
-from ..media.base import as_count
 from ..schema.dtypes import as_shape
 from .features_dict import FeaturesDict
 from .sequence import Sequence
@@ -36,7 +36,7 @@ def image_features(images_per_example: int = 1) -> FeaturesDict:
     """
     encoded = Image(shape=(None, None, None), decode=False)
     features = {"image/encoded": encoded, "image/id": Scalar("int64")}
-    return _repeated(features, as_count(images_per_example, "images_per_example"))
+    return _repeated(features, as_count("images_per_example", images_per_example, 1, SchemaError))
 
 
 def text_features(captions_per_example: int = 1, bert_embeddings_shape: Any = None) -> FeaturesDict:
@@ -60,7 +60,9 @@ def text_features(captions_per_example: int = 1, bert_embeddings_shape: Any = No
             shape, "bert_embeddings_shape", EmbeddedTextType()
         )
         features["text/bert/lengths"] = Scalar("int64", element=LengthsType())
-    return _repeated(features, as_count(captions_per_example, "captions_per_example"))
+    return _repeated(
+        features, as_count("captions_per_example", captions_per_example, 1, SchemaError)
+    )
 
 
 def audio_features(mfcc_shape: Any = None, cpc8k_shape: Any = None) -> FeaturesDict:

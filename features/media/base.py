@@ -132,8 +132,3 @@ def as_switch(name: str, value: Any) -> bool:
     if value is None:
         raise SchemaError(f"{name} must be True or False, not None")
     return arguments.as_flag(name, value, SchemaError)
-
-
-def as_count(value: Any, name: str) -> int:
-    """A schema's whole number from 1."""
-    return arguments.as_count(name, value, 1, SchemaError)

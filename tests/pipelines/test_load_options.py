@@ -9,7 +9,7 @@ import pytest
 import recordloom as rl
 from recordloom import features as F
 from recordloom.features.inference import key_statistics
-from support.foreign import picture, floats, ids, ints, numbered, save, sequence_example, strings
+from support.foreign import floats, ids, ints, numbered, picture, save, sequence_example, strings
 from support.media import png_of
 
 PIXELS = np.zeros((2, 2, 3), np.uint8)
