@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ from ..tf.parse import tf_dtype
 MAX_TENSOR_BYTES = 2**31
 
 _PIECE_BYTES = 1 << 20
+# A byte inflates to 1,032 at most, so such a stream makes no more than a piece.
+_SHORT_STREAM_BYTES = _PIECE_BYTES // 1032
 # Where only inflating tells the size, more than this is first measured and thrown away.
 _UNMEASURED_BYTES = 128 << 20
 
@@ -122,7 +124,21 @@ def _inflated(
     return data, lengths
 
 
-def _pieces(buffer: bytes, most: int) -> Iterator[bytes]:
+def _pieces(buffer: bytes, most: int) -> Iterable[bytes]:
+    """What a stream inflates to. A short and sound one takes a single call."""
+    if len(buffer) <= _SHORT_STREAM_BYTES:
+        inflater = zlib.decompressobj()
+        try:
+            whole = inflater.decompress(buffer, most + 1)
+        except zlib.error:
+            pass
+        else:
+            if inflater.eof and len(whole) <= most:
+                return (whole,)
+    return _piece_by_piece(buffer, most)
+
+
+def _piece_by_piece(buffer: bytes, most: int) -> Iterator[bytes]:
     inflater, view, size = zlib.decompressobj(), memoryview(buffer), 0
     pending: Any = b""
     while not inflater.eof:
