@@ -66,8 +66,12 @@ def to_tf_data(
         windows = windows_of(plan, transport.arrays, transport.specs, advance_epochs=advance_epochs)
         batches = windows.flat_map(graph(lambda _, arrays: transport.batches(arrays)))
         parse = graph(lambda *batch: arrange(view.after_steps_tf(transport.column(batch, rows))))
+        # The shared pool's threads spin between small ops, which costs more than such ops do.
+        is_light = not parser.features.has_media
         with beside_python(), limited_by(parser.limits):
-            return batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+            return batches.map(
+                parse, tf.data.AUTOTUNE, deterministic=True, use_unbounded_threadpool=is_light
+            )
 
     if batched:
         dataset = parsed(plan.batch_size, full_rows, as_batch)

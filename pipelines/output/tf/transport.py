@@ -97,7 +97,8 @@ class Transport:
         """The TensorFlow column of such an element, which has `rows` records if that is known."""
         tf = import_tensorflow()
         row, shared = batch
-        fields, found = tf.split(row, self._fields), {}
+        fields = tf.split(row, self._fields)
+        found: dict[int, Any] = {}
         for at, group in enumerate(self._groups.values()):
             start, total, sizes = fields[3 * at : 3 * at + 3]
             values = tf.slice(shared[at], start, total)
