@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from recordloom.records.core import CODEC
 from recordloom.records.errors import (
     DamageError,
     DatasetError,
@@ -274,6 +275,7 @@ def test_decoding_errors_name_the_file_through_take_and_concat(tmp_path):
         decode_examples(records[1:].take([3, 2, 1, 0]))
 
 
+@pytest.mark.skipif(CODEC != "compiled core", reason="the reference codec needs protobuf")
 def test_reading_imports_nothing_heavy(path):
     path.write_bytes(framed([b"\n\x0c\n\n\n\x01k\x12\x05\x1a\x03\n\x01\x07"] * 50))
     script = f"""
