@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from recordloom.records.core import CODEC
 from recordloom.records.errors import ExampleError, LimitError, MismatchError
 from recordloom.records.example.decode import decode_examples
 from recordloom.records.example.value_lists import Kind, ValueLists
@@ -146,6 +147,7 @@ def test_integers_of_any_width(dtype, keys, repeats):
     assert example_view(payload)["a"][1] == ([0, -1] if dtype == "uint64" else ends) * repeats
 
 
+@pytest.mark.skipif(CODEC != "compiled core", reason="the reference would build the whole record")
 def test_a_record_past_two_gibibytes_is_refused():
     values = np.zeros(1 << 29, np.float32)
     with pytest.raises(ExampleError, match="2 GiB") as caught:
