@@ -255,7 +255,9 @@ class _TensorFlow(Backend):
             zeros = tf.cast(present, values.dtype)
             return tf.tensor_scatter_nd_update(zeros, tf.where(present), values)
         ones = tf.cast(present, tf.int32)
-        filler = tf.zeros([1, *values.shape[1:]], values.dtype)
+        # The filler may be huge, so it waits for the check of the limit that its inputs carry.
+        with tf.control_dependencies([values, present]):
+            filler = tf.zeros([1, *values.shape[1:]], values.dtype)
         return tf.gather(tf.concat([filler, values], 0), tf.cumsum(ones) * ones)
 
     def ragged(self, values: Any, axes: Sequence[Axis]) -> Any:
