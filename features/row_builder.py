@@ -30,7 +30,10 @@ from .media.file_input import StorageError
 Plan = tuple[Any, ...]
 
 _DESCRIBED = (FeaturesDict, Sequence, Tensor, ClassLabel, BBoxFeature)
-_CONVERSIONS = ("encode_example", "encode_column", "snapshot", "to_stored", "_to_stored")
+_CONVERSIONS = (
+    *("encode_example", "encode_column", "encode_batch"),
+    *("snapshot", "to_stored", "_to_stored"),
+)
 
 
 @dataclass(slots=True)

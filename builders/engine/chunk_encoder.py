@@ -75,6 +75,8 @@ class Encoder:
             return frame(values)
         if len(rows) < len(values):
             values = rows_of(values, rows.start, rows.stop)
+        if self.features._overrides("encode_batch"):
+            return frame(Records.from_arrow(self.features.encode_batch(values)))
         return self.features._encode(values, framed=True)
 
 
