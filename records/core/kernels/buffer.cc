@@ -3,16 +3,39 @@
 #include "buffer.h"
 
 #include <atomic>
-#include <cstdlib>
 #include <new>
+
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
 
 namespace recordloom {
 namespace {
 
 constexpr size_t kSmallestKept = size_t{64} << 10;
-constexpr size_t kMostKept = size_t{32} << 20;
-constexpr int kSizeClasses = 9;  // Powers of two, up to 16 MiB.
+constexpr size_t kMostKept = size_t{64} << 20;
+constexpr int kSizeClasses = 17;  // Two to a power of two, up to 16 MiB.
 constexpr int kSlots = 16;
+// TensorFlow takes an array over without a copy only if it is aligned to this.
+constexpr std::align_val_t kAlignment{64};
+
+constexpr size_t size_of(int size_class) {
+  return (kSmallestKept + size_class % 2 * kSmallestKept / 2) << size_class / 2;
+}
+
+bool is_large(size_t size) { return size > kSmallestKept / 2; }
+
+void* allocate_large(size_t size) {
+  void* data = operator new(size, kAlignment);
+#if defined(MADV_HUGEPAGE)
+  // As NumPy does for its own arrays: one fault for 2 MiB in place of 512.
+  if (size >= size_t{4} << 20) {
+    const size_t skipped = -reinterpret_cast<uintptr_t>(data) % 4096;
+    madvise(static_cast<char*>(data) + skipped, size - skipped, MADV_HUGEPAGE);
+  }
+#endif
+  return data;
+}
 
 std::atomic<void*> kept_blocks[kSizeClasses][kSlots];
 std::atomic<size_t> kept_bytes;
@@ -20,8 +43,8 @@ std::atomic<size_t> kept_bytes;
 // The smallest class that holds `size`, or -1 if blocks of that size are not kept.
 int class_of(size_t size) {
 #if !defined(RECORDLOOM_EXACT_BLOCKS)  // Sanitizers must see each block's true end.
-  for (int number = 0; size > kSmallestKept / 2 && number < kSizeClasses; ++number) {
-    if (size <= kSmallestKept << number) return number;
+  for (int number = 0; is_large(size) && number < kSizeClasses; ++number) {
+    if (size <= size_of(number)) return number;
   }
 #endif
   static_cast<void>(size);
@@ -32,7 +55,7 @@ int class_of(size_t size) {
 
 Block allocate(size_t size) {
   if (const int number = class_of(size); number >= 0) {
-    size = kSmallestKept << number;
+    size = size_of(number);
     for (auto& slot : kept_blocks[number]) {
       if (void* data = slot.load(std::memory_order_relaxed) ? slot.exchange(nullptr) : nullptr) {
         kept_bytes -= size;
@@ -40,9 +63,7 @@ Block allocate(size_t size) {
       }
     }
   }
-  void* data = std::malloc(size);
-  if (!data && size) throw std::bad_alloc();
-  return {data, size};
+  return {is_large(size) ? allocate_large(size) : operator new(size), size};
 }
 
 void deallocate(Block block) {
@@ -56,7 +77,7 @@ void deallocate(Block block) {
     }
     kept_bytes -= block.size;
   }
-  std::free(block.data);
+  is_large(block.size) ? operator delete(block.data, kAlignment) : operator delete(block.data);
 }
 
 }  // namespace recordloom
