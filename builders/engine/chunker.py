@@ -20,6 +20,7 @@ from ..shards.keys import Order, plain_key
 from ..shards.runs import Run, Spill, blocks_of
 from .chunk_encoder import Encoded, Encoder
 from .copy_records import as_stored
+from .foreign_classes import description_of, require_same_classes
 from .input_batches import (
     Batch,
     checked_keys,
@@ -73,6 +74,7 @@ class Chunker:
             self._rows_that_fit = _MOST_ROWS
         self._in_flight: collections.deque[tuple[Future[Any], Sequence[Any], bool]]
         self._in_flight = collections.deque()
+        self._description: Any = None  # The last one that was checked.
 
     @property
     def held(self) -> int:
@@ -101,6 +103,7 @@ class Chunker:
 
     def add_source(self, source: Any) -> None:
         """Adds all that `write` takes for one split."""
+        self._check_classes(source)
         if isinstance(source, Dataset):
             source = as_stored(source, self._encoder)
         if (tables := tables_of(source)) is None:
@@ -156,7 +159,13 @@ class Chunker:
         """Lets go of open files."""
         self._spill.close()
 
+    def _check_classes(self, source: Any) -> None:
+        if (description := description_of(source)) and description != self._description:
+            require_same_classes(description, self._encoder.features)
+            self._description = description
+
     def _sliceable(self, columns: Any) -> Values:
+        self._check_classes(columns)
         if isinstance(columns, Dataset) and columns.features != self._encoder.features:
             columns = list(as_stored(columns, self._encoder))
         try:

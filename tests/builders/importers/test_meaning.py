@@ -120,3 +120,24 @@ def test_sounds_at_another_rate_are_not_appended(tmp_path):
     soundfile.write(source / "a.wav", np.int16([1, 2]), 16000)
     with pytest.raises(rl.Error, match="16000"):
         imported(source, tmp_path, mode="append")
+
+
+def test_a_write_refuses_hugging_face_classes_in_another_order(parquet, tmp_path):
+    import datasets
+
+    table = pq.read_table(parquet("a", "dog cat", [[0, 1]]))
+    theirs = datasets.Features({"y": datasets.List(datasets.ClassLabel(names=["dog", "cat"]))})
+    dataset = datasets.Dataset.from_dict({"y": [[0, 1]]}, theirs)
+
+    def write(source, names):
+        features = {"y": F.Sequence(F.ClassLabel(names=names.split()))}
+        rl.write(tmp_path / "out", {"train": source}, features=features, mode="overwrite")
+        return rl.load(tmp_path / "out")[0]["y"].tolist()
+
+    for source in (table, table.to_batches(), dataset, dataset.to_iterable_dataset()):
+        with pytest.raises(rl.SchemaError, match="'dog' is 0 in the Hugging Face source, and 1"):
+            write(source, "cat dog")
+        assert write(source, "dog cat ant") == [0, 1]
+    malformed = table.replace_schema_metadata({"huggingface": "{"})
+    for source in (iter(dataset), table.replace_schema_metadata(), malformed):
+        assert write(source, "cat dog") == [0, 1]

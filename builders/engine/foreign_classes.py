@@ -1,0 +1,43 @@
+"""Hugging Face's data numbers its own classes, which a write must not take for other ones."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from typing import Any
+
+import pyarrow as pa
+
+from ...features import ClassLabel, FeatureConnector, FeaturesDict
+from ...features.conversion.find_changes import counterparts
+from ...records.errors import SchemaError
+from ..importers.hugging_face import types_in
+
+
+def description_of(source: Any) -> Any:
+    """Hugging Face's features of a dataset, or their JSON in a table. None for other sources."""
+    if isinstance(source, pa.Table | pa.RecordBatch):
+        return (source.schema.metadata or {}).get(b"huggingface")
+    if hasattr(source, "with_format") and hasattr(source, "iter") and source.features:
+        return source.features.to_dict()
+    return None
+
+
+def require_same_classes(description: Any, features: FeatureConnector) -> None:
+    """Refuses features that give another index to a class of the source."""
+    labels = {}
+    with contextlib.suppress(ValueError, KeyError, AttributeError, TypeError):  # It names none.
+        if isinstance(description, bytes):
+            description = json.loads(description)["info"]["features"]
+        labels = {p: t for p, t in types_in(description).items() if isinstance(t, ClassLabel)}
+    for path, was, now in counterparts(FeaturesDict(labels), features, stored=False):
+        if isinstance(was, ClassLabel) and isinstance(now, ClassLabel) and now.has_names:
+            indices = {name: index for index, name in enumerate(now.names)}
+            for index, name in enumerate(was.names):
+                if indices.get(name, index) != index:
+                    raise SchemaError(
+                        f"feature {path!r}: the class {name!r} is {index} in the Hugging Face "
+                        f"source, and {indices[name]} here; import_dataset with types= matches "
+                        "classes by name; to take the numbers as they are, write iter(dataset) "
+                        "or table.replace_schema_metadata()"
+                    )
