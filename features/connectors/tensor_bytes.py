@@ -40,6 +40,12 @@ def _stores_shape(shape: Shape) -> bool:
     return shape.count(None) > 1
 
 
+def _are_huge(shapes: NDArray[np.int64]) -> NDArray[np.bool_]:
+    # The other sizes of an empty array count too, so that no product of them wraps around.
+    sizes: NDArray[np.float64] = np.maximum(shapes, 1).prod(axis=1, dtype=np.float64)
+    return sizes > MAX_TENSOR_BYTES
+
+
 def layout_of(key: str, shape: Shape) -> Node:
     """One bytes value, and beside it the shape if its size does not give the shape away."""
     if not _stores_shape(shape):
@@ -55,6 +61,11 @@ def encode(arrays: FlatArrays, shape: Shape, deflate: bool) -> Column:
     if lengths.max(initial=0) > MAX_TENSOR_BYTES:
         raise ExampleError(
             f"a tensor may hold {MAX_TENSOR_BYTES} bytes at most", int(lengths.argmax())
+        )
+    if _stores_shape(shape) and (huge := _are_huge(arrays.shapes)).any():
+        raise ExampleError(
+            f"the sizes of a tensor, without any of 0, may multiply to {MAX_TENSOR_BYTES} at most",
+            int(huge.argmax()),
         )
     buffers = binary_array(values.view(np.uint8), offsets_of(lengths))
     if deflate:
@@ -80,9 +91,7 @@ def decode(stored: Column, shape: Shape, dtype: np.dtype[Any], deflated: bool) -
         wrong = (stored["shape"][:, known] != shapes[:, known]).any(axis=1)
         shapes = stored["shape"]
         refuse_rows(wrong | (shapes < 0).any(axis=1), reason)
-        # The other sizes of an empty array count too, so that no product of them wraps around.
-        huge = np.maximum(shapes, 1).prod(axis=1, dtype=np.float64) > MAX_TENSOR_BYTES
-        if huge.any():
+        if (huge := _are_huge(shapes)).any():
             raise LimitError(_TOO_LARGE, int(huge.argmax()))
     sizes = None if shape.count(None) == 1 else shapes.prod(axis=1, dtype=float) * dtype.itemsize
     if deflated:

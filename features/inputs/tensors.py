@@ -114,6 +114,9 @@ def _one_by_one(rows: list[Any], shape: Shape, dtype: np.dtype[Any]) -> FlatArra
             found += tuple(size or 0 for size in shape[len(found) :])
         if not fits(found, shape):
             raise ExampleError(_wrong_shape(value, found, shape))
+        if type(value) is np.ndarray and not value.size:  # It may have billions of empty rows.
+            empty = flat_arrays(value.reshape(1, 0), (0,), dtype)
+            return FlatArrays(empty.values, np.array([found], np.int64))
         return flat_arrays(value[None] if type(value) is np.ndarray else [value], found, dtype)
 
     arrays = map_values(one, rows) or [flat_arrays([], (0,) * len(shape), dtype)]

@@ -7,6 +7,7 @@ import pytest
 from recordloom import features as F
 from recordloom.builders import Writer, write
 from recordloom.pipelines import load
+from recordloom.records.errors import ExampleError
 from support.building import FEATURES, run_python
 from support.capped import run_capped
 
@@ -135,3 +136,12 @@ def test_a_key_that_equals_a_position_is_still_named(tmp_path):
     ):
         writer.write({"id": 0, "text": ""})
         writer.write({"id": 1, "text": ""}, key=0)
+
+
+def test_an_array_of_many_empty_rows_costs_nothing(tmp_path):
+    features = {"t": F.Tensor(shape=(None, None), dtype="float32", encoding="bytes")}
+    with pytest.raises(ExampleError, match="may multiply to"):  # No reader would take it.
+        write(tmp_path / "a", {"train": [{"t": np.zeros((2**40, 0))}]}, features=features)
+    rows = [{"t": np.zeros((2**31, 0), np.float32)}]
+    write(tmp_path / "a", {"train": rows}, features=features)
+    assert load(tmp_path / "a")[0]["t"].shape == (2**31, 0)
