@@ -135,6 +135,7 @@ def inside(feature: FeatureConnector) -> FeatureConnector | None:
 def _change(old: FeatureConnector, new: FeatureConnector, stored: bool, notes: list[str]) -> Change:
     if stored:
         _check_storage(old, new)
+        _check_sizes(old, new)
         if type(old) is type(new) and not is_built_in(type(old)):
             notes += _own_options(old, new)
     if isinstance(old, Audio) and old.lazy_decode and (stored or not old.decode):
@@ -190,6 +191,24 @@ def _check_storage(old: FeatureConnector, new: FeatureConnector) -> None:
         return
     if (was.dtype, was.encoding) != (now.dtype, now.encoding):
         raise SchemaError("the bytes of one dtype or encoding would be taken for another")
+
+
+def _check_sizes(old: FeatureConnector, new: FeatureConnector) -> None:
+    """Stored numbers are flat, so other sizes would cut them up in other places."""
+    if isinstance(old, Audio) and isinstance(new, Audio):
+        if not old.lazy_decode and _real_sizes(old.shape[1:]) != _real_sizes(new.shape[1:]):
+            raise SchemaError("its channels would be mixed up; only a write can mix them down")
+    elif isinstance(old, Tensor) and isinstance(new, Tensor):
+        was, now = _real_sizes(old.shape), _real_sizes(new.shape)
+        if len(was) == len(now) > 1 and any(
+            a != b and (None not in (a, b) or was.count(None) == now.count(None))
+            for a, b in zip(was, now, strict=True)
+        ):
+            raise SchemaError("its values would be cut into other rows")
+
+
+def _real_sizes(shape: Any) -> list[int | None]:
+    return [size for size in shape if size != 1]
 
 
 def _in_same_lists(old: FeatureConnector, new: FeatureConnector) -> bool:

@@ -93,6 +93,7 @@ def _redeclared(
         note = f"its own features cannot be compared with those given, since {error}"
         return ForeignParser(declared, limits), [note]
     comparison = compare(stored, declared, stored=True)
+    _check_nesting(stored, declared)
     notes = comparison.notes + [
         f"the records have no {leaf.key!r} of that nesting, so it is read as empty lists"
         for leaf, above in slots(declared.root_layout)
@@ -101,6 +102,25 @@ def _redeclared(
     ]
     parser = ForeignParser(declared, limits, basis=InferredSchema(written_with=stored))
     return _marked(parser, dict.fromkeys(comparison.changes, "is converted as it is read")), notes
+
+
+def _check_nesting(stored: FeatureConnector, declared: FeatureConnector) -> None:
+    """Refuses what would be read in other rows than its own, or as missing where it is not."""
+    depths = {leaf.key: len(above) for leaf, above in slots(stored.root_layout)}
+    for leaf, above in slots(declared.root_layout):
+        # A tensor with several unknown sizes is stored beside its shape.
+        has_shape = {f"{leaf.key}/shape", f"{leaf.key}/value"} <= depths.keys()
+        if leaf.key not in depths and not has_shape:
+            continue
+        if leaf.values_key(len(above)) in stored.stored_kinds:
+            is_wrong = len(above) > 1 and len(above) != depths.get(leaf.key, len(above))
+        else:
+            is_wrong = bool(above) and (not isinstance(above[0], Repeated) or above[0].optional)
+        if is_wrong:
+            raise SchemaError(
+                f"feature {leaf.key!r} is stored with another nesting, so its values would be "
+                "lost or put in other rows; write a copy with the new features"
+            )
 
 
 def _narrowed_pictures(inferred: FeatureConnector, declared: FeatureConnector) -> list[str]:
