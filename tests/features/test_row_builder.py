@@ -45,6 +45,16 @@ def test_any_schema_gives_the_bytes_of_its_connectors(schema_and_cases):
     assert outcome(features, gathered(features, rows)) == (expected, [])
 
 
+@pytest.mark.parametrize("encoding", ["none", "bytes"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_mask_whose_true_is_255_as_in_pillow(encoding, order):
+    mask = np.array([[0, 255], [255, 255]], np.uint8, order=order).view(bool)
+    features = F.FeaturesDict({"x": F.Tensor(shape=(2, 2), dtype=bool, encoding=encoding)})
+    record = features.serialize_example({"x": mask})
+    assert features.deserialize_example_np(record)["x"].tolist() == mask.tolist()
+    assert outcome(features, gathered(features, [{"x": mask}])) == (framed([record]), [])
+
+
 DTYPES = ["bool", "int8", "uint8", "int32", "uint32", "int64", "uint64", "float32", "float64"]
 EDGES = [0, 1, -1, 2, 127, 128, 255, 256, -129, 2**31, 2**32, 2**53 + 1, 2**63 - 1, -(2**63)]
 REALS = [0.5, 3.0, -0.0, 1e39, 3.4028235e38, 1e-50, float("inf"), float("nan")]

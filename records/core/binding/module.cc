@@ -75,7 +75,9 @@ ColumnView as_column(Inputs& inputs, PyObject* fields, bool is_list, size_t coun
   column.kind = as_kind(kind);
   const int type = kind == kBytes ? NPY_UINT8 : kind == kFloat ? NPY_FLOAT32 : NPY_NOTYPE;
   PyArrayObject* array = inputs.array(values, type);
-  require(kind != kInt64 || PyArray_ISINTEGER(array) || PyArray_ISBOOL(array), "expected integers");
+  // NumPy takes any byte but 0 for True, and Pillow's masks hold 255. The cast makes it 1.
+  if (PyArray_ISBOOL(array)) array = inputs.array(values, NPY_UINT8);
+  require(kind != kInt64 || PyArray_ISINTEGER(array), "expected integers");
   column.values = {PyArray_DATA(array), static_cast<size_t>(PyArray_ITEMSIZE(array)),
                    PyArray_ISSIGNED(array)};
   size_t items = PyArray_DIM(array, 0);

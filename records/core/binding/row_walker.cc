@@ -125,7 +125,7 @@ RECORDLOOM_INLINE bool Node::append_integer(int64_t value) {
 }
 
 RECORDLOOM_INLINE bool Node::append_element(int from, const void* element) {
-  if (from == dtype && from != NPY_BOOL) {
+  if (from == dtype) {
     copy_bytes(values.extend(item_size), static_cast<const uint8_t*>(element), item_size);
     return true;
   }
