@@ -47,7 +47,10 @@ class Object {
     std::swap(object_, other.object_);
     return *this;
   }
-  ~Object() { Py_XDECREF(object_); }
+  // At exit Python ends a daemon thread by unwinding its stack, without the GIL.
+  ~Object() {
+    if (object_ && Py_IsInitialized()) Py_DECREF(object_);
+  }
 
   static Object borrow(PyObject* object) { return Object(Py_NewRef(object)); }
   static Object none() { return borrow(Py_None); }
