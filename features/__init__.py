@@ -1,5 +1,7 @@
 """What an example is: the connectors that declare features."""
 
+import sys
+
 from . import elements
 from .columns.ragged import Ragged
 from .connector import FeatureConnector
@@ -48,3 +50,11 @@ __all__ = [
     "register",
     "text_features",
 ]
+
+# Pickles of earlier releases name these modules.
+for _old in (
+    *("bounding_box", "class_label", "declaration", "features_dict", "ragged", "sequence"),
+    *("tensor", "text", "translation"),
+):
+    sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]
+sys.modules[f"{__name__}.elements.hierarchy"] = elements

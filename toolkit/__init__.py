@@ -1,6 +1,7 @@
 """Declare a dataset's features once; write, check and read TFRecord shards from them."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from . import features, transforms
@@ -91,6 +92,9 @@ __all__ = [
     "verify",
     "write",
 ]
+
+# Pickles of earlier releases name this module.
+sys.modules[f"{__name__}.records.dataset_info"] = sys.modules[DatasetInfo.__module__]
 
 if not TYPE_CHECKING:
 
