@@ -41,14 +41,12 @@ class Rows:
     """A chunk of examples.
 
     Attributes:
-        columns: Those that the walk copied.
-        declined: The others, which have another form than it takes, or are wrong.
-        positions: The place in the chunk of each declined one.
+        columns: The first ones, which the walk copied.
+        declined: The rest, from one that has another form than the walk takes, or is wrong.
     """
 
     columns: Values
     declined: list[Any]
-    positions: list[int]
 
     def __len__(self) -> int:
         return len(self.columns) + len(self.declined)
@@ -112,8 +110,8 @@ class RowBuilder:
 
     def take(self) -> Rows:
         """All that has been added since last time."""
-        contents, positions, declined = self._builder.take()
-        return Rows(_values(self._plan, iter(contents)) if contents else [], declined, positions)
+        contents, declined = self._builder.take()
+        return Rows(_values(self._plan, iter(contents)) if contents else [], declined)
 
     def _plan_of(self, feature: FeatureConnector) -> Plan:
         if (plan := self._described(feature)) is not None:
@@ -139,7 +137,11 @@ class RowBuilder:
         if dtype.kind != "O":
             if dtype.kind not in "biu" and dtype not in (np.float32, np.float64):
                 return None
-            plan = "number", dtype, feature._indices if isinstance(feature, ClassLabel) else {}
+            plan = (
+                "number",
+                dtype,
+                feature._known_indices if isinstance(feature, ClassLabel) else {},
+            )
         for size in reversed(shape):
             plan = "list", plan, size
         return plan

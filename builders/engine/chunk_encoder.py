@@ -10,9 +10,8 @@ from ...features import FeatureConnector
 from ...features.inputs.check_level import CheckLevel, checking
 from ...features.inputs.values import Values
 from ...features.row_builder import Rows
-from ...records.buffers import Bytes, Pieces, take_pieces
+from ...records.buffers import Bytes, Pieces
 from ...records.errors import ExampleError
-from ...records.example.value_lists import offsets_of
 from ...records.record_batch import Records
 from ...records.tfrecord.frames import frame
 from ..shards.runs import Sizes
@@ -39,10 +38,10 @@ class Encoder:
     def __call__(self, chunk: Rows | Values) -> Encoded:
         if not isinstance(chunk, Rows):
             return self._encode(chunk)
-        if not chunk.declined or not len(chunk.columns):
-            return self._encode(chunk.declined or chunk.columns)
-        places = np.delete(np.arange(len(chunk)), chunk.positions), np.array(chunk.positions)
-        return _interleaved([self._encode(chunk.columns), self._encode(chunk.declined)], places)
+        parts = [self._encode(values) for values in (chunk.columns, chunk.declined) if len(values)]
+        for error in parts[1].errors if parts[1:] else ():
+            error.index += len(chunk.columns)
+        return _joined(parts, [error for part in parts for error in part.errors])
 
     def _encode(self, values: Values) -> Encoded:
         parts = []
@@ -86,17 +85,3 @@ def _joined(parts: list[Encoded], errors: list[ExampleError]) -> Encoded:
     frames = np.concatenate([np.empty(0, np.uint8), *(part.frames for part in parts)])
     sizes = np.concatenate([np.empty(0, np.int64), *(part.sizes for part in parts)])
     return Encoded(frames, sizes, errors)
-
-
-def _interleaved(parts: list[Encoded], places: tuple[Sizes, ...]) -> Encoded:
-    """The parts of one chunk in its order, given the place in it of each of their examples."""
-    good = []
-    for part, own in zip(parts, places, strict=True):
-        # A part that was given up has fewer records, and then only the errors count.
-        good.append(np.delete(own, [error.index for error in part.errors])[: len(part.sizes)])
-        for error in part.errors:
-            error.index = int(own[error.index])
-    errors = sorted((e for part in parts for e in part.errors), key=lambda error: error.index)
-    whole, order = _joined(parts, errors), np.argsort(np.concatenate(good))
-    frames, _ = take_pieces(whole.frames, offsets_of(whole.sizes), order)
-    return Encoded(frames, whole.sizes[order], errors)

@@ -118,6 +118,11 @@ class ClassLabel(FeatureConnector):
     def _indices(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self._names or ())}
 
+    @property
+    def _known_indices(self) -> dict[str, int]:
+        """What `str2int` is known to give without being asked."""
+        return self._indices if type(self).str2int is ClassLabel.str2int else {}
+
     def str2int(self, str_value: str) -> int:
         """The index of the class with this name."""
         if not isinstance(str_value, str):
@@ -174,7 +179,7 @@ class ClassLabel(FeatureConnector):
         is_text = isinstance(values, np.ndarray) and values.dtype.kind == "U"
         items = values.tolist() if is_text else as_list(values)
         try:
-            return list(map(self._indices.__getitem__, items))
+            return list(map(self._known_indices.__getitem__, items))
         except (KeyError, TypeError):
             return map_values(self._index_or_same, items)
 

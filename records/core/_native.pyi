@@ -108,7 +108,7 @@ def empty_bytes(size: int, /) -> _Bytes:
     """Like `np.empty`, from memory that is reused, and so needs no page faults."""
 
 class ColumnBuilder:
-    """Copies rows into columns as they arrive, and sets aside those that it declines.
+    """Copies rows into columns as they arrive. From one that it declines on, it keeps snapshots.
 
     A plan is `("dict", {name: plan})`, `("list", plan, length)`, `("optional", plan)`,
     `("number", dtype, {name: number})`, `("string",)` or `("opaque", snapshot, may_be_absent)`.
@@ -126,10 +126,10 @@ class ColumnBuilder:
     def fill(self, rows: Iterator[Any], most_rows: int, most_bytes: int, /) -> bool:
         """Adds rows until either bound is reached. False if they ran out first."""
 
-    def take(self) -> tuple[list[tuple[int, Any, _Integers]], list[int], list[Any]]:
+    def take(self) -> tuple[list[tuple[int, Any, _Integers]], list[Any]]:
         """Empties the builder.
 
         Returns:
             The count, values and offsets of each node of the plan, parents first, or nothing if
-            no row was copied; then the positions and the snapshots of the declined rows.
+            no row was copied; then the snapshots of the rows after those.
         """

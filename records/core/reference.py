@@ -332,6 +332,6 @@ class ColumnBuilder:
     def fill(self, rows: Iterator[Any], most_rows: int, most_bytes: int) -> bool:
         return any(self.append(row) >= most_bytes or len(self) >= most_rows for row in rows)
 
-    def take(self) -> tuple[list[Any], list[int], list[Any]]:
+    def take(self) -> tuple[list[Any], list[Any]]:
         rows, self._rows, self._weight = self._rows, [], 0
-        return [], list(range(len(rows))), rows
+        return [], rows

@@ -111,20 +111,43 @@ WRONG = [
 
 
 @compiled
-def test_usual_rows_are_copied_and_others_declined():
-    chunk = gathered(OBJECTS, USUAL + UNUSUAL)
-    assert (len(chunk.columns), chunk.positions) == (3, [3, 4, 5])
+@pytest.mark.parametrize("unusual", UNUSUAL)
+def test_rows_are_copied_up_to_one_that_is_declined(unusual):
+    chunk = gathered(OBJECTS, [*USUAL, unusual, GOOD])
+    assert (len(chunk.columns), len(chunk.declined)) == (3, 2)
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_declined_row_leaves_no_trace_and_keeps_its_place(seed):
-    pool = USUAL + UNUSUAL + WRONG
-    picks = np.random.default_rng(seed).integers(len(pool), size=60).tolist()
-    frames, errors = outcome(OBJECTS, gathered(OBJECTS, [pool[at] for at in picks]))
-    is_good = [at < len(pool) - len(WRONG) for at in picks]
-    good = [pool[at] for at, kept in zip(picks, is_good, strict=True) if kept]
+@pytest.mark.parametrize("odd", UNUSUAL + WRONG)
+def test_a_declined_row_leaves_no_trace_and_keeps_its_place(odd):
+    rows = [*USUAL, odd, *USUAL, WRONG[0]]
+    frames, errors = outcome(OBJECTS, gathered(OBJECTS, rows))
+    wrong = [at for at, row in enumerate(rows) if any(row is each for each in WRONG)]
+    good = [row for at, row in enumerate(rows) if at not in wrong]
     assert frames == framed(map(OBJECTS.serialize_example, good))
-    assert [at for at, _ in errors] == [at for at, kept in enumerate(is_good) if not kept]
+    assert [at for at, _ in errors] == wrong
+
+
+def test_a_connector_sees_its_values_in_order():
+    class Counting(F.FeatureConnector):
+        storage = F.Scalar("int64")
+
+        def encode_example(self, value):
+            seen.append(value)
+            return value
+
+    seen, features = [], F.FeaturesDict({"x": Counting(), "n": "int64"})
+    outcome(features, gathered(features, [{"x": x, "n": n} for x, n in enumerate([1, 1.0, 1])]))
+    assert seen == [0, 1, 2]
+
+
+def test_a_label_is_looked_up_by_its_own_method():
+    class Merging(F.ClassLabel):
+        def str2int(self, str_value):
+            return 0
+
+    features = F.FeaturesDict({"x": Merging(names=["a", "b"])})
+    expected = framed([features.serialize_example({"x": 0})])
+    assert outcome(features, gathered(features, [{"x": "b"}])) == (expected, [])
 
 
 def test_a_file_is_read_once_though_its_row_is_declined_later(tmp_path):
@@ -210,8 +233,9 @@ def test_no_reference_and_no_object_is_left_behind():
     def run(times):
         for _ in range(times):
             builder = RowBuilder(features, weight_of)
-            builder.fill(iter(rows), 100, 1 << 20, copies=False)
-            builder.take()
+            for row in rows:
+                builder.fill(iter([rows[0], row]), 100, 1 << 20, copies=False)
+                builder.take()
             builder.fill(iter(rows), 100, 1 << 20, copies=True)
         del builder
         gc.collect()
@@ -219,8 +243,8 @@ def test_no_reference_and_no_object_is_left_behind():
 
     tracemalloc.start()
     try:
-        (counts, held), (later_counts, later_held) = run(20), run(500)
+        (counts, held), (later_counts, later_held) = run(20), run(200)
     finally:
         tracemalloc.stop()
     assert later_counts == counts
-    assert later_held - held < 500 * 16
+    assert later_held - held < 200 * 16

@@ -56,12 +56,14 @@ class Transport:
         # After the column's own pieces come the bytes that pictures of any size decode to.
         self._measured = {p: image for p, image in self._images.items() if None in image.shape}
         dtypes = [dtype for _, dtype in parts] + [_INT64] * len(self._measured)
-        self._groups: dict[Any, list[int]] = {}
+        # Apart from its offsets, a list's values are often alone, and need no joining or splitting.
+        has_values = set(self._positions.values())
+        self._groups: dict[tuple[Any, bool], list[int]] = {}
         for at, dtype in enumerate(dtypes):
-            self._groups.setdefault(tf_dtype(dtype), []).append(at)
+            self._groups.setdefault((tf_dtype(dtype), at in has_values), []).append(at)
         self._fields = [n for group in self._groups.values() for n in (1, 1, len(group))]
         self.specs = (
-            *(tf.TensorSpec([None], dtype) for dtype in self._groups),
+            *(tf.TensorSpec([None], dtype) for dtype, _ in self._groups),
             tf.TensorSpec([None, sum(self._fields)], tf.int64),
         )
 

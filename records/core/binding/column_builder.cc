@@ -18,7 +18,8 @@ class ColumnBuilder {
     const size_t before = root_.count;
     pending_.clear();
     try {
-      if (root_.append(row, pending_)) {
+      // Rows stay in order, which a connector that keeps a state relies on.
+      if (declined_.empty() && root_.append(row, pending_)) {
         // Only now, since a snapshot may use up a file that a declined row would need again.
         for (const auto [node, position] : pending_) {
           Object& value = node->objects[position];
@@ -30,9 +31,8 @@ class ColumnBuilder {
       root_.truncate(before);
       throw;
     }
-    root_.truncate(before);
-    Object kept = take_snapshot(snapshot_, row);
-    declined_.emplace_back(size(), std::move(kept));
+    if (declined_.empty()) root_.truncate(before);
+    declined_.push_back(take_snapshot(snapshot_, row));
   }
 
   bool fill(PyObject* rows, size_t most_rows, size_t most_bytes) {
@@ -47,15 +47,12 @@ class ColumnBuilder {
 
   Object take() {
     const Busy busy(is_busy_);
-    const Object contents(PyList_New(0)), positions(PyList_New(0)), rows(PyList_New(0));
+    const Object contents(PyList_New(0)), rows(PyList_New(0));
     root_.take(contents);
-    for (const auto& [position, row] : declined_) {
-      recordloom::append(positions, make_int(position));
-      recordloom::append(rows, row);
-    }
+    for (const Object& row : declined_) recordloom::append(rows, row);
     declined_.clear();
     weight_ = 0;
-    return make_tuple(contents, positions, rows);
+    return make_tuple(contents, rows);
   }
 
  private:
@@ -83,7 +80,7 @@ class ColumnBuilder {
   Object snapshot_;
   size_t weight_ = 0;
   std::vector<Pending> pending_;
-  std::vector<std::pair<size_t, Object>> declined_;
+  std::vector<Object> declined_;
   bool is_busy_ = false;
 };
 
