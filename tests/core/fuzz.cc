@@ -1,6 +1,7 @@
 // libFuzzer's targets. An input is a byte that chooses the target, a byte of options, and data.
 #include <random>
 
+#include "../../records/core/kernels/png_rows.h"
 #include "checks.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
@@ -169,6 +170,31 @@ void fuzz_hashes(uint8_t mode, Bytes data) {
   }
 }
 
+// Beside the filters as PNG's specification words them.
+void fuzz_png(uint8_t mode, Bytes data) {
+  const size_t step = mode % 8 + 1, size = step * (mode / 8 % 4 + 1),
+               count = data.size / (size + 1);
+  std::vector<uint8_t> lines(data.begin(), data.begin() + count * (size + 1)), rows(count * size);
+  std::vector<uint8_t> expected(rows.size());
+  bool is_known = step != 5 && step != 7;
+  for (size_t at = 0; at < expected.size(); ++at) {
+    const size_t row = at / size, place = at % size;
+    uint8_t& filter = lines[row * (size + 1)];
+    if (mode < 224) filter %= 5;
+    const int left = place >= step ? expected[at - step] : 0, up = row ? expected[at - size] : 0;
+    const int corner = row && place >= step ? expected[at - size - step] : 0;
+    const auto is_nearer = [&](int one, int other) {
+      return std::abs(left + up - corner - one) < std::abs(left + up - corner - other);
+    };
+    const int guesses[] = {0, left, up, (left + up) / 2, std::min({left, up, corner}, is_nearer)};
+    is_known &= filter < 5;
+    expected[at] = lines[row * (size + 1) + 1 + place] + guesses[filter % 5];
+  }
+  CHECK(unfilter_png({lines.data(), lines.size()}, size, step, {rows.data(), rows.size()}) ==
+        is_known);
+  CHECK(!is_known || rows == expected);
+}
+
 // Changes one message deep inside, and mends the lengths around it. Plain changes seldom get in.
 std::string mutated(const std::string& message, std::minstd_rand& random) {
   const Bytes bytes = bytes_of(message);
@@ -198,8 +224,8 @@ std::string mutated(const std::string& message, std::minstd_rand& random) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  constexpr std::array targets = {fuzz_decode,  fuzz_varints, fuzz_frames,
-                                  fuzz_headers, fuzz_padding, fuzz_hashes};
+  constexpr std::array targets = {fuzz_decode,  fuzz_varints, fuzz_frames, fuzz_headers,
+                                  fuzz_padding, fuzz_hashes,  fuzz_png};
   if (size < kPrefix) return 0;
   targets[data[0] % targets.size()](data[1], {data + kPrefix, size - kPrefix});
   return 0;

@@ -19,6 +19,7 @@ def seeds(rng):
         frames = framed([rng.randbytes(size), b"", b"last"])
         yield from [(2, frames), (3, b"before" + frames), (5, field(1, rng.randbytes(size)) * 2)]
         yield 4, bytes(range(15)) + rng.randbytes(size)
+        yield 6, rng.randbytes(size)
 
 
 if __name__ == "__main__":
