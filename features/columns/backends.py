@@ -178,7 +178,9 @@ class _NumPy(Backend):
 
     def ragged(self, values: Any, axes: Sequence[Axis]) -> Any:
         for axis in reversed(axes):
-            values = Ragged._unchecked(values, axis, current_limits())
+            # The core gives columns of equal rows one array of offsets, which a user may change.
+            own = Axis(axis.offsets.copy(), axis.length, axis.shapes)
+            values = Ragged._unchecked(values, own, current_limits())
         return values
 
     def padded(

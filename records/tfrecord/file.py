@@ -184,13 +184,6 @@ class RecordFile:
         offsets = self._all_offsets()
         return offsets[1:][numbers] - offsets[numbers]
 
-    def confirm(self) -> None:
-        """Raises unless the file is the one first seen, and has the size that it must have."""
-        self._check_size()
-        with explaining(self.location):
-            if self.location.stat() != self._identify()[0]:
-                raise changed(self.location)
-
     def _identify(self) -> tuple[Stat, Compression | None, int]:
         if self._identity is None:
             with open_source(self.location, None) as source:

@@ -177,3 +177,11 @@ def test_options_and_states_may_be_arrays_of_one_number(tmp_path):
     next(batches)
     state = {name: np.array(value) for name, value in batches.state.items()}
     np.testing.assert_equal(list(dataset.batches(4, shuffle=True, state=state)), list(batches))
+
+
+def test_features_of_a_batch_share_no_row_splits(tmp_path):
+    features = {"a": F.Sequence("int64"), "b": F.Sequence("int64")}
+    rl.write(tmp_path, {"train": [{"a": [1, 2], "b": [3, 4]}] * 2}, features=features)
+    batch = next(rl.load(tmp_path).batches(2))
+    batch["a"].row_splits += 10
+    assert batch["b"].row_splits.tolist() == [0, 2, 4]
