@@ -173,6 +173,7 @@ class FeatureConnector(Declaration, Serializing):
         """The column that readers return, from the one that `layout` describes."""
         if not self.optional:
             return self._from_stored(column, tf)
+        assert isinstance(column, Masked)
         with among_present(column.present):
             return Masked(self._from_stored(column.values, tf), column.present)
 

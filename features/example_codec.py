@@ -111,10 +111,10 @@ class Serializing(abc.ABC):
         """Whether `from_stored` would visit every feature and change none."""
         return all(_converts_nothing(feature) for _, feature in self.walk())
 
-    def decode_batch_tf(self, records: Any, *, trusted: bool = False) -> Column:
-        """The TensorFlow column of a vector of records. `trusted` skips checks in the graph."""
+    def decode_batch_tf(self, records: Any) -> Column:
+        """The TensorFlow column of a vector of records."""
         parsed = parse.parse_flat(self.root_layout, records) if self.stored_kinds else {}
-        stored = parse.restore_tf(self.root_layout, parsed, trusted=trusted)
+        stored = parse.restore_tf(self.root_layout, parsed)
         return self.from_stored(stored, tf=True)
 
     def serialize_example(self, example: Any) -> bytes:

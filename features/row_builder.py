@@ -155,7 +155,8 @@ def _values(plan: Plan, contents: Iterator[tuple[int, Any, Any]]) -> Values:
     if kind == "optional":
         return OptionalValues(_values(plan[1], contents), values)
     if kind != "list":
-        return binary_array(values, offsets) if kind == "string" else values
+        scalars: Values = binary_array(values, offsets) if kind == "string" else values
+        return scalars
     items, length = _values(plan[1], contents), plan[2]
     if length is None:
         return ListValues(items, offsets)

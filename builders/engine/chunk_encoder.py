@@ -35,7 +35,7 @@ class Encoder:
     check: CheckLevel
     skip_bad: int
 
-    def __call__(self, chunk: Rows | Values) -> Encoded:
+    def __call__(self, chunk: Rows | Values | Records) -> Encoded:
         if not isinstance(chunk, Rows):
             return self._encode(chunk)
         parts = [self._encode(values) for values in (chunk.columns, chunk.declined) if len(values)]
@@ -43,7 +43,7 @@ class Encoder:
             error.index += len(chunk.columns)
         return _joined(parts, [error for part in parts for error in part.errors])
 
-    def _encode(self, values: Values) -> Encoded:
+    def _encode(self, values: Values | Records) -> Encoded:
         parts = []
         errors: list[ExampleError] = []
         # A bad example divides its range. Examples are checked a feature at a time, so the part
@@ -69,7 +69,7 @@ class Encoder:
                         pending.append(rows[: 0 if is_spent else at])
         return _joined(parts, errors)
 
-    def _frames(self, values: Values, rows: range) -> Pieces:
+    def _frames(self, values: Values | Records, rows: range) -> Pieces:
         if isinstance(values, Records):  # Copied from a dataset with the same features.
             return frame(values)
         if len(rows) < len(values):

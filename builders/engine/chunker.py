@@ -164,7 +164,7 @@ class Chunker:
             require_same_classes(description, self._encoder.features)
             self._description = description
 
-    def _sliceable(self, columns: Any) -> Values:
+    def _sliceable(self, columns: Any) -> Values | Records:
         self._check_classes(columns)
         if isinstance(columns, Dataset) and columns.features != self._encoder.features:
             columns = list(as_stored(columns, self._encoder))
@@ -174,14 +174,14 @@ class Chunker:
             error.split = self._spill.split
             raise
 
-    def _add_values(self, values: Values, keys: Any) -> None:
+    def _add_values(self, values: Values | Records, keys: Any) -> None:
         keys = None if keys is None else checked_keys(keys, len(values))
         # The neighbours of a bad example are encoded twice, and a file object or an iterator can
         # be read only once. A snapshot holds its content.
         copies = bool(self._has_media or self._encoder.skip_bad)
         if isinstance(values, list):
             self._add_rows(iter(values), keys, copies=copies or self._pool is not None)
-        elif copies and has_python_values(values):
+        elif copies and not isinstance(values, Records) and has_python_values(values):
             parts = (as_list(rows_of(values, *bounds)) for bounds in self._chunks(values))
             self._add_rows(itertools.chain.from_iterable(parts), keys, copies=True)
         else:
@@ -216,11 +216,15 @@ class Chunker:
         chosen: Sequence[Any] = keys[start - first : self.position - first]
         return chosen
 
-    def _chunks(self, values: Values) -> Iterator[tuple[int, int]]:
+    def _chunks(self, values: Values | Records) -> Iterator[tuple[int, int]]:
         """Where each chunk of a batch starts and stops."""
         most = _MOST_MEDIA_TABLE_ROWS if self._has_media else _MOST_ROWS
         for first in range(0, len(values), _MOST_ROWS):
-            weights = weights_of(slice_of(values, first, min(first + _MOST_ROWS, len(values))))
+            last = min(first + _MOST_ROWS, len(values))
+            if isinstance(values, Records):
+                weights = values[first:last].lengths
+            else:
+                weights = weights_of(slice_of(values, first, last))
             for block in blocks_of(np.maximum(weights, self._least_weight), self._chunk_bytes):
                 start, end = first + block.start, first + block.stop
                 while start < end:
@@ -233,15 +237,16 @@ class Chunker:
             keys, self._keys, self._weight = self._keys, [], 0
             self._send(self._rows.take(), keys, positional=False)
 
-    def _send(self, values: Rows | Values, keys: Sequence[Any], *, positional: bool) -> None:
+    def _send(
+        self, values: Rows | Values | Records, keys: Sequence[Any], *, positional: bool
+    ) -> None:
         if not len(keys):
             return
         if self._pool is None or isinstance(values, Records):
             self._receive(self._skip_log.scope.run(self._encoder, values), keys, positional)
             return
-        self._in_flight.append(
-            (self._pool.submit(self._encoder, compact(values)), keys, positional)
-        )
+        chunk = values if isinstance(values, Rows) else compact(values)
+        self._in_flight.append((self._pool.submit(self._encoder, chunk), keys, positional))
         self._wait(self._pool, leaving=2 * self._pool.workers)
 
     def _wait(self, pool: ProcessPool, leaving: int) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, overload
 
 import pyarrow as pa
 
@@ -83,16 +83,26 @@ def tables_of(source: Any) -> Iterator[Any] | None:
     return None
 
 
-def sliceable(columns: Any) -> Values:
+def sliceable(columns: Any) -> Values | Records:
     """A batch in a form that has a length and that `rows_of` can cut."""
+    return columns if isinstance(columns, Records) else _sliceable(columns)
+
+
+def _sliceable(columns: Any) -> Values:
+    if isinstance(columns, Mapping):
+        return table_of(columns, _sliceable)
     # Arrow's columns are made plain a chunk at a time, since that may copy and expand them.
-    if isinstance(columns, (*_ARROW, Records)):
-        return columns
-    return table_of(columns, sliceable) if isinstance(columns, Mapping) else as_values(columns)
+    return columns if isinstance(columns, _ARROW) else as_values(columns)
 
 
-def rows_of(values: Values, start: int, stop: int) -> Values:
+@overload
+def rows_of(values: Values, start: int, stop: int) -> Values: ...
+@overload
+def rows_of(values: Records, start: int, stop: int) -> Records: ...
+def rows_of(values: Values | Records, start: int, stop: int) -> Values | Records:
     """Some of the examples of a batch, in a form that connectors take."""
+    if isinstance(values, Records):
+        return values[start:stop]
     return _plain(slice_of(values, start, stop))
 
 
@@ -109,7 +119,7 @@ def has_python_values(values: Values) -> bool:
     return isinstance(values, list)
 
 
-def has_iterators(values: Values) -> bool:
+def has_iterators(values: Values | Records) -> bool:
     """Whether anything at any depth can be read only once."""
     try:
         return _holds(values, lambda value: isinstance(value, Iterator))

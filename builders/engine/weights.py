@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...features.inputs.arrow import is_list, list_offsets, unwrapped
+from ...features.inputs.arrow import ArrowArray, is_list, list_offsets, unwrapped
 from ...features.inputs.values import Table, Values, lengths_of
 from ...features.media.file_input import SourceFile
 from ...records.example.value_lists import offsets_of
-from ...records.record_batch import Records
 from ..shards.runs import Sizes
 
 ITEM_BYTES = 8
@@ -74,17 +73,16 @@ def _total(items: Any) -> int:
 
 def weights_of(values: Values) -> Sizes:
     """The same for each example of a batch."""
-    if isinstance(values, Records):
-        return values.lengths
     if isinstance(values, Table | pa.Table | pa.RecordBatch):
         columns = values.columns.values() if isinstance(values, Table) else values.columns
         return sum(map(weights_of, columns), _even(values, 0))
     if isinstance(values, pa.ChunkedArray):
         return np.concatenate([_even((), 0), *map(_arrow_weights, values.chunks)])
-    if isinstance(values, pa.Array):
+    if isinstance(values, ArrowArray):
         return _arrow_weights(values)
     if isinstance(values, np.ndarray):
         return _even(values, values[:1].nbytes)
+    assert isinstance(values, list)
     kinds = set(map(type, values))
     if kinds <= _NUMBERS:
         return _even(values, ITEM_BYTES)

@@ -90,6 +90,7 @@ class _Restorer:
         leaf = node.presence(len(above))
         if not above:
             flags = self.column(Maybe(leaf.key, leaf), 0)[0]
+            assert isinstance(flags, Masked)
             flags.present[flags.present.copy()] = flags.values
             return flags.present
         flags, levels = self._leaf(leaf, len(above))

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...records.example.value_lists import Kind, Offsets, ValueLists, offsets_of
 from ..schema.layout import Group, Leaf, Maybe, Node
-from .types import Column
+from .types import Column, Lists, Masked
 
 
 def store(node: Node, column: Column, count: int) -> dict[str, ValueLists]:
@@ -24,17 +24,21 @@ def _store(
     if isinstance(node, Leaf):
         _store_leaf(node, column, count, levels, lists)
     elif isinstance(node, Group):
+        assert isinstance(column, dict)
         for name, child in node.children.items():
             _store(child, column[name], count, levels, lists)
     elif isinstance(node, Maybe):
+        assert isinstance(column, Masked)
         _store(node.child, column.values, count, [*levels, offsets_of(column.present)], lists)
         if node.omit_key and not levels and not column.present.all():
             lists[node.key].present = column.present
     elif node.optional:
+        assert isinstance(column, Masked) and isinstance(column.values, Lists)
         _store_leaf(node.presence(len(levels)), column.present, count, levels, lists)
         offsets = column.values.offsets[offsets_of(column.present)]
         _store(node.child, column.values.values, count, [*levels, offsets], lists)
     else:
+        assert isinstance(column, Lists)
         _store(node.child, column.values, count, [*levels, column.offsets], lists)
 
 

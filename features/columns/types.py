@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, repeat, starmap
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,21 @@ from ..schema.dtypes import Shape, known_sizes
 if TYPE_CHECKING:
     from .backends import Backend
 
-Column: TypeAlias = Any
+
+class Dense(Protocol):
+    """What columns need of an array of NumPy, of TensorFlow or, for writing, of Arrow."""
+
+    @property
+    def shape(self) -> Any: ...
+
+    @property
+    def dtype(self) -> Any: ...
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+    def __getitem__(self, key: Any, /) -> Any: ...
 
 
 @dataclass(slots=True)
@@ -58,10 +72,22 @@ class Arrays:
     shape: Shape
 
 
+Column: TypeAlias = Dense | Lists | Masked | Arrays | dict[str, "Column"]
+
+_NESTED = (Lists, Masked, Arrays, dict)
+
+
+def dense(column: Column) -> Dense:
+    """A column that its feature declares to be one array."""
+    assert not isinstance(column, _NESTED)
+    return column
+
+
 def column_of(values: Any, shapes: Any, shape: Shape, backend: Backend) -> Column:
     """The column for flat `values` that hold one array of each of `shapes`."""
     if None not in shape:
-        return backend.reshape(values, [backend.count(shapes), *shape])
+        rows: Dense = backend.reshape(values, [backend.count(shapes), *shape])
+        return rows
     if None in shape[1:]:
         return Arrays(values, shapes, shape)
     offsets = backend.offsets(shapes[:, 0])
@@ -113,7 +139,8 @@ def slice_rows(column: Column, start: Any, stop: Any, backend: Backend) -> Colum
         ends = backend.offsets(backend.products(column.shapes))
         values = column.values[ends[start] : ends[stop]]
         return Arrays(values, column.shapes[start:stop], column.shape)
-    return column[start:stop]
+    rows: Dense = column[start:stop]
+    return rows
 
 
 def cut_rows(column: Column, bounds: Offsets) -> Iterator[Column]:
@@ -153,12 +180,13 @@ def pick(column: Column, keys: Sequence[str], backend: Backend) -> Column:
         if isinstance(inner, Masked):
             return Masked(inner.values, backend.spread(inner.present, column.present))
         return Masked(inner, column.present)
+    assert not isinstance(column, Arrays)
     return pick(column[keys[0]], keys[1:], backend)
 
 
-def concatenate(columns: Sequence[Column]) -> Column:
-    """NumPy columns of one feature, end to end."""
-    first = columns[0]
+def concatenate(columns: Sequence[Any]) -> Column:
+    """NumPy columns of one feature, and so all of the first one's kind, end to end."""
+    first: Column = columns[0]
     if len(columns) == 1:
         return first
     if isinstance(first, dict):

@@ -96,7 +96,7 @@ class BBoxFeature(FeatureConnector):
             flat = flat_arrays(values, self.shape, self.dtype)
         except ExampleError:
             flat = flat_arrays(map_values(self._in_order, as_list(values)), self.shape, self.dtype)
-        boxes = flat.values.reshape(-1, 4)
+        boxes: NDArray[Any] = flat.values.reshape(-1, 4)
         relative = self.bbox_format is not None and self.bbox_format.value.startswith("REL_")
         # Two passes show what is nearly always so. NaN fails both comparisons.
         least, most = boxes.min(initial=0), boxes.max(initial=0)

@@ -176,8 +176,9 @@ class ClassLabel(FeatureConnector):
         return labels
 
     def _from_names(self, values: Values) -> list[Any]:
-        is_text = isinstance(values, np.ndarray) and values.dtype.kind == "U"
-        items = values.tolist() if is_text else as_list(values)
+        if isinstance(values, np.ndarray) and values.dtype.kind == "U":
+            values = values.tolist()
+        items = as_list(values)
         try:
             return list(map(self._known_indices.__getitem__, items))
         except (KeyError, TypeError):

@@ -248,6 +248,8 @@ class FeaturesDict(FeatureConnector):
 
     @one_batch()
     def _from_stored(self, column: Column, tf: bool) -> Column:
+        assert isinstance(column, dict)
+
         def read(name: str, feature: FeatureConnector) -> Column:
             with named_ops(name) if tf else contextlib.nullcontext():
                 return feature.from_stored(column[name], tf=tf)

@@ -154,6 +154,7 @@ class Sequence(FeatureConnector):
             return Lists(self.feature.to_stored(items), offsets, self.length)
 
     def _from_stored(self, column: Column, tf: bool) -> Column:
+        assert isinstance(column, Lists)
         with inside_lists(column.offsets):
             values = self.feature.from_stored(column.values, tf=tf)
         return self._decoded(Lists(values, column.offsets, self.length), tf)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ...records.errors import ExampleError, SchemaError
 from ...records.example.value_lists import offsets_of, row_of
 from ..columns.backends import NUMPY, TENSORFLOW, after_check
-from ..columns.types import Column, Lists, with_one_unknown
+from ..columns.types import Column, Lists, dense, with_one_unknown
 from ..connector import FeatureConnector
 from ..connector_options import CommonOptions
 from ..inputs.check_level import warn_once
@@ -160,7 +160,7 @@ class Tensor(FeatureConnector):
         if self.encoding is not Encoding.NONE:
             return tensor_bytes.encode(arrays, self.shape, self.encoding is Encoding.ZLIB)
         if None not in self.shape:
-            return arrays.values
+            return dense(arrays.values)
         lengths = arrays.shapes[:, 0] if self.shape[0] is None else arrays.sizes
         return Lists(arrays.values, offsets_of(lengths))
 
@@ -194,6 +194,7 @@ class Tensor(FeatureConnector):
             decode = tensor_bytes.decode_tf if tf else tensor_bytes.decode
             column = decode(column, self.shape, self.dtype, self.encoding is Encoding.ZLIB)
         elif None in self.shape[1:]:
+            assert isinstance(column, Lists)
             column = self._with_inner_unknown(column, tf)
         return self._decoded(column, tf)
 

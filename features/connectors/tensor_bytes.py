@@ -79,17 +79,23 @@ def refuse_rows(wrong: NDArray[np.bool_], reason: str) -> None:
         raise MismatchError(reason, int(wrong.argmax()))
 
 
+def _buffers_and_shapes(stored: Column) -> tuple[Any, Any]:
+    """The shapes are None unless they are stored."""
+    return (stored["value"], stored["shape"]) if isinstance(stored, dict) else (stored, None)
+
+
 def decode(stored: Column, shape: Shape, dtype: np.dtype[Any], deflated: bool) -> Column:
     """The NumPy column for a stored one."""
-    buffers = (stored["value"] if _stores_shape(shape) else stored).tolist()
+    strings, stored_shapes = _buffers_and_shapes(stored)
+    buffers = strings.tolist()
     count, reason = len(buffers), _WRONG_SIZE.format(shape, dtype)
     step = math.prod(known_sizes(shape)) * dtype.itemsize
     shapes = np.empty((count, len(shape)), np.int64)
     shapes[:] = [size or 0 for size in shape]
     if _stores_shape(shape):
         known = [size is not None for size in shape]
-        wrong = (stored["shape"][:, known] != shapes[:, known]).any(axis=1)
-        shapes = stored["shape"]
+        wrong = (stored_shapes[:, known] != shapes[:, known]).any(axis=1)
+        shapes = stored_shapes
         refuse_rows(wrong | (shapes < 0).any(axis=1), reason)
         if (huge := _are_huge(shapes)).any():
             raise LimitError(_TOO_LARGE, int(huge.argmax()))
@@ -169,12 +175,12 @@ def _piece_by_piece(buffer: bytes, most: int) -> Iterator[bytes]:
 def decode_tf(stored: Column, shape: Shape, dtype: np.dtype[Any], deflated: bool) -> Column:
     """The TensorFlow column for a stored one."""
     tf = import_tensorflow()
-    buffers = stored["value"] if _stores_shape(shape) else stored
+    buffers, stored_shapes = _buffers_and_shapes(stored)
     allowance, reason = decoding_allowance(), _WRONG_SIZE.format(shape, dtype)
     step = math.prod(known_sizes(shape)) * dtype.itemsize
     sizes = shapes = None
     if _stores_shape(shape):
-        shapes = _checked_shapes_tf(stored["shape"], shape, reason)
+        shapes = _checked_shapes_tf(stored_shapes, shape, reason)
         sizes = tf.reduce_prod(shapes, axis=1) * dtype.itemsize
     elif None not in shape:
         sizes = tf.fill(tf.shape(buffers), tf.constant(min(step, 2**62), tf.int64))

@@ -15,7 +15,7 @@ from ...records.record_batch import Records
 from ..columns.backends import NUMPY
 from ..columns.error_paths import map_values, under_key
 from ..columns.to_examples import to_examples
-from ..columns.types import Arrays, Column, Lists, Masked, count_rows
+from ..columns.types import Arrays, Column, Dense, Lists, Masked, count_rows, dense
 from ..connector import FeatureConnector
 from ..connectors.sequence import Sequence
 from ..media import Image, Video
@@ -72,7 +72,7 @@ def changed_column(
 def _read(change: Change, column: Column) -> Column:
     if isinstance(change.old, Image) and not change.old.decode:
         takes_files = isinstance(change.new, Image)
-        return _objects(_file(change, data) for data in column) if takes_files else column
+        return _objects(_file(change, data) for data in dense(column)) if takes_files else column
     if change.formula:
         column = _with_numbers(column, change.formula)
     if change.rate:
@@ -90,7 +90,9 @@ def _file(change: Change, data: bytes) -> bytes:
 def _with_numbers(column: Column, formula: Callable[[Any], Any]) -> Column:
     if isinstance(column, Lists | Arrays | Masked):
         return replace(column, values=_with_numbers(column.values, formula))
-    return formula(column.reshape(-1)).reshape(column.shape)
+    numbers = np.asarray(dense(column))
+    changed: Dense = formula(numbers.reshape(-1)).reshape(numbers.shape)
+    return changed
 
 
 def _objects(values: Iterable[Any]) -> Column:

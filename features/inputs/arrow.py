@@ -7,7 +7,7 @@ views that it casts, and permuted tensors that it hands to NumPy. So those are r
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,28 @@ _UNUSUAL = (
 _PACKED_LISTS = (pa.ListType, pa.LargeListType)
 _ARROW_STREAMS = (pa.Table, pa.RecordBatch, pa.ChunkedArray)
 _VIEWS = (pa.string_view().id, pa.binary_view().id)
+
+
+if TYPE_CHECKING:
+
+    class ArrowArray:
+        """`pa.Array` has no types, so `isinstance` with it would narrow nothing."""
+
+        type: Any
+        null_count: int
+
+        def __len__(self) -> int: ...
+        @overload
+        def __getitem__(self, at: int) -> Any: ...
+        @overload
+        def __getitem__(self, at: slice) -> ArrowArray: ...
+        def __getitem__(self, at: int | slice) -> Any: ...
+        def drop_null(self) -> ArrowArray: ...
+        def flatten(self) -> Any: ...
+        def is_valid(self) -> Any: ...
+
+else:
+    ArrowArray = pa.Array
 
 
 def as_arrow(data: Any) -> Any:

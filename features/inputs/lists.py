@@ -12,10 +12,11 @@ import pyarrow as pa
 from ...records.errors import ExampleError
 from ...records.example.value_lists import Offsets, offsets_of
 from ..columns.error_paths import map_values, under_key
-from .arrow import as_arrow, is_list, list_items, list_offsets
+from .arrow import ArrowArray, as_arrow, is_list, list_items, list_offsets
 from .dict_rows import joined, transposed
 from .values import (
     ListValues,
+    OptionalValues,
     Table,
     Values,
     as_list,
@@ -49,7 +50,7 @@ def flatten(
 
 def check_empty_rows(values: Values, offsets: Offsets, check: Callable[[Any], None]) -> None:
     """Checks the rows with no items, whose shape or keys `flatten` leaves no trace of."""
-    if isinstance(values, pa.Array | ListValues):
+    if isinstance(values, ArrowArray | ListValues):
         return
     for at in np.flatnonzero(offsets[1:] == offsets[:-1]).tolist():
         row = _row_of(values, at)
@@ -64,6 +65,7 @@ def check_empty_rows(values: Values, offsets: Offsets, check: Callable[[Any], No
 def _row_of(values: Values, at: int) -> Any:
     if isinstance(values, Table):
         return {key: _row_of(column, at) for key, column in values.columns.items()}
+    assert not isinstance(values, ListValues | OptionalValues)
     return values[at]
 
 
@@ -76,7 +78,7 @@ def _flatten(values: Values, named: bool = True) -> tuple[Values, Offsets]:
         rows, length, *rest = values.shape
         items = values.reshape(rows * length, *rest)
         return as_values(items), np.arange(rows + 1, dtype=np.int64) * length
-    if isinstance(values, pa.Array) and is_list(values.type) and not values.null_count:
+    if isinstance(values, ArrowArray) and is_list(values.type) and not values.null_count:
         return as_values(list_items(values)), list_offsets(values)
     return _flatten_rows(as_list(values), named)
 

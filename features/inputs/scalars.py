@@ -17,7 +17,7 @@ from ...records.errors import ExampleError, ValueAtError
 from ...records.example.value_lists import offsets_of
 from ..columns.error_paths import map_values
 from ..schema.dtypes import dtype_name, is_float
-from .arrow import dense_numbers
+from .arrow import ArrowArray, dense_numbers
 from .missing import is_missing
 from .values import Values, as_array, as_list, describe, lengths_of
 
@@ -28,7 +28,7 @@ _PLAIN_NUMBERS = (int, float, np.generic)
 
 def to_numbers(values: Values, dtype: np.dtype[Any]) -> NDArray[Any]:
     """`values` as a vector of `dtype`. Floats round; any other change is an error."""
-    if isinstance(values, pa.Array) and (numbers := dense_numbers(values)) is not None:
+    if isinstance(values, ArrowArray) and (numbers := dense_numbers(values)) is not None:
         values = numbers
     if isinstance(values, np.ndarray) and values.ndim == 1 and _is_number(values.dtype):
         return cast_exactly(values, dtype)
@@ -168,7 +168,7 @@ def _outside_integers(source: NDArray[Any], dtype: np.dtype[Any]) -> Any:
 
 def to_strings(values: Values, *, text: bool = False) -> Any:
     """`values` as an Arrow array of bytes, with `str` as UTF-8. `text` refuses other bytes."""
-    if isinstance(values, pa.Array) and not values.null_count and values.type in _STRING_TYPES:
+    if isinstance(values, ArrowArray) and not values.null_count and values.type in _STRING_TYPES:
         data, offsets = binary_parts(values)
         strings = binary_array(data, offsets)
         # Arrow does not check its own strings. Most are ASCII, which is quick to see.

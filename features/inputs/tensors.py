@@ -15,7 +15,7 @@ from ...records.errors import ExampleError
 from ...records.example.value_lists import Offsets, row_of
 from ..columns.error_paths import map_values
 from ..schema.dtypes import BYTES, Shape, fits, is_text, known_sizes
-from .arrow import dense_numbers
+from .arrow import ArrowArray, dense_numbers
 from .lists import check_empty_rows, flatten
 from .scalars import to_numbers, to_strings
 from .values import Values, as_list, as_sequence, as_values, describe, is_array
@@ -45,7 +45,7 @@ def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArray
     items = values
     with _naming_shapes(values, shape, levels):
         for axis, size in enumerate(shape):
-            dense = dense_numbers(items) if size and isinstance(items, pa.Array) else items
+            dense = dense_numbers(items) if size and isinstance(items, ArrowArray) else items
             if size and type(dense) is np.ndarray and dense.shape[1:2] == (size,):
                 items = as_values(dense.reshape(len(dense) * size, *dense.shape[2:]))
                 levels.append(size)

@@ -17,12 +17,9 @@ from ...records.errors import ExampleError
 from ...records.example.value_lists import Offsets
 from ..columns.error_paths import map_values, under_key
 from ..columns.ragged import Ragged
-from .arrow import as_arrow, dense_numbers, plain_array
+from .arrow import ArrowArray, as_arrow, dense_numbers, plain_array
 from .missing import has_gaps, is_missing, may_have_marks, with_gaps_marked
 from .snapshots import deep_copy
-
-# A list, an array whose first axis runs over the values, an Arrow array, or a class below.
-Values: TypeAlias = Any
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60
@@ -32,7 +29,7 @@ _brief.maxstring = _brief.maxother = 60
 class Table:
     """Dicts, held as one column per key."""
 
-    columns: dict[str, Values]
+    columns: Mapping[str, Values]
     count: int
 
     def __len__(self) -> int:
@@ -59,6 +56,10 @@ class OptionalValues:
 
     def __len__(self) -> int:
         return len(self.present)
+
+
+# The first axis of an array runs over the values.
+Values: TypeAlias = list[Any] | NDArray[Any] | ArrowArray | Table | ListValues | OptionalValues
 
 
 def slice_of(values: Values, start: int, stop: int) -> Values:
@@ -217,8 +218,8 @@ def unequal_lengths(key: str, length: int, other_key: str, other_length: int) ->
     )
 
 
-def _plain_arrow(array: Any) -> Values:
-    array = plain_array(array)
+def _plain_arrow(given: Any) -> Values:
+    array: ArrowArray = plain_array(given)
     kind = array.type
     if pa.types.is_struct(kind) and not array.null_count:
         names = [field.name for field in kind]
@@ -238,7 +239,7 @@ def as_list(values: Values) -> list[Any]:
     if isinstance(values, OptionalValues):
         kept = iter(as_list(values.items))
         return [next(kept) if is_present else None for is_present in values.present.tolist()]
-    if isinstance(values, pa.Array):
+    if isinstance(values, ArrowArray):
         items = _arrow_items(values)
         return list(items.tolist() if isinstance(items, np.ndarray) and items.ndim == 1 else items)
     return values if isinstance(values, list) else list(values)
@@ -260,6 +261,6 @@ def without_missing(values: Values) -> tuple[Values, NDArray[np.bool_]]:
             flags = [not is_missing(value) for value in values]
             kept = list(itertools.compress(values, flags))
         return kept, np.frombuffer(bytes(flags), np.bool_)
-    if isinstance(values, pa.Array) and values.null_count:
+    if isinstance(values, ArrowArray) and values.null_count:
         return as_values(values.drop_null()), values.is_valid().to_numpy(zero_copy_only=False)
     return values, np.ones(len(values), np.bool_)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...records.arguments import as_count, as_flag
 from ...records.errors import SchemaError
-from ..columns.types import Column
+from ..columns.types import Column, dense
 from ..connector import FeatureConnector
 from ..connector_options import CommonOptions
 from ..connectors.tensor import Encoding, Scalar, Tensor, as_encoding
@@ -290,7 +290,7 @@ class Audio(Media):
 
     def decode_column(self, stored: Column) -> Column:
         if self._decodes:
-            self._afford(stored)
+            self._afford(dense(stored))
         return super().decode_column(stored) if self._needs("decode_example_np") else stored
 
     def decode_column_tf(self, stored: Column) -> Column:

@@ -13,7 +13,7 @@ from ...records.core import kernels
 from ...records.errors import ExampleError, MismatchError, SchemaError
 from ..columns.backends import NUMPY
 from ..columns.error_paths import map_values
-from ..columns.types import Column, column_of
+from ..columns.types import Column, column_of, dense
 from ..connector_options import CommonOptions
 from ..connectors.tensor import Scalar
 from ..elements import AxisType, ElementType, ImageValue, as_axes
@@ -324,7 +324,8 @@ class Image(Media):
     def decode_column(self, stored: Column) -> Column:
         if not self.decode:
             return stored
-        sizes = self._afford(stored)
+        files = dense(stored)
+        sizes = self._afford(files)
         is_plain = all(getattr(type(self), name) is getattr(Image, name) for name in _ROW_DECODERS)
         if not is_plain or self._channels is None:
             return super().decode_column(stored)
@@ -332,7 +333,7 @@ class Image(Media):
         batch = kernels.empty_bytes(sum(sizes))
         ends = itertools.accumulate(sizes)
         rooms = (batch[end - size : end] for size, end in zip(sizes, ends, strict=True))
-        shapes = map_values(self._decode_into, zip(stored, rooms, strict=True), MismatchError)
+        shapes = map_values(self._decode_into, zip(files, rooms, strict=True), MismatchError)
         values, found = batch.view(self.decoded_dtype), np.array(shapes, np.int64).reshape(-1, 3)
         return column_of(values, found, self.decoded_shape, NUMPY)
 

@@ -192,6 +192,7 @@ class Video(Sequence):
     def _from_stored(self, column: Column, tf: bool) -> Column:
         if not self.feature.decode:
             return column
+        assert isinstance(column, Lists)
         backend = TENSORFLOW if tf else NUMPY
         lengths = backend.lengths(column.offsets)
         too_long = str(too_many_frames(self.max_frames))
@@ -203,9 +204,10 @@ class Video(Sequence):
             return super()._from_stored(column, tf)
         with inside_lists(column.offsets):
             frames = self.feature.from_stored(column.values, tf=tf)
+        assert isinstance(frames, Lists | Arrays)
         return self._decoded(self._as_whole_clips(frames, column.offsets, tf), tf)
 
-    def _as_whole_clips(self, frames: Column, offsets: Any, tf: bool) -> Column:
+    def _as_whole_clips(self, frames: Lists | Arrays, offsets: Any, tf: bool) -> Column:
         """One dense array for each clip, where a `Sequence` would give a ragged list of frames."""
         backend = TENSORFLOW if tf else NUMPY
         declared = [size or 0 for size in self.feature.shape]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..columns.allowance import one_batch
 from ..columns.backends import TENSORFLOW, import_tensorflow
-from ..columns.types import Column, column_of
+from ..columns.types import Column, Dense, column_of
 from ..schema.dtypes import Shape
 from .parse import tf_dtype
 
@@ -51,7 +51,8 @@ def _stacked(
     for indices, row in cases:
         made = _written(made, indices, count if indices is None else tf.size(indices), row, shape)
     if None not in shape:
-        return made[0].stack()
+        rows: Dense = made[0].stack()
+        return rows
     sizes = tf.reshape(made[1].stack(), [count, len(shape)])
     return column_of(made[0].concat(), sizes, shape, TENSORFLOW)
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ...records.example.value_lists import Kind
 from ..columns.backends import TENSORFLOW, after_check, import_tensorflow
-from ..columns.types import Column, Lists, Masked
+from ..columns.types import Column, Dense, Lists, Masked, dense
 from ..schema.dtypes import dtype_name
 from ..schema.layout import Group, Leaf, Level, Maybe, Node, Repeated, slots, stored_kinds
 
@@ -60,11 +59,11 @@ def flat_shapes(node: Node) -> dict[str, tuple[int, ...] | None]:
     return shapes
 
 
-def parse_flat(node: Node, records: Any) -> dict[str, Column]:
+def parse_flat(node: Node, records: Any) -> dict[str, Dense | Lists]:
     """By stored key, a dense tensor or flat `Lists`, as `flat_shapes` has it."""
     tf = import_tensorflow()
     shapes, kinds = flat_shapes(node), stored_kinds(node)
-    dense = [key for key, shape in shapes.items() if shape is not None]
+    fixed = [key for key, shape in shapes.items() if shape is not None]
     ragged = [key for key, shape in shapes.items() if shape is None]
     # `tf.io.parse_example` would add an op for each dense key, which wide tables pay for.
     no_default = {kind: tf.constant([], dtype) for kind, dtype in WIRE_DTYPES.items()}
@@ -74,40 +73,39 @@ def parse_flat(node: Node, records: Any) -> dict[str, Column]:
         sparse_keys=no_default[Kind.BYTES],
         num_sparse=0,
         sparse_types=[],
-        dense_keys=dense,
-        dense_defaults=[no_default[kinds[key]] for key in dense],
-        dense_shapes=[shapes[key] for key in dense],
+        dense_keys=fixed,
+        dense_defaults=[no_default[kinds[key]] for key in fixed],
+        dense_shapes=[shapes[key] for key in fixed],
         ragged_keys=ragged,
         ragged_value_types=[WIRE_DTYPES[kinds[key]] for key in ragged],
         ragged_split_types=[tf.int64] * len(ragged),
     )
     lists = map(Lists, parsed.ragged_values, parsed.ragged_row_splits)
-    return dict(zip([*dense, *ragged], [*parsed.dense_values, *lists], strict=True))
+    return dict(zip([*fixed, *ragged], [*parsed.dense_values, *lists], strict=True))
 
 
-def restore_tf(node: Node, parsed: Mapping[str, Column], *, trusted: bool = False) -> Column:
-    """The stored column of `node`, from what `parse_flat` gives.
-
-    Args:
-        trusted: The records were validated against this layout, so the graph need not check
-            counts and ranges again.
-    """
-    return _Restorer(node, parsed, trusted).column(node, 0)[0]
+def restore_tf(node: Node, parsed: Mapping[str, Dense | Lists]) -> Column:
+    """The stored column of `node`, from what `parse_flat` gives."""
+    return _Restorer(node, parsed).column(node, 0)[0]
 
 
 class _Restorer:
     """Each step returns a column, and the offsets of the levels of lists above it."""
 
-    def __init__(self, root: Node, parsed: Mapping[str, Column], trusted: bool) -> None:
+    def __init__(self, root: Node, parsed: Mapping[str, Dense | Lists]) -> None:
         self._tf = import_tensorflow()
         self._parsed = parsed
-        self._trusted = trusted
         self._present = self._top_masks(root)
+
+    def _lists(self, key: str) -> Lists:
+        lists = self._parsed[key]
+        assert isinstance(lists, Lists)
+        return lists
 
     def _top_masks(self, root: Node) -> dict[str, Any]:
         """Which records have each optional value outside any list: a few ops for all keys."""
         offsets = {
-            above[0].key: self._parsed[leaf.key].offsets
+            above[0].key: self._lists(leaf.key).offsets
             for leaf, above in slots(root)
             if len(above) == 1 and isinstance(above[0], Maybe)
         }
@@ -122,30 +120,25 @@ class _Restorer:
         if isinstance(node, Group):
             return self._group(node, depth)
         values, (*above, offsets) = self.column(node.child, depth + 1)
-        lengths = functools.cache(lambda: TENSORFLOW.lengths(offsets))
+        lengths = TENSORFLOW.lengths(offsets)
         if isinstance(node, Maybe):
             present = None if depth else self._present.get(node.key)
-            present = lengths() > 0 if present is None else present
+            present = lengths > 0 if present is None else present
             reason = "expected 1 value or none"
-            return Masked(
-                values, self._checked(present, lambda: lengths() <= 1, node.key, reason)
-            ), above
+            return Masked(values, self._checked(present, lengths <= 1, node.key, reason)), above
         reason = f"expected {node.length} values"
         if not node.optional:
             if node.length is not None:
-                offsets = self._checked(offsets, lambda: lengths() == node.length, node.key, reason)
+                offsets = self._checked(offsets, lengths == node.length, node.key, reason)
             return Lists(values, offsets, node.length), above
-        present = self._presence(node, depth) | (lengths() > 0)
-        kept = self._tf.boolean_mask(lengths(), present)
+        present = self._presence(node, depth) | (lengths > 0)
+        kept = self._tf.boolean_mask(lengths, present)
         if node.length is not None:
-            present = self._checked(present, lambda: kept == node.length, node.key, reason)
+            present = self._checked(present, kept == node.length, node.key, reason)
         return Masked(Lists(values, TENSORFLOW.offsets(kept), node.length), present), above
 
-    def _checked(self, tensor: Any, holds: Callable[[], Any], key: str, reason: str) -> Any:
-        """Trusted records skip even the tracing of the condition, which is most of the graph."""
-        if self._trusted:
-            return tensor
-        return after_check(tensor, holds(), [f"feature {key!r}: {reason}"])
+    def _checked(self, tensor: Any, holds: Any, key: str, reason: str) -> Any:
+        return after_check(tensor, holds, [f"feature {key!r}: {reason}"])
 
     def _group(self, group: Group, depth: int) -> tuple[Column, list[Any]]:
         columns: dict[str, Column] = {}
@@ -158,9 +151,7 @@ class _Restorer:
                 reason = "it has another number of values than others in the same Sequence"
                 key = getattr(child, "key", name)
                 shared = [
-                    self._checked(
-                        ours, functools.partial(self._tf.equal, ours, theirs), key, reason
-                    )
+                    self._checked(ours, self._tf.equal(ours, theirs), key, reason)
                     for ours, theirs in zip(shared, levels, strict=True)
                 ]
         return columns, shared
@@ -170,6 +161,7 @@ class _Restorer:
         if depth:
             return self._leaf(leaf, depth)[0]
         flags = self.column(Maybe(leaf.key, leaf), 0)[0]
+        assert isinstance(flags, Masked)
         return TENSORFLOW.spread(flags.values, flags.present)
 
     def _leaf(self, leaf: Leaf, depth: int) -> tuple[Column, list[Any]]:
@@ -178,35 +170,29 @@ class _Restorer:
         if depth == 0:
             return self._cast(leaf, parsed), []
         if isinstance(parsed, Lists):
-            values, ranges = parsed.values, parsed.offsets
+            values, ranges = dense(parsed.values), parsed.offsets
             if leaf.size > 1:
                 reason = f"expected a multiple of {leaf.size} values"
-                ranges = self._checked(
-                    ranges, lambda: parsed.offsets % leaf.size == 0, leaf.key, reason
-                )
+                ranges = self._checked(ranges, parsed.offsets % leaf.size == 0, leaf.key, reason)
                 ranges //= leaf.size
         else:
             rows = tf.range(TENSORFLOW.count(parsed) + 1, dtype=tf.int64)
             values, ranges = parsed, rows * parsed.shape[1]
         levels = []
         for key in reversed(leaf.lengths_keys(depth)):
-            levels.append(self._level(leaf.key, self._parsed[key], ranges))
-            ranges = self._parsed[key].offsets
+            levels.append(self._level(leaf.key, self._lists(key), ranges))
+            ranges = self._lists(key).offsets
         if values.shape.rank != 1 or leaf.shape:
             values = tf.reshape(values, [-1, *leaf.shape])
         return self._cast(leaf, values), [ranges, *reversed(levels)]
 
     def _level(self, key: str, lengths: Lists, ranges: Any) -> Any:
         """The offsets for stored row lengths, which must add up to each record's range."""
-
-        def are_possible() -> Any:
-            return (lengths.values >= 0) & (lengths.values <= ranges[-1])
-
+        sizes: Any = lengths.values
+        are_possible = (sizes >= 0) & (sizes <= ranges[-1])
         reason = "its row lengths do not add up to its values"
         level = TENSORFLOW.offsets(self._checked(lengths.values, are_possible, key, reason))
-        return self._checked(
-            level, lambda: self._tf.gather(level, lengths.offsets) == ranges, key, reason
-        )
+        return self._checked(level, self._tf.gather(level, lengths.offsets) == ranges, key, reason)
 
     def _cast(self, leaf: Leaf, values: Any) -> Any:
         tf, dtype = self._tf, tf_dtype(leaf.dtype)
@@ -215,10 +201,8 @@ class _Restorer:
         if dtype == tf.uint64:
             return tf.bitcast(values, dtype)
         result = tf.cast(values, dtype)
-
-        def is_kept() -> Any:
-            if leaf.kind is Kind.FLOAT:
-                return tf.math.is_finite(result) == tf.math.is_finite(values)
-            return tf.cast(result, values.dtype) == values
-
+        if leaf.kind is Kind.FLOAT:
+            is_kept = tf.math.is_finite(result) == tf.math.is_finite(values)
+        else:
+            is_kept = tf.cast(result, values.dtype) == values
         return self._checked(result, is_kept, leaf.key, f"a value does not fit {dtype.name}")

@@ -23,7 +23,7 @@ def column_of_examples(feature: FeatureConnector, examples: list[Any]) -> Column
         return _column(feature, examples)
     kept, present = without_missing(examples)
     with among_present(present):
-        return Masked(_column(feature, kept), present)
+        return Masked(_column(feature, as_list(kept)), present)
 
 
 def _column(feature: FeatureConnector, values: list[Any]) -> Column:

@@ -70,7 +70,9 @@ def choose_parser(
         parser, notes = surveyed_parser(survey, is_complete, overrides or {})
         if declared is not None:
             notes = _narrowed_pictures(parser.features, declared)
-            parser = replace(parser, features=declared, basis=replace(parser.basis, inferred=None))
+            parser = replace(
+                parser, features=declared, schema=replace(parser.schema, inferred=None)
+            )
         elif overrides:
             notes += _narrowed_pictures(infer_features(survey).features, parser.features)
         parser = _marked(parser, _not_under_their_keys(parser))
@@ -78,7 +80,7 @@ def choose_parser(
         more = f"; and {len(notes) - _NOTES_SHOWN:,} more" if notes[_NOTES_SHOWN:] else ""
         message = f"{found.label}: {'; '.join(notes[:_NOTES_SHOWN])}{more}"
         warnings.warn(message, DataWarning, stacklevel=3)
-    parser.wiring  # noqa: B018 - refuses features that these records cannot fill
+    parser.key_mapping  # noqa: B018 - refuses features that these records cannot fill
     return parser
 
 
@@ -100,7 +102,7 @@ def _redeclared(
         if above and isinstance(above[0], Repeated) and not above[0].optional
         if leaf.values_key(len(above)) not in stored.stored_kinds
     ]
-    parser = ForeignParser(declared, limits, basis=InferredSchema(written_with=stored))
+    parser = ForeignParser(declared, limits, schema=InferredSchema(written_with=stored))
     return _marked(parser, dict.fromkeys(comparison.changes, "is converted as it is read")), notes
 
 
@@ -135,7 +137,7 @@ def _narrowed_pictures(inferred: FeatureConnector, declared: FeatureConnector) -
 def _not_under_their_keys(parser: ForeignParser) -> dict[str, str]:
     """By path, why a plain parse of an Example would not find a feature's values."""
     reasons = {}
-    for wire in parser.wiring.wires:
+    for wire in parser.key_mapping.wires:
         if wire.source.key not in (wire.leaf.key, wire.leaf.values_key(len(wire.above))):
             reasons[wire.leaf.key] = f"is stored under the key {wire.source.key!r}"
         elif wire.source.is_feature_list:
@@ -178,7 +180,7 @@ def surveyed_parser(
     """The parser for inferred features, and what the user should be told about them."""
     inference = infer_features(survey, forgiving=forgiving)
     inference = with_overrides(inference, overrides, is_complete=is_complete)
-    basis = InferredSchema(
+    schema = InferredSchema(
         payload=survey.payload,
         sources=inference.sources,
         mixed=frozenset(survey.mixed),
@@ -187,7 +189,7 @@ def surveyed_parser(
         inferred=frozenset(inference.leaves) - inference.declared,
         whole=frozenset(inference.features.stored_kinds),
     )
-    parser = ForeignParser(inference.features, survey.limits, basis=basis)
+    parser = ForeignParser(inference.features, survey.limits, schema=schema)
     return parser, list(inference.notes.values())
 
 

@@ -10,7 +10,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from ...features import FeatureConnector
 from ...features.columns.from_lists import check, restore
@@ -26,6 +26,8 @@ from ...records.example.value_lists import ValueLists, row_of
 from ...records.record_batch import Records
 from .key_mapping import KeyMapping
 from .parser import Parser
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -57,27 +59,28 @@ class InferredSchema:
 class ForeignParser(Parser):
     """Reads Examples and SequenceExamples, in any legal encoding."""
 
-    basis: InferredSchema = field(default_factory=InferredSchema)
+    schema: InferredSchema = field(default_factory=InferredSchema)
 
     @functools.cached_property
-    def wiring(self) -> KeyMapping:
+    def key_mapping(self) -> KeyMapping:
         """How the features' layout is filled from the records."""
-        basis = self.basis
+        schema = self.schema
         return KeyMapping(
             self.features.root_layout,
-            basis.sources,
-            mixed=basis.mixed,
-            has_feature_lists=basis.payload == "sequence_example",
-            exact=basis.inferred or frozenset(),
+            schema.sources,
+            mixed=schema.mixed,
+            has_feature_lists=schema.payload == "sequence_example",
+            exact=schema.inferred or frozenset(),
             # Once the user has selected features, other keys are meant to be left behind.
-            strict=basis.inferred is not None and basis.whole == self.features.stored_kinds.keys(),
+            strict=schema.inferred is not None
+            and schema.whole == self.features.stored_kinds.keys(),
             limits=self.limits,
         )
 
     @functools.cached_property
     def changes(self) -> Mapping[str, Change]:
         """By path, what is done to stored values for them to mean the same in the features."""
-        old = self.basis.written_with
+        old = self.schema.written_with
         return {} if old is None else compare(old, self.features, stored=True).changes
 
     def __getstate__(self) -> dict[str, Any]:
@@ -85,7 +88,7 @@ class ForeignParser(Parser):
         return {name: value for name, value in vars(self).items() if name != "changes"}
 
     def _lists(self, records: Records) -> Mapping[str, ValueLists]:
-        lists = self.wiring.lists(records)
+        lists = self.key_mapping.lists(records)
         if not self.changes:
             return lists
         check(self.features.root_layout, lists)
@@ -93,7 +96,7 @@ class ForeignParser(Parser):
 
     @functools.cached_property
     def _inferred_media(self) -> dict[str, Any]:
-        inferred = self.basis.inferred or ()
+        inferred = self.schema.inferred or ()
         return {
             path: feature
             for path, feature in self.features.walk()
@@ -114,7 +117,7 @@ class ForeignParser(Parser):
     def stored_column(self, records: Records) -> Column:
         with self._explaining(records):
             lists = self._lists(records)
-            if self.basis.inferred is not None:
+            if self.schema.inferred is not None:
                 self._walked(check, lists)
             return restore(self._layout_without_text, lists)
 
@@ -129,8 +132,8 @@ class ForeignParser(Parser):
             return [records]
         return [records[start : start + size] for start in range(0, len(records), size)]
 
-    def _walked(self, walk: Callable[..., Column], lists: Mapping[str, ValueLists]) -> Column:
-        is_inferred = self.basis.inferred is not None
+    def _walked(self, walk: Callable[..., _T], lists: Mapping[str, ValueLists]) -> _T:
+        is_inferred = self.schema.inferred is not None
         stored = walk(self.features.root_layout, lists, strict=is_inferred)
         for path, feature in self._inferred_media.items():
             column = values_under(path, lists)
@@ -148,19 +151,19 @@ class ForeignParser(Parser):
         except RecordError as error:
             if isinstance(error, MismatchError) and self._is_news(error):
                 error.reason += (
-                    f"; the schema was inferred from a sample of {self.basis.surveyed:,} records, "
+                    f"; the schema was inferred from a sample of {self.schema.surveyed:,} records, "
                     'so infer it from all of them with infer="all"'
                 )
             raise records.locate(error) from error.__cause__
 
     def _is_news(self, error: MismatchError) -> bool:
         """Whether inferring from every record would have avoided the error."""
-        basis = self.basis
-        if basis.inferred is None or basis.is_complete:
+        schema = self.schema
+        if schema.inferred is None or schema.is_complete:
             return False
         if not error.path:
             return isinstance(error, FeatureListsError)
-        return error.path[0] in basis.inferred or error.path[0] not in basis.whole
+        return error.path[0] in schema.inferred or error.path[0] not in schema.whole
 
 
 def values_under(path: str, lists: Mapping[str, ValueLists]) -> ValueLists:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from ...features import FeatureConnector, FeaturesDict, Sequence
 from ...features.columns.backends import Backend
-from ...features.columns.types import Column, Lists, Masked, pick
+from ...features.columns.types import Arrays, Column, Lists, Masked, pick
 from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
 from ...features.schema.layout import join_key
 from ...records.errors import UsageError
@@ -80,5 +80,6 @@ def _pruned_column(feature: FeatureConnector, column: Column) -> Column:
     if isinstance(feature, Sequence) and isinstance(column, Lists):
         return Lists(_pruned_column(feature.feature, column.values), column.offsets, column.length)
     if isinstance(feature, FeaturesDict):
+        assert not isinstance(column, Lists | Arrays)
         return {name: _pruned_column(child, column[name]) for name, child in feature.items()}
     return column

@@ -159,5 +159,6 @@ def _lengths(column: Column) -> NDArray[np.int64]:
     elif isinstance(column, Lists) and column.length is not None:
         lengths = np.diff(NUMPY.offsets(_lengths(column.values))[column.offsets])
     else:
+        assert isinstance(column, Lists)
         lengths = np.diff(column.offsets)
     return lengths

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...features import FeatureConnector, FeaturesDict, as_connector
 from ...features.columns.backends import NUMPY, Backend
-from ...features.columns.types import Column, count_rows, pick
+from ...features.columns.types import Arrays, Column, Lists, Masked, count_rows, pick
 from ...features.connectors.features_dict import did_you_mean
 from ...records.errors import SchemaError, UsageError, ValueAtError
 from .check_outputs import conformed
@@ -27,7 +27,7 @@ class _Step:
     sources: dict[str, tuple[str, ...]]
     targets: dict[str, tuple[str, FeatureConnector]]
 
-    def run(self, columns: Mapping[str, Column], ops: Ops) -> dict[str, Column]:
+    def run(self, columns: dict[str, Column], ops: Ops) -> dict[str, Column]:
         given = {name: pick(columns, keys, ops.backend) for name, keys in self.sources.items()}
         rows = count_rows(given, NUMPY) if ops.backend is NUMPY else None
         try:
@@ -72,8 +72,9 @@ class Chain:
         read = (keys for step in self._steps for keys in step.sources.values())
         self.inputs = tuple(dict.fromkeys("/".join(keys) for keys in read if keys[0] in features))
 
-    def apply(self, columns: Mapping[str, Column], backend: Backend) -> dict[str, Column]:
+    def apply(self, columns: Column, backend: Backend) -> dict[str, Column]:
         """Returns a batch's columns with the outputs added."""
+        assert not isinstance(columns, Lists | Masked | Arrays)
         result = dict(columns)
         for step in self._steps:
             if backend is NUMPY:

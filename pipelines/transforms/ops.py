@@ -45,7 +45,8 @@ class Ops:
         if isinstance(column, Arrays):
             with inside_lists(self.offsets_of(self.backend.products(column.shapes))):
                 return replace(column, values=function(column.values))
-        return function(column)
+        mapped: Column = function(column)
+        return mapped
 
     def check(self, value: Any, ok: Any, message: str, *shown: Any, rows: Any = None) -> Any:
         """Returns `value`, but fails the read unless every entry of `ok` is true.

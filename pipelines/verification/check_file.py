@@ -159,7 +159,9 @@ def _check_records(parser: Parser, records: Records) -> None:
     """Raises for a record that does not fit the features, or whose media does not decode."""
     features = parser.features
     if isinstance(parser, ForeignParser):
-        lists = parser.checked_lists(records) if parser.changes else parser.wiring.lists(records)
+        lists = (
+            parser.checked_lists(records) if parser.changes else parser.key_mapping.lists(records)
+        )
     else:
         kinds = features.stored_kinds
         lists = decode_examples(records, kinds, limits=parser.limits, strict=parser.trusted)

@@ -14,10 +14,10 @@ def spec_source(parser: Parser) -> str:
     lists: dict[str, str] = {}
     notes = []
     if isinstance(parser, ForeignParser):
-        has_lists = parser.basis.payload == "sequence_example"
-        for wire in parser.wiring.wires:
+        has_lists = parser.schema.payload == "sequence_example"
+        for wire in parser.key_mapping.wires:
             key = wire.source.key
-            if key in parser.basis.mixed:
+            if key in parser.schema.mixed:
                 notes.append(f"# {key!r} is left out: tf.io cannot parse a key of mixed kinds.")
             elif wire.source.is_feature_list:
                 lists[key] = _feature_list(wire.leaf, wire.above)

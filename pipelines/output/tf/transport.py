@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....features.columns.backends import import_tensorflow
-from ....features.columns.types import Column, Lists, Masked
+from ....features.columns.types import Column, Lists, Masked, dense
 from ....features.media.tf.decode_image import prechecked
 from ....features.media.tf.precheck_images import decoded_sizes, plain_images, precheck
 from ....features.schema.layout import Group, Leaf, Maybe, Node, Repeated
@@ -131,20 +131,25 @@ def _parts(node: Node) -> Iterator[tuple[str | None, np.dtype[Any]]]:
 def _pieces(node: Node, column: Column, bounds: Offsets) -> list[_Pieces]:
     """Those arrays, for batches that begin at the rows `bounds`."""
     if isinstance(node, Leaf):
+        assert isinstance(column, np.ndarray)
         if not node.size:
             # Rows without values still have a number.
             return [_Pieces(np.zeros(len(column), np.bool_), bounds)]
         return [_Pieces(column.reshape(-1), bounds * node.size if node.shape else bounds)]
     if isinstance(node, Group):
+        assert isinstance(column, dict)
         children = node.children.items()
         return [each for name, child in children for each in _pieces(child, column[name], bounds)]
     pieces = []
     if isinstance(column, Masked):
         pieces.append(_Pieces(column.present, bounds))
-        column, bounds = column.values, offsets_of(column.present)[bounds]
+        bounds = offsets_of(column.present)[bounds]
+        column = column.values
     if isinstance(node, Repeated):
+        assert isinstance(column, Lists)
         pieces.append(_row_splits(column.offsets, bounds))
-        column, bounds = column.values, column.offsets[bounds]
+        bounds = column.offsets[bounds]
+        column = column.values
     return pieces + _pieces(node.child, column, bounds)
 
 
@@ -160,7 +165,7 @@ def _assembled(node: Node, pieces: Iterator[Any], rows: int | None) -> Column:
         elif node.shape:
             piece = tf.reshape(piece, [-1, *node.shape])
         piece.set_shape([rows, *node.shape])
-        return piece
+        return dense(piece)
     if isinstance(node, Repeated) and not node.optional:
         piece.set_shape([rows and rows + 1])
         items = rows * node.length if rows and node.length else None

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ....features import FeatureConnector, Sequence, Tensor
-from ....features.columns.types import Column, Lists, Masked
+from ....features.columns.types import Column, Lists, Masked, dense
 from ....features.elements import AxisKind, ElementType, MaskType
 from ....records.arguments import require_kind
 from ....records.errors import SchemaError, UsageError
@@ -153,6 +153,6 @@ def _frames_of(column: Column, node: NodeSpec, ops: Ops) -> Frames:
     if isinstance(column, Lists):
         values, offsets = column.values, column.offsets
     else:
-        values = column
+        values = column = dense(column)
         offsets = ops.arange(ops.length(column) + 1) * (1 if node.is_vector else column.shape[1])
     return Frames(ops.reshape(values, [offsets[-1], node.dim]), offsets)

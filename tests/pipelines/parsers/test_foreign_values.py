@@ -48,7 +48,7 @@ def by_protobuf(payload):
 
 def by_us(dataset):
     """The same, from the NumPy examples."""
-    sources = internals(dataset).view.parser.basis.sources
+    sources = internals(dataset).view.parser.schema.sources
 
     def as_list(value):
         return value if isinstance(value, list) else [] if value is None else [value]
@@ -85,7 +85,7 @@ def test_public_files(name):
             list(dataset)
         return
     lists = expected.get("feature_lists", {})
-    sources = internals(dataset).view.parser.basis.sources
+    sources = internals(dataset).view.parser.schema.sources
     assert sources.keys() == expected["features"].keys() | lists.keys()
     for key, facts in (expected["features"] | lists).items():
         feature = dataset.features[key]

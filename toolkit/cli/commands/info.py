@@ -78,7 +78,7 @@ def _features_source(features: FeatureConnector) -> str:
 def _inference(parser: Parser) -> dict[str, Any] | None:
     if not isinstance(parser, ForeignParser):
         return None
-    return {"records": parser.basis.surveyed, "complete": parser.basis.is_complete}
+    return {"records": parser.schema.surveyed, "complete": parser.schema.is_complete}
 
 
 def _sample_note(inference: dict[str, Any] | None) -> str:
@@ -93,7 +93,7 @@ def _facts(
     found: Found, parser: Parser, datasets: dict[str, Dataset], count: bool
 ) -> dict[str, Any]:
     is_raw = isinstance(parser, RawParser)
-    payload = parser.basis.payload if isinstance(parser, ForeignParser) else "example"
+    payload = parser.schema.payload if isinstance(parser, ForeignParser) else "example"
     stored = found.directory and found.directory.info
     with contextlib.closing(Progress(None)) as progress:
         if count and not stored:

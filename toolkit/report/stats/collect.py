@@ -207,7 +207,7 @@ class _Reader:
                 mismatches.append(str(error))
                 at = min(error.index, len(rows) - 1)
                 rows = rows[:at] if len(mismatches) >= _MOST_UNREADABLE else np.delete(rows, at)
-        return rows, None
+        return rows, {}
 
     def _count(self, columns: Column, count: int, split: SplitSurvey) -> int:
         """Adds examples to the statistics. Returns the number of their values."""

@@ -62,7 +62,7 @@ class FieldStatistics:
             self.count += len(cells.places)
             self._add_images(_singles(field, cells))
         elif field.kind is Kind.BOX:
-            self._add_boxes(cells.values)
+            self._add_boxes(np.asarray(cells.values))
         else:
             if None in field.feature.shape:
                 self._add_shapes(cells.values)
