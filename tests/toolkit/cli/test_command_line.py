@@ -52,7 +52,6 @@ EXAMPLE = {
 }
 BUILDER = """
 import recordloom as rl
-from recordloom.records.core import CODEC
 
 class Numbers(rl.Builder):
     version = "1.0.0"
