@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, Unpack, overload
@@ -11,7 +12,7 @@ import numpy as np
 from ..features import FeatureConnector, FeaturesDict, Sequence
 from ..features.connectors.features_dict import UnknownFeatureError, did_you_mean
 from ..features.schema.replace_leaves import with_leaves
-from ..records.errors import UsageError
+from ..records.errors import DataWarning, UsageError
 from ..records.limits import DEFAULT_LIMITS, Limits
 from ..records.tfrecord.intact_file import IntactRecords
 from .dataset import Dataset
@@ -93,6 +94,9 @@ def load(
         raise UsageError(f"storage_options must be a dict, not {type(storage_options).__name__}")
     found = find(path, limits, storage_options)
     found.warn_of_missing()
+    if storage_options and found.files and all(file.location.is_local for file in found.files):
+        message = f"storage_options has no effect on the local {found.label}"
+        warnings.warn(message, DataWarning, stacklevel=2)
     parser = choose_parser(
         found,
         limits,

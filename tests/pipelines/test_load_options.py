@@ -178,3 +178,9 @@ def test_decode_none_leaves_the_bytes(tmp_path):
     data, _ = picture()
     rl.write(tmp_path, {"train": [{"image": data}]}, features={"image": F.Image()})
     assert rl.load(tmp_path, decode=None)[0]["image"] == data
+
+
+def test_storage_options_for_local_files_get_a_warning(tmp_path):
+    rl.write(tmp_path, {"train": [{"x": 1}]}, features={"x": "int64"})
+    with pytest.warns(rl.DataWarning, match="storage_options has no effect"):
+        rl.load(tmp_path, storage_options={"anon": True})
