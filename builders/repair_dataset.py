@@ -229,7 +229,7 @@ def _repair_directory(
         if workspace.current() is not None:
             raise ExistsError(f"another write has just put a dataset at {target}")
         info = replace(old.info, file_format="tfrecord")
-        publication = Publication(workspace, None, info, append=False)
+        publication = Publication(workspace, None, info, "create")
         for name, kept in survivors.items():
             publication.add_split(name, [count for _, count, _ in kept], sum(s for *_, s in kept))
         texts = {name: old.read_text(name) for name in fixed_names(old) if name != FEATURES_FILE}

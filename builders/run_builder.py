@@ -20,9 +20,10 @@ from ..records.metadata.dataset_info import DatasetInfo
 from ..records.metadata.directory import Directory, read_directory, read_json
 from ..records.metadata.manifest import FORMAT_VERSION
 from .dry_run import try_examples
-from .engine.job import Job, schema_changes, storage_errors
+from .engine.job import Job, storage_errors
 from .engine.skip_log import SkipLog, error_from_json, warn
 from .executors.local import Executor, InProcess, send_code_if_unimportable
+from .publishing.revision import schema_changes
 from .publishing.workspace import is_at_rest
 from .recipes.checked_builder import Recipe
 from .result import WriteResult
@@ -64,7 +65,8 @@ def build(
         builder: A `Builder` or a TFDS `GeneratorBasedBuilder`, or the class of one.
         path: The dataset's own directory: a local path or an fsspec URL.
         mode: If a dataset is there, `create` reuses it provided that its name, config, version
-            and features are the builder's. `overwrite` replaces it, and `append` adds to it.
+            and features are the builder's. `overwrite` replaces it, `append` adds to it, and
+            `update` replaces the builder's splits in it.
         workers: How many local processes work on the items.
         executor: Runs the work elsewhere, such as a `BeamExecutor`.
         dry_run: Try this many examples of each split, 10 if True, and write nothing.
@@ -107,16 +109,17 @@ def build(
             _require_same(job.old, recipe)
             return _reuse(job.old)
         splits = recipe.splits
-        job.declare(recipe.features(), recipe.info(), recipe.order)
+        job.declare(recipe.features(), recipe.info(), recipe.order, splits)
         plan = _plan(job, recipe)
-        if job.old and has_committed and mode == "append" and resume and intent["plan"] == plan:
+        if job.old and has_committed and settings.revises and resume and intent["plan"] == plan:
             return _reuse(job.old)
         with storage_errors(job.location):
             saved = checkpoints.recover(job.scratch, plan if resume else "", splits, skip_bad)
         with _saving_work(job):
             done = _encode(job, recipe, plan, saved)
             if not job.appends:  # A TFDS builder may fill in its metadata as it yields examples.
-                job.info = replace(job.info, metadata=checked_metadata(recipe.builder.metadata))
+                metadata = checked_metadata(recipe.builder.metadata)
+                job.info = replace(job.info, metadata=metadata or job.info.metadata)
             runs: dict[str, list[Run]] = {split: [] for split in splits}
             for checkpoint in done:
                 runs[checkpoint.split] += checkpoint.runs

@@ -101,7 +101,7 @@ def import_dataset(
         shuffle: Store the examples in a fixed, shuffled order, and not in the source's.
         dry_run: Choose the schema and try a few examples, but write nothing.
         mode: If a dataset is there, `create` is an error, since the source may have changed.
-            `overwrite` replaces it, and `append` adds to it.
+            `overwrite` replaces it, `append` adds to it, and `update` replaces the source's splits.
 
     The other arguments are those of `write`.
 
@@ -122,7 +122,7 @@ def import_dataset(
     started, location = time.monotonic(), Location(path, storage_options)
     stored = None
     with contextlib.suppress(NotFoundError):
-        if mode == "append":
+        if mode in ("append", "update"):
             stored = features_of(read_directory(location))
         elif mode == "create" and not dry_run:
             read_directory(location)

@@ -19,11 +19,13 @@ from ..records.io.location import Location
 from ..records.metadata.dataset_info import DatasetInfo
 from .engine.skip_log import warn
 
-Mode = Literal["create", "overwrite", "append"]
+Mode = Literal["create", "overwrite", "append", "update"]
 Compression = Literal["gzip"]
 PathLike = str | os.PathLike[str] | Location
 
 DEFAULT_VERSION = "1.0.0"
+_TEXT_FIELDS = ("description", "citation", "license", "homepage")
+DESCRIPTIVE_FIELDS = (*_TEXT_FIELDS, "supervised_keys", "metadata")
 
 _VERSION = re.compile(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}", re.ASCII)
 _NAME = re.compile(r"[a-zA-Z]\w*", re.ASCII)
@@ -55,6 +57,11 @@ class Settings:
         if options and all(place.is_local for place in places):
             warn(f"storage_options has no effect on the local {places[0]}, nor on media files")
         return cls(**chosen)
+
+    @property
+    def revises(self) -> bool:
+        """Whether a dataset that is there is changed in part, and not refused or replaced."""
+        return self.mode in ("append", "update")
 
     def __post_init__(self) -> None:
         _require_one_of("mode", self.mode, get_args(Mode))
@@ -99,7 +106,7 @@ def checked_info(info: DatasetInfo, features: FeatureConnector) -> DatasetInfo:
         )
     if not isinstance(info.version, str) or not _VERSION.fullmatch(info.version):
         raise UsageError(f"a version is text such as '1.0.0', found {info.version!r}")
-    for field in ("description", "citation", "license", "homepage"):
+    for field in _TEXT_FIELDS:
         if not isinstance(value := getattr(info, field), str):
             raise UsageError(f"{field} must be text, found {type(value).__name__}")
     keys = info.supervised_keys
@@ -108,12 +115,21 @@ def checked_info(info: DatasetInfo, features: FeatureConnector) -> DatasetInfo:
             raise UsageError(
                 f"supervised_keys must be (input, label) or (input, label, weight), not {keys!r}"
             )
-        known = list(getattr(features, "feature", features).keys())  # type: ignore[union-attr]
+        known = _names_of(features)
         for key in _leaves(keys):
             if not isinstance(key, str) or key not in known:
                 raise SchemaError(f"supervised_keys names {key!r}, but the features are {known}")
     metadata = checked_metadata(info.metadata)
     return replace(info, supervised_keys=keys and tuple(keys), metadata=metadata)
+
+
+def has_features(features: FeatureConnector, supervised_keys: Any) -> bool:
+    """Whether all that stored supervised keys name is among `features`."""
+    return all(key in _names_of(features) for key in _leaves(supervised_keys or ()))
+
+
+def _names_of(features: Any) -> list[str]:
+    return list(getattr(features, "feature", features).keys())
 
 
 def checked_metadata(metadata: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any, Self
 from ..features import FeatureConnector, as_connector
 from ..features.inputs.check_level import CheckLevel
 from ..features.tfds import features_of
+from ..pipelines import Dataset
 from ..records.arguments import as_flag
 from ..records.errors import BuildError, UsageError
 from ..records.io import atomic_files
@@ -17,6 +18,7 @@ from ..records.io.location import Location
 from ..records.metadata.dataset_info import DatasetInfo
 from .engine.chunker import Chunker
 from .engine.job import Job, storage_errors
+from .publishing.revision import nothing_to_update
 from .result import WriteResult
 from .settings import (
     Compression,
@@ -28,6 +30,7 @@ from .settings import (
 )
 from .shards.keys import Key, Order
 from .shards.runs import SORT_BYTES
+from .whole_dataset import description_of, splits_of
 
 # What all splits together may hold: a little more than one of them sorts at once.
 _MOST_HELD_BYTES = SORT_BYTES * 5 // 4
@@ -48,6 +51,7 @@ class Writer:
 
     Args:
         splits: Splits that are to exist, in this order, even if nothing is written to them.
+            An update that changes the features must name all of the dataset's splits here.
 
     The other arguments are those of `write`.
     """
@@ -119,15 +123,17 @@ class Writer:
             features = self._features
             if features is None:
                 advice = "say what an example holds with features={name: connector}"
-                if self._settings.mode != "append":
+                if not self._settings.revises:
                     raise UsageError(advice)
+                if job.old is None and self._settings.mode == "update":
+                    raise nothing_to_update(job.location)
                 if job.old is None:
                     raise UsageError(
                         f"there is no dataset at {job.location} to append to; "
                         f"to start one, {advice}"
                     )
                 features = features_of(job.old)
-            job.declare(features, self._info, self._order, given=self._given)
+            job.declare(features, self._info, self._order, self._splits, given=self._given)
             job.keeps_scratch = False
             atomic_files.remove_tree(job.scratch)
             self._chunkers = {split: job.chunker(split) for split in self._splits}
@@ -198,7 +204,9 @@ class Writer:
                     job.close()
 
     def _publish(self, job: Job) -> WriteResult:
-        chunkers = self._chunkers or {"train": job.chunker("train")}
+        chunkers = self._chunkers
+        if not chunkers and self._settings.mode != "update":
+            chunkers = {"train": job.chunker("train")}
         with storage_errors(job.location):
             runs = {
                 checked_split_name(split): chunker.take_runs()
@@ -219,7 +227,7 @@ class Writer:
 
 def write(
     path: PathLike,
-    splits: Mapping[str, Any],
+    splits: Mapping[str, Any] | Dataset,
     *,
     features: Any = None,
     shuffle: bool = False,
@@ -253,12 +261,14 @@ def write(
     Args:
         path: The dataset's own directory: a local path or an fsspec URL.
         splits: For each split, any iterable of examples, a dict of columns, an Arrow table or
-            stream of record batches, a pandas frame, or a loaded dataset.
+            stream of record batches, a pandas frame, or a loaded dataset. A loaded dataset alone
+            stands for its splits, and brings its description, citation, metadata and so on.
         features: What an example holds. By default, the features of the loaded dataset that is
-            being written, or of the one appended to.
+            being written, or of the one that is appended to or updated.
         shuffle: Whether to store the examples in TFDS's order for the keys 0, 1, 2...
         mode: If a dataset is there, `create` refuses, `overwrite` replaces it, and `append` adds
-            examples or splits to it and keeps its description.
+            examples or splits to it and keeps its description. `update` replaces the given splits
+            and whatever is given of the description, and keeps the rest.
         num_shards: How many shards each split gets, if it has that many examples.
         shard_size: About how many bytes a shard holds before compression. With neither option,
             TFDS's rule applies.
@@ -284,6 +294,9 @@ def write(
         ExistsError: `path` holds a dataset and `mode` is `create`, or it holds other files.
     """
     arguments = dict(locals())  # A Writer takes the same ones.
+    whole = splits if isinstance(splits, Dataset) else None
+    if whole is not None:
+        splits = arguments["splits"] = splits_of(whole)
     if not isinstance(splits, Mapping) or not splits:
         raise UsageError(
             "give the examples by split, as in write(path, {'train': examples}); "
@@ -292,6 +305,8 @@ def write(
     if features is None:
         own = (getattr(source, "features", None) for source in splits.values())
         arguments["features"] = next((f for f in own if isinstance(f, FeatureConnector)), None)
+    if whole is not None and mode not in ("append", "update"):
+        arguments |= description_of(whole, arguments)
     with Writer(**arguments) as writer:
         for split, source in splits.items():
             writer._write_split(split, source)

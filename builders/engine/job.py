@@ -10,10 +10,10 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from ...features import FeatureConnector, differences
+from ...features import FeatureConnector
 from ...features.connectors.features_dict import nesting_depth
-from ...features.tfds import describe_for_tfds, features_of
-from ...records.errors import BuildError, DatasetError, Error, ExistsError, SchemaError, UsageError
+from ...features.tfds import describe_for_tfds
+from ...records.errors import BuildError, Error, ExistsError
 from ...records.io.location import Location
 from ...records.limits import DEFAULT_LIMITS
 from ...records.metadata.dataset_info import DatasetInfo
@@ -23,9 +23,10 @@ from ...records.tfrecord.frames import FRAME_OVERHEAD
 from ..executors.local import Executor, InProcess, ProcessPool
 from ..publishing.commit import Declaration, Publication, settle
 from ..publishing.file_names import FileNames
+from ..publishing.revision import keeps_features, nothing_to_update, revised_info
 from ..publishing.workspace import Workspace
 from ..result import WriteResult, counted
-from ..settings import DEFAULT_VERSION, Settings, checked_info
+from ..settings import Settings, checked_info
 from ..shards.keys import Order
 from ..shards.runs import Run, Spill
 from ..shards.shard_plan import Assembly
@@ -85,12 +86,14 @@ class Job:
         features: FeatureConnector,
         info: DatasetInfo,
         order: Order,
+        splits: Collection[str],
         *,
         given: Collection[str] = (),
     ) -> None:
         """Fixes what is to be written, having checked it against what is there.
 
         Args:
+            splits: The splits that are sure to be written.
             given: Which of the name and the version the user chose, and did not leave to default.
         """
         mode, compression = self.settings.mode, self.settings.compression
@@ -108,20 +111,20 @@ class Job:
                 f"{self.location} already holds the dataset {self.old.info.name} "
                 f'{self.old.info.version}; use mode="overwrite" or mode="append", or another path'
             )
-        if self.old is not None and self.appends:
-            _require_appendable(self.old, features, compression)
-            self.info = self.old.info
+        if self.old is None and mode == "update":
+            raise nothing_to_update(self.location)
+        if self.old is not None and self.settings.revises:
+            is_declared = keeps_features(self.old, features, self.settings, splits)
+            self.info, notes = revised_info(self.old, info, features, self.settings, given)
+            self._notes += notes
             for split in self.info.splits:
                 self._split_names.keep(split)
-            if ignored := _other_description(self.info, checked_info(info, features), given):
-                self._notes.append(
-                    f"an append keeps the dataset's own {' and '.join(ignored)}; what was given "
-                    "differs and is not stored"
-                )
-            self._declaration = Declaration(self.old.schema, self.old.tfds_features, {})
-            return
-        info = replace(info, compression=compression, ordered=order is not Order.HASH)
-        self.info = checked_info(info, features)
+            if is_declared:
+                self._declaration = Declaration.of(self.old)
+                return
+        else:
+            info = replace(info, compression=compression, ordered=order is not Order.HASH)
+            self.info = checked_info(info, features)
         described = describe_for_tfds(features)
         self._declaration = Declaration(features.to_config(), described.json, described.label_files)
         self._notes += described.notes
@@ -159,7 +162,7 @@ class Job:
     def prepare(self, runs: Mapping[str, list[Run]]) -> str:
         """Plans the shards of each split. Returns the fingerprint that the dataset will have."""
         self._assembly = Assembly(self.scratch, self.order, self.executor)
-        self._publication = Publication(self._workspace, self.old, self.info, append=self.appends)
+        self._publication = Publication(self._workspace, self.old, self.info, self.settings.mode)
         self._written = {}
         with storage_errors(self.location):
             for split, split_runs in runs.items():
@@ -240,36 +243,3 @@ def storage_errors(location: Location, *, only_disk_full: bool = False) -> Itera
             raise
         advice = "; make room and call again" if is_full else ""
         raise BuildError(f"cannot write {location}: {error}{advice}") from error
-
-
-def schema_changes(old: Directory, features: FeatureConnector) -> str:
-    """How `features` differ from those of a stored dataset; empty if they do not."""
-    changes = differences(features_of(old), features)
-    more = f"; and {len(changes) - 8} more" if len(changes) > 8 else ""
-    return "; ".join(changes[:8]) + more
-
-
-def _other_description(old: DatasetInfo, new: DatasetInfo, given: Collection[str]) -> list[str]:
-    """The fields to which `new` gives a value, and not that of `old`."""
-    new = replace(
-        new,
-        name=new.name if "name" in given else "",
-        version=new.version if "version" in given or new.version != DEFAULT_VERSION else "",
-    )
-    texts = ("name", "version", "description", "citation", "license", "homepage")
-    fields = (*texts, "supervised_keys", "metadata")
-    return [f for f in fields if getattr(new, f) and getattr(new, f) != getattr(old, f)]
-
-
-def _require_appendable(
-    old: Directory, features: FeatureConnector, compression: str | None
-) -> None:
-    if old.info.file_format != "tfrecord":
-        raise DatasetError(
-            f"{old.location} is stored as {old.info.file_format}, and recordloom writes only "
-            "TFRecord; write the old and the new examples to another path"
-        )
-    if changes := schema_changes(old, features):
-        raise SchemaError(f"cannot append to {old.location}, whose features differ: {changes}")
-    if compression not in (None, old.info.compression):
-        raise UsageError(f"cannot append compressed shards to {old.location}, which has plain ones")

@@ -46,6 +46,7 @@ from ...records.metadata.manifest import (
     manifest_name,
     manifest_to_json,
 )
+from ..settings import Mode
 from .file_names import folded
 from .workspace import WORK_FOLDER, Workspace
 
@@ -58,6 +59,11 @@ class Declaration:
     tfds_features: Any
     label_files: Mapping[str, str]
 
+    @classmethod
+    def of(cls, directory: Directory) -> Declaration:
+        """The features that a dataset has already, which need no files written."""
+        return cls(directory.schema, directory.tfds_features, {})
+
 
 class Publication:
     """The change of one directory from its old state, if it has one, to a new state.
@@ -68,20 +74,22 @@ class Publication:
     """
 
     def __init__(
-        self, workspace: Workspace, old: Directory | None, info: DatasetInfo, *, append: bool
+        self, workspace: Workspace, old: Directory | None, info: DatasetInfo, mode: Mode
     ) -> None:
         self._workspace = workspace
         self._old = old
-        self._kept = old if append else None
-        self._generation = _generation(old) + (old is not None and not append)
+        self._appends = mode == "append"
+        self._kept = old if mode in ("append", "update") else None
+        self._generation = _generation(old) + (old is not None and not self._appends)
         self.info = replace(info, splits=dict(self._kept.info.splits) if self._kept else {})
         self.new_shards: dict[str, list[Shard]] = {}
 
     def add_split(self, name: str, counts: Sequence[int], num_bytes: int) -> None:
         """Names the new shards of a split, which come after any that it keeps."""
-        before = self.info.splits.get(name, Split(name))
-        if name in self.info.splits and not counts:
+        is_extended = self._appends and name in self.info.splits
+        if is_extended and not counts:
             return
+        before = self.info.splits[name] if is_extended else Split(name)
         template = _extended(before) if before.shards else self._fresh_template()
         total = len(before.shards) + len(counts)
         names = shard_names(template, self.info.name, name, "tfrecord", total)
@@ -146,17 +154,27 @@ class Publication:
 
     def _fixed_name_files(self, skipped: str) -> dict[str, str | None]:
         """The text that each file with a fixed name will have; None removes the file."""
-        if self._kept:
-            report = (self._kept.read_text(SKIPPED_FILE) or "") + skipped
-            return {SKIPPED_FILE: report} if skipped else {}
-        texts: dict[str, str | None] = dict.fromkeys(fixed_names(self._old))
-        texts[FEATURES_FILE] = atomic_files.json_bytes(self._declaration.tfds_features).decode()
-        texts |= {inside(name): text for name, text in self._declaration.label_files.items()}
-        if self.info.metadata:
+        kept, declaration = self._kept, self._declaration
+        texts: dict[str, str | None] = {} if kept else dict.fromkeys(fixed_names(self._old))
+        if not kept or declaration != Declaration.of(kept):
+            texts |= dict.fromkeys(_label_files(kept and kept.tfds_features))
+            texts[FEATURES_FILE] = atomic_files.json_bytes(declaration.tfds_features).decode()
+            texts |= {inside(name): text for name, text in declaration.label_files.items()}
+        if self.info.metadata != (kept.info.metadata if kept else {}):
             texts[METADATA_FILE] = json.dumps(dict(self.info.metadata))
-        if skipped:
-            texts[SKIPPED_FILE] = skipped
+        if kept and self.info.license != kept.info.license and "LICENSE" in fixed_names(kept):
+            texts["LICENSE"] = self.info.license
+        before = (kept.read_text(SKIPPED_FILE) if kept else None) or ""
+        if (report := self._still_skipped(before) + skipped) != before:
+            texts[SKIPPED_FILE] = report or None
         return texts
+
+    def _still_skipped(self, report: str) -> str:
+        """The lines of an earlier report that are not about a replaced split."""
+        if self._appends:
+            return report
+        starts = tuple(json.dumps({"split": name})[:-1] for name in self.new_shards)
+        return "".join(line for line in report.splitlines(True) if not line.startswith(starts))
 
     def commit(self, written: Mapping[str, Shard]) -> None:
         """Publishes the new shards, given by name with their sizes and checksums."""
@@ -181,13 +199,17 @@ class Publication:
         workspace.reveal()
 
     def _info_json(self) -> dict[str, Any]:
+        new = info_to_json(self.info) | {"features": self._declaration.tfds_features}
         if self._kept is None:
-            return info_to_json(self.info) | {"features": self._declaration.tfds_features}
-        # An append keeps whatever else TFDS has stored, except what new rows make untrue.
-        stale = {"alternativeFileFormats", "alternative_file_formats"}
-        message = {key: value for key, value in self._kept.tfds_info.items() if key not in stale}
+            return new
+        # Whatever else TFDS has stored is kept, except what this write makes untrue.
+        old = info_to_json(self._kept.info) | {"features": self._kept.tfds_features}
+        changed = {key for key in old | new if key != "splits" and old.get(key) != new.get(key)}
+        stale = {"alternativeFileFormats", *changed, *(["schema"] * ("features" in changed))}
+        message = {k: v for k, v in self._kept.tfds_info.items() if _camel_case(k) not in stale}
         entries = {entry["name"]: entry for entry in member(message, "splits", [])}
         entries |= {name: split_to_json(self.info.splits[name]) for name in self.new_shards}
+        message |= {key: value for key, value in new.items() if key in changed}
         return message | {"splits": list(entries.values())}
 
     def _put(self, name: str, content: bytes) -> None:
@@ -251,8 +273,12 @@ def _label_files(feature: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
         yield "-".join(path) + ".labels.txt"
 
 
+def _camel_case(name: str) -> str:
+    return re.sub("_(.)", lambda match: match[1].upper(), name)
+
+
 def _generation(directory: Directory | None) -> int:
-    """How many times a dataset has been overwritten, as the names of its shards tell."""
+    """How many times a dataset has been overwritten or updated, as the names of its shards tell."""
     templates = [split.template for split in directory.info.splits.values()] if directory else []
     return max(map(int, re.findall(r"-g(\d+)-\{SHARD", " ".join(templates))), default=0)
 

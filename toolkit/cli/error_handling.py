@@ -34,7 +34,7 @@ class Exit(enum.IntEnum):
 
 # The library's messages name Python's arguments; here, the fix is an option.
 _AS_OPTIONS = (
-    (r'mode="(overwrite|append)"', r"--\1"),
+    (r'mode="(overwrite|append|update)"', r"--\1"),
     (r'infer="all"', "--infer-all"),
     (r'on_damage="skip"', "--skip-damage"),
     (r"limits=recordloom\.Limits\((\w+)=\.\.\.\)", r"--limit \1=N"),

@@ -98,11 +98,13 @@ def out_option(help: str, *, required: bool = False) -> Callable[[Command], Comm
     return click.option("--out", metavar="DIR", required=required, callback=_not_empty, help=help)
 
 
-def mode_of(overwrite: bool, append: bool) -> Mode:
-    """The mode that the two flags of `writing_options` choose."""
-    if overwrite and append:
-        raise click.UsageError("Give --overwrite or --append, not both.")
-    return "overwrite" if overwrite else "append" if append else "create"
+def mode_of(overwrite: bool, append: bool, update: bool) -> Mode:
+    """The mode that the flags of `writing_options` choose."""
+    flags: dict[Mode, bool] = {"overwrite": overwrite, "append": append, "update": update}
+    chosen = [mode for mode, is_given in flags.items() if is_given]
+    if len(chosen) > 1:
+        raise click.UsageError(f"Give --{chosen[0]} or --{chosen[1]}, not both.")
+    return chosen[0] if chosen else "create"
 
 
 _storage_option = click.option(
@@ -151,6 +153,7 @@ damage_option = _switch(
 writing_options = _together(
     click.option("--overwrite", is_flag=True, help="Replace a dataset that is there."),
     click.option("--append", is_flag=True, help="Add to a dataset that is there."),
+    click.option("--update", is_flag=True, help="Replace these splits, and keep the others."),
     click.option(
         "--workers", type=click.IntRange(min=1), default=1, metavar="N", help="Local processes."
     ),

@@ -50,7 +50,7 @@ def test_create_refuses_to_replace_a_dataset(path):
     assert tree(path.parent) == before
 
 
-@pytest.mark.parametrize("mode", ["overwrite", "append"])
+@pytest.mark.parametrize("mode", ["overwrite", "append", "update"])
 def test_a_write_that_fails_half_way_changes_nothing(path, mode):
     before = tree(path.parent)
     with pytest.raises(ExampleError):
@@ -58,7 +58,7 @@ def test_a_write_that_fails_half_way_changes_nothing(path, mode):
     assert tree(path.parent) == before
 
 
-@pytest.mark.parametrize("mode", ["overwrite", "append"])
+@pytest.mark.parametrize("mode", ["overwrite", "append", "update"])
 def test_a_full_disk_at_any_step_changes_nothing(path, mode, monkeypatch):
     before, create = tree(path.parent), atomic_files.create
     for step in itertools.count():
@@ -183,7 +183,13 @@ def state_of(path):
 
 @pytest.mark.parametrize(
     "mode, start",
-    [("create", "absent"), ("create", "empty"), ("overwrite", "other"), ("append", "same")],
+    [
+        ("create", "absent"),
+        ("create", "empty"),
+        ("overwrite", "other"),
+        ("append", "same"),
+        ("update", "other"),
+    ],
 )
 def test_a_kill_at_any_step_leaves_the_old_dataset_or_the_new(tmp_path, mode, start):
     path = tmp_path / "start" / "d"
@@ -213,7 +219,7 @@ def test_a_kill_at_any_step_leaves_the_old_dataset_or_the_new(tmp_path, mode, st
         with warnings.catch_warnings(action="ignore"):
             build(Numbers(items=2, first=10), folder / "d", mode=mode, num_shards=2)
         assert state_of(folder / "d") == new, step
-        if mode == "overwrite" and committed[-1]:
+        if start == "other" and committed[-1]:
             assert len(tree(folder)) == len(tree(tmp_path / f"start-{steps}")), step
         else:
             assert tree(folder) == tree(tmp_path / f"start-{steps}"), step

@@ -47,6 +47,7 @@ def build(
     no_resume: bool,
     overwrite: bool,
     append: bool,
+    update: bool,
     **options: Any,
 ) -> None:
     """Run the builder in a Python file.
@@ -54,7 +55,7 @@ def build(
     The file defines a subclass of recordloom.Builder, or a TFDS builder. If a build is stopped,
     the same command goes on from its finished work.
     """
-    mode = mode_of(overwrite, append)
+    mode = mode_of(overwrite, append, update)
     warnings.filterwarnings("ignore", ".* is already built and was reused")  # The result says so.
     try:
         builder = builders.find_builder(file, name=name, config=config)

@@ -123,6 +123,7 @@ def import_(
     missing: tuple[str, ...],
     overwrite: bool,
     append: bool,
+    update: bool,
     **options: Any,
 ) -> None:
     """Make a dataset from a folder, COCO files or a table.
@@ -135,8 +136,9 @@ def import_(
 
     if out is None and not options["dry_run"]:
         raise click.UsageError("Say where to write with --out DIR, or try it with --dry-run.")
-    if out is None and append:
-        raise click.UsageError("Say which dataset to append to, with --out DIR.")
+    if out is None and (append or update):
+        action = "append to" if append else "update"
+        raise click.UsageError(f"Say which dataset to {action}, with --out DIR.")
     for kind, columns in (("image", image), ("audio", audio)):
         for column in columns:
             other = types.setdefault(column, kind).lower()
@@ -150,7 +152,7 @@ def import_(
             types=types,
             quotes=False if no_quotes else None,
             missing=list(missing) or None,
-            mode=mode_of(overwrite, append),
+            mode=mode_of(overwrite, append, update),
             **options,
         )
     finally:

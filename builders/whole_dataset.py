@@ -1,0 +1,36 @@
+"""What `write` takes from a loaded dataset that is given in place of a dict of splits."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..features import as_connector
+from ..pipelines import Dataset
+from ..records.errors import UsageError
+from .settings import DESCRIPTIVE_FIELDS, has_features
+
+
+def splits_of(dataset: Dataset) -> dict[str, Dataset]:
+    """Each of its splits, or else its chosen examples under the name of their split."""
+    if dataset.split is None:
+        return {name: dataset[name] for name in dataset.splits}
+    words = set(re.findall(r"[\w-]+", re.sub(r"\[[^\]]*\]", "", dataset.split)))
+    names = [name for name in dataset.splits if name in words and "all" not in words]
+    if len(names := names or list(dataset.splits)) != 1:
+        raise UsageError(
+            f"the examples of {dataset.split!r} come from several splits; name the one that they "
+            "are to be, as in write(path, {'train': dataset})"
+        )
+    return {names[0]: dataset}
+
+
+def description_of(dataset: Dataset, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Its description, citation and so on, where the `arguments` of the write give none."""
+    if dataset.info is None:
+        return {}
+    fields = {f: getattr(dataset.info, f) for f in DESCRIPTIVE_FIELDS if arguments[f] in (None, "")}
+    if not has_features(as_connector(arguments["features"]), fields.get("supervised_keys")):
+        del fields["supervised_keys"]
+    return fields
