@@ -32,6 +32,7 @@ class _Options(TypedDict, total=False):
     features: Any
     overrides: Mapping[str, Any] | None
     infer: Infer
+    parse_tensors: bool
     decode: Decode
     on_damage: OnDamage
     limits: Limits
@@ -51,6 +52,7 @@ def load(
     features: Any = None,
     overrides: Mapping[str, Any] | None = None,
     infer: Infer = "sample",
+    parse_tensors: bool = False,
     decode: Decode = True,
     on_damage: OnDamage = "raise",
     limits: Limits = DEFAULT_LIMITS,
@@ -73,6 +75,7 @@ def load(
             and what cannot be converted exactly is refused.
         overrides: By key, a feature to use in place of the inferred one, or None to leave it out.
         infer: "sample" infers from a few megabytes taken across the files, "all" from everything.
+        parse_tensors: Infer values that `tf.io.serialize_tensor` made as tensors, and not as bytes.
         decode: False leaves images and other media as their stored bytes. A dict says so by path,
             as in `{"steps/image": False}`; the longest path that covers a feature decides.
         on_damage: "skip" reads on past damaged records, warns, and lists them in `damage`.
@@ -103,6 +106,7 @@ def load(
         features=features,
         overrides=overrides,
         infer=infer,
+        parse_tensors=parse_tensors,
         skip_damage=on_damage == "skip",
     )
     if isinstance(decode, Mapping):

@@ -23,15 +23,16 @@ from ..inputs.values import Values, describe
 from ..registry import register
 from ..schema import layout
 from ..schema.dtypes import BYTES, Shape, as_dtype, as_shape, dtype_name, known_sizes
-from . import tensor_bytes
+from . import tensor_bytes, tensor_proto
 
 
 class Encoding(enum.Enum):
-    """How a tensor is stored: as a list of values, as its raw buffer, or that buffer deflated."""
+    """How a tensor is stored: as a list, as its raw or deflated buffer, or as a TensorProto."""
 
     NONE = "none"
     BYTES = "bytes"
     ZLIB = "zlib"
+    TENSOR_PROTO = "tensor_proto"
 
 
 def as_encoding(encoding: Any) -> Encoding:
@@ -39,7 +40,9 @@ def as_encoding(encoding: Any) -> Encoding:
     try:
         return Encoding(str(getattr(encoding, "value", encoding)).lower())
     except ValueError:
-        raise SchemaError(f"encoding must be 'none', 'bytes' or 'zlib', not {encoding!r}") from None
+        raise SchemaError(
+            f"encoding must be 'none', 'bytes', 'zlib' or 'tensor_proto', not {encoding!r}"
+        ) from None
 
 
 @register
@@ -51,9 +54,10 @@ class Tensor(FeatureConnector):
     Args:
         shape: The size of each axis, or None where it varies.
         dtype: A NumPy, TensorFlow or Python type, or its name.
-        encoding: "none" stores a list of values, "bytes" the raw buffer, and "zlib" that buffer
-            deflated. The default is "none" where a list holds the array exactly, and otherwise
-            "bytes": for float64, bfloat16, complex, and more than one unknown size.
+        encoding: "none" stores a list of values, "bytes" the raw buffer, "zlib" that buffer
+            deflated, and "tensor_proto" what `tf.io.serialize_tensor` makes. The default is "none"
+            where a list holds the array exactly, and otherwise "bytes": for float64, bfloat16,
+            complex, and more than one unknown size.
         minimum: The least value allowed: a number, or an array that broadcasts to one value.
         maximum: The greatest value allowed.
     """
@@ -108,20 +112,24 @@ class Tensor(FeatureConnector):
         return array.tolist()
 
     def _check_declaration(self) -> None:
+        if self.encoding is not Encoding.TENSOR_PROTO:
+            self._check_shape_can_be_stored()
+        bounded = self.minimum is not None and self.maximum is not None
+        if bounded and np.greater(self.minimum, self.maximum).any():
+            raise SchemaError(f"minimum {self.minimum} is above maximum {self.maximum}")
+        layout.stored_kinds(self.layout(type(self).__name__))
+
+    def _check_shape_can_be_stored(self) -> None:
         what = f"a {dtype_name(self.dtype)} tensor of shape {self.shape}"
         if self.dtype == BYTES and (self._needs_bytes or self.encoding is not Encoding.NONE):
             raise SchemaError(
                 f"{what} cannot be stored: strings take no encoding and one unknown size at most; "
-                "nest Sequences instead"
+                "nest Sequences instead, or use encoding='tensor_proto'"
             )
         if self._needs_bytes and self.encoding is Encoding.NONE:
             raise SchemaError(f"{what} needs the encoding 'bytes' or 'zlib'")
         if self.shape.count(None) == 1 and 0 in self.shape:
             raise SchemaError(f"{what} holds no values, so its unknown size cannot be stored")
-        bounded = self.minimum is not None and self.maximum is not None
-        if bounded and np.greater(self.minimum, self.maximum).any():
-            raise SchemaError(f"minimum {self.minimum} is above maximum {self.maximum}")
-        layout.stored_kinds(self.layout(type(self).__name__))
 
     def options(self) -> dict[str, Any]:
         options = super().options()
@@ -136,9 +144,11 @@ class Tensor(FeatureConnector):
 
     @property
     def _omits_missing_key(self) -> bool:
-        return self.encoding is Encoding.NONE
+        return self.encoding in (Encoding.NONE, Encoding.TENSOR_PROTO)
 
     def _layout(self, key: str) -> layout.Node:
+        if self.encoding is Encoding.TENSOR_PROTO:
+            return layout.Leaf(key, BYTES, ())
         if self.encoding is not Encoding.NONE:
             return tensor_bytes.layout_of(key, self.shape)
         if None not in self.shape:
@@ -157,6 +167,8 @@ class Tensor(FeatureConnector):
         except ExampleError as error:
             error.index = row_of(offsets_of(arrays.sizes), error.index)
             raise
+        if self.encoding is Encoding.TENSOR_PROTO:
+            return tensor_proto.encode(arrays, self.dtype)
         if self.encoding is not Encoding.NONE:
             return tensor_bytes.encode(arrays, self.shape, self.encoding is Encoding.ZLIB)
         if None not in self.shape:
@@ -190,7 +202,10 @@ class Tensor(FeatureConnector):
                 self._object_to(error, f"a value outside its feature's {name}")
 
     def _from_stored(self, column: Column, tf: bool) -> Column:
-        if self.encoding is not Encoding.NONE:
+        if self.encoding is Encoding.TENSOR_PROTO:
+            parse = tensor_proto.decode_tf if tf else tensor_proto.decode
+            column = parse(column, self.shape, self.dtype)
+        elif self.encoding is not Encoding.NONE:
             decode = tensor_bytes.decode_tf if tf else tensor_bytes.decode
             column = decode(column, self.shape, self.dtype, self.encoding is Encoding.ZLIB)
         elif None in self.shape[1:]:

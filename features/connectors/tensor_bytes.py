@@ -32,7 +32,7 @@ _SHORT_STREAM_BYTES = _PIECE_BYTES // 1032
 # Where only inflating tells the size, more than this is first measured and thrown away.
 _UNMEASURED_BYTES = 128 << 20
 
-_TOO_LARGE = f"the stored shape claims more than the {MAX_TENSOR_BYTES:,} values of a tensor"
+TOO_LARGE = f"the stored shape claims more than the {MAX_TENSOR_BYTES:,} values of a tensor"
 _WRONG_SIZE = "the stored bytes do not make an array of shape {} and dtype {}"
 
 
@@ -54,20 +54,25 @@ def layout_of(key: str, shape: Shape) -> Node:
     return Group({"shape": sizes, "value": Leaf(join_key(key, "value"), BYTES, ())})
 
 
-def encode(arrays: FlatArrays, shape: Shape, deflate: bool) -> Column:
-    """The stored column for validated arrays."""
-    values = np.ascontiguousarray(arrays.values)
-    lengths = arrays.sizes * values.itemsize
+def check_sizes(arrays: FlatArrays, item_bytes: int, *, stores_shape: bool) -> None:
+    """Refuses arrays that a reader would find too large."""
+    lengths = arrays.sizes * item_bytes
     if lengths.max(initial=0) > MAX_TENSOR_BYTES:
         raise ExampleError(
             f"a tensor may hold {MAX_TENSOR_BYTES} bytes at most", int(lengths.argmax())
         )
-    if _stores_shape(shape) and (huge := _are_huge(arrays.shapes)).any():
+    if stores_shape and (huge := _are_huge(arrays.shapes)).any():
         raise ExampleError(
             f"the sizes of a tensor, without any of 0, may multiply to {MAX_TENSOR_BYTES} at most",
             int(huge.argmax()),
         )
-    buffers = binary_array(values.view(np.uint8), offsets_of(lengths))
+
+
+def encode(arrays: FlatArrays, shape: Shape, deflate: bool) -> Column:
+    """The stored column for validated arrays."""
+    values = np.ascontiguousarray(arrays.values)
+    check_sizes(arrays, values.itemsize, stores_shape=_stores_shape(shape))
+    buffers = binary_array(values.view(np.uint8), offsets_of(arrays.sizes * values.itemsize))
     if deflate:
         buffers = to_strings([zlib.compress(buffer.as_buffer()) for buffer in buffers])
     return {"shape": arrays.shapes, "value": buffers} if _stores_shape(shape) else buffers
@@ -98,7 +103,7 @@ def decode(stored: Column, shape: Shape, dtype: np.dtype[Any], deflated: bool) -
         shapes = stored_shapes
         refuse_rows(wrong | (shapes < 0).any(axis=1), reason)
         if (huge := _are_huge(shapes)).any():
-            raise LimitError(_TOO_LARGE, int(huge.argmax()))
+            raise LimitError(TOO_LARGE, int(huge.argmax()))
     sizes = None if shape.count(None) == 1 else shapes.prod(axis=1, dtype=float) * dtype.itemsize
     if deflated:
         data, lengths = _inflated(buffers, sizes, decoding_allowance())
@@ -180,7 +185,7 @@ def decode_tf(stored: Column, shape: Shape, dtype: np.dtype[Any], deflated: bool
     step = math.prod(known_sizes(shape)) * dtype.itemsize
     sizes = shapes = None
     if _stores_shape(shape):
-        shapes = _checked_shapes_tf(stored_shapes, shape, reason)
+        shapes = checked_shapes_tf(stored_shapes, shape, reason)
         sizes = tf.reduce_prod(shapes, axis=1) * dtype.itemsize
     elif None not in shape:
         sizes = tf.fill(tf.shape(buffers), tf.constant(min(step, 2**62), tf.int64))
@@ -199,22 +204,27 @@ def decode_tf(stored: Column, shape: Shape, dtype: np.dtype[Any], deflated: bool
     joined = after_check(
         joined, lengths % step == 0 if sizes is None else lengths == sizes, [reason]
     )
-    # TensorFlow cannot decode wide unsigned integers, but their bits are those of signed ones.
-    signed = np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" and dtype.itemsize > 2 else dtype
-    values = tf.reshape(tf.io.decode_raw(joined, tf_dtype(signed)), [-1])
-    if signed != dtype:
-        values = tf.bitcast(values, tf_dtype(dtype))
+    values = numbers_tf(joined, dtype)
     return column_of(values, lengths if shapes is None else shapes, shape, TENSORFLOW)
 
 
-def _checked_shapes_tf(shapes: Any, shape: Shape, reason: str) -> Any:
+def numbers_tf(buffers: Any, dtype: np.dtype[Any]) -> Any:
+    """The numbers in buffers of one size, end to end."""
     tf = import_tensorflow()
-    declared = [size or 0 for size in shape]
-    fits = tf.where([size is None for size in shape], shapes >= 0, shapes == declared)
+    # TensorFlow cannot decode wide unsigned integers, but their bits are those of signed ones.
+    signed = np.dtype(f"i{dtype.itemsize}") if dtype.kind == "u" and dtype.itemsize > 2 else dtype
+    values = tf.reshape(tf.io.decode_raw(buffers, tf_dtype(signed)), [-1])
+    return values if signed == dtype else tf.bitcast(values, tf_dtype(dtype))
+
+
+def checked_shapes_tf(shapes: Any, shape: Shape, reason: str) -> Any:
+    """Stored shapes, once they are known to fit the declared one and not to be huge."""
+    tf = import_tensorflow()
+    declared = tf.constant([size or 0 for size in shape], tf.int64)
+    varies = tf.constant([size is None for size in shape], tf.bool)
+    fits = tf.where(varies, shapes >= 0, shapes == declared)
     claims = tf.reduce_prod(tf.cast(tf.maximum(shapes, 1), tf.float64), axis=1)
-    return after_check(
-        after_check(shapes, fits, [reason]), claims <= MAX_TENSOR_BYTES, [_TOO_LARGE]
-    )
+    return after_check(after_check(shapes, fits, [reason]), claims <= MAX_TENSOR_BYTES, [TOO_LARGE])
 
 
 def _inflated_in_python(buffers: Any, sizes: Any, allowance: Allowance) -> tuple[Any, Any]:

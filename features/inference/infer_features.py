@@ -28,12 +28,14 @@ class Inference:
         sources: Where the values of each path are stored, for those left out too.
         declared: The paths whose features the user gave.
         notes: By path or key, what the user should be told.
+        unparsed: By path, the tensor that each string is, where the strings are left as they are.
     """
 
     leaves: Mapping[str, FeatureConnector]
     sources: Mapping[str, Source]
     declared: frozenset[str] = frozenset()
     notes: Mapping[str, str] = field(default_factory=dict)
+    unparsed: Mapping[str, Tensor] = field(default_factory=dict)
 
     @functools.cached_property
     def features(self) -> FeaturesDict:
@@ -41,11 +43,12 @@ class Inference:
         return nested(self.leaves)
 
 
-def infer(survey: Survey, *, forgiving: bool = False) -> Inference:
+def infer(survey: Survey, *, forgiving: bool = False, parse_tensors: bool = False) -> Inference:
     """The features that the surveyed records fit.
 
     Args:
         forgiving: Take a key for media if most of its values are, so that a check finds the rest.
+        parse_tensors: Take strings that are serialized TensorProtos for the tensors in them.
     """
     typed = {(source.key, source.is_feature_list) for source in survey.statistics}
     # A key that never has a kind is always missing. Any kind would do for it.
@@ -54,7 +57,7 @@ def infer(survey: Survey, *, forgiving: bool = False) -> Inference:
         for key, is_list in survey.kindless - typed
     }
     filled = {(s.key, s.is_feature_list) for s, t in statistics.items() if max(t.lengths)}
-    features, doubts = {}, {}
+    features, doubts, unparsed = {}, {}, {}
     for source in sorted(statistics, key=lambda s: (s.is_feature_list, s.key, s.kind)):
         if (depth := source.key.count("/") + 1) > survey.limits.nesting_depth:
             found = f"the key {source.key[:40]!r}... is nested {depth:,} deep"
@@ -69,6 +72,12 @@ def infer(survey: Survey, *, forgiving: bool = False) -> Inference:
             item = Scalar(bytes)
         elif source.kind is Kind.BYTES:
             item, doubts[source] = stats.contents.connector(forgiving=forgiving)
+            tensor = stats.contents.tensors.connector()
+            if parse_tensors:
+                item = item if tensor is None else tensor
+                doubts[source] = doubts[source] or stats.contents.tensors.doubt
+            elif tensor is not None:
+                unparsed[source] = tensor
         else:
             item = Scalar(_DTYPES[source.kind])
         features[source] = _feature(source, stats, item, survey)
@@ -82,7 +91,9 @@ def infer(survey: Survey, *, forgiving: bool = False) -> Inference:
                 "feature in overrides="
             )
     leaves = {names[source]: feature for source, feature in features.items()}
-    return Inference(leaves, {name: source for source, name in names.items()}, notes=notes)
+    sources = {name: source for source, name in names.items()}
+    tensors = {names[source]: tensor for source, tensor in unparsed.items()}
+    return Inference(leaves, sources, notes=notes, unparsed=tensors)
 
 
 def _feature(

@@ -1,4 +1,4 @@
-"""What the strings under one key are: text, images, sounds or plain bytes."""
+"""What the strings under one key are: text, images, sounds, tensors or plain bytes."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from ..connectors.text import Text
 from ..media import Audio, Image, audio_header, image_header
 from ..media.image import MAX_PIXELS
 from ..schema.dtypes import fits
+from .tensor_forms import TensorForms
 
 # Raw arrays of small numbers are valid UTF-8 too, but are full of control characters.
 _MOST_CONTROLS = 0.01
@@ -68,9 +69,11 @@ class Contents:
     is_utf8: bool = True
     files: int = 0
     forms: set[Form] = field(default_factory=set)
+    tensors: TensorForms = field(default_factory=TensorForms)
 
     def add(self, values: Any) -> None:
         """Takes in an Arrow array of bytes."""
+        self.tensors.add(values)
         if self.is_utf8:
             try:
                 values.view(pa.large_string()).validate(full=True)

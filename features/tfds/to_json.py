@@ -141,6 +141,9 @@ def _keeps_length(connector: FeatureConnector, place: _Place) -> bool:
 
 
 def _tensor(tensor: Any, place: _Place, *, optional: bool = False) -> Node:
+    if tensor.encoding is Encoding.TENSOR_PROTO:
+        place.note("TFDS reads each tensor as its bytes, which tf.io.parse_tensor decodes")
+        return _tensor_node(Scalar(bytes), (), optional)
     shape, is_plain = tensor.shape, tensor.encoding is Encoding.NONE
     if is_plain and None in shape and place.depth:
         if shape[0] is not None:
@@ -201,7 +204,7 @@ def _audio(audio: Audio, place: _Place) -> Node:
     shape = audio.decoded_shape
     if not audio.lazy_decode:
         samples = _tensor(audio.storage, place)
-        if "sequence" in samples:
+        if "sequence" in samples or audio.encoding is Encoding.TENSOR_PROTO:
             return samples
     elif (audio.normalize and is_float(audio.decoded_dtype)) or shape[1:] == (1,):
         place.note("TFDS would decode to another scale or shape, so it reads the WAV file's bytes")

@@ -16,6 +16,7 @@ from ...features.inference import infer as infer_features
 from ...features.schema.layout import Repeated, slots
 from ...features.schema.replace_leaves import with_leaves
 from ...features.tfds import features_of
+from ...records.arguments import as_flag
 from ...records.errors import DatasetError, DataWarning, LimitError, SchemaError, UsageError
 from ...records.limits import Limits
 from ...records.metadata.directory import Directory
@@ -36,6 +37,7 @@ def choose_parser(
     features: Any = None,
     overrides: Mapping[str, Any] | None = None,
     infer: Infer = "sample",
+    parse_tensors: bool = False,
     skip_damage: bool = False,
 ) -> Parser:
     """The parser for the files. The options are those of `load`."""
@@ -47,12 +49,22 @@ def choose_parser(
         raise UsageError(f"overrides must be a dict from key to feature, not {overrides!r}")
     if overrides and features is not None:
         raise UsageError("give features or overrides, not both")
+    if as_flag("parse_tensors", parse_tensors) and features is not None:
+        raise UsageError(
+            "parse_tensors changes an inferred schema; in features=, declare each serialized "
+            "tensor as a Tensor with encoding='tensor_proto'"
+        )
     declared = None if features is None else as_connector(features)
     if found.directory is not None and has_schema(found.directory):
         if overrides:
             raise UsageError(
                 f"overrides change an inferred schema, and {found.label} has a stored one; "
                 "pass features= to read it in another way"
+            )
+        if parse_tensors:
+            raise UsageError(
+                f"parse_tensors changes an inferred schema, and {found.label} has a stored one; "
+                "to infer another, load its shards by a pattern"
             )
         if declared is None:
             return stored_parser(found.directory, limits)
@@ -64,10 +76,12 @@ def choose_parser(
             survey, is_complete = survey_sample(found.splits, limits, skip_damage=skip_damage)
         if survey.payload == "other":
             raw = RawParser(found.label)
-            if overrides or declared is not None:
+            if overrides or parse_tensors or declared is not None:
                 raw.features  # noqa: B018 - refuses, since the option cannot be honoured
             return raw
-        parser, notes = surveyed_parser(survey, is_complete, overrides or {})
+        parser, notes = surveyed_parser(
+            survey, is_complete, overrides or {}, parse_tensors=parse_tensors
+        )
         if declared is not None:
             notes = _narrowed_pictures(parser.features, declared)
             parser = replace(
@@ -175,10 +189,13 @@ def stored_parser(directory: Directory, limits: Limits) -> Parser:
 
 
 def surveyed_parser(
-    survey: Survey, is_complete: bool, overrides: Mapping[str, Any], *, forgiving: bool = False
+    survey: Survey, is_complete: bool, overrides: Mapping[str, Any], **options: bool
 ) -> tuple[ForeignParser, list[str]]:
-    """The parser for inferred features, and what the user should be told about them."""
-    inference = infer_features(survey, forgiving=forgiving)
+    """The parser for inferred features, and what the user should be told about them.
+
+    The options are those of `infer`.
+    """
+    inference = infer_features(survey, **options)
     inference = with_overrides(inference, overrides, is_complete=is_complete)
     schema = InferredSchema(
         payload=survey.payload,
@@ -188,6 +205,7 @@ def surveyed_parser(
         is_complete=is_complete,
         inferred=frozenset(inference.leaves) - inference.declared,
         whole=frozenset(inference.features.stored_kinds),
+        unparsed=inference.unparsed,
     )
     parser = ForeignParser(inference.features, survey.limits, schema=schema)
     return parser, list(inference.notes.values())

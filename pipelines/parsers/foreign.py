@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
 
-from ...features import FeatureConnector
+from ...features import Encoding, FeatureConnector, Tensor
 from ...features.columns.from_lists import check, restore
 from ...features.columns.types import Column, concatenate
+from ...features.connectors import tensor_proto
 from ...features.conversion.apply_changes import changed_lists
 from ...features.conversion.find_changes import Change, compare
 from ...features.inference import Source
@@ -43,6 +44,7 @@ class InferredSchema:
         inferred: The paths whose features were inferred, or None if the user gave all features.
         whole: The stored keys of all features, before any selection.
         written_with: The features that the records were written with, if those are known.
+        unparsed: By path, the serialized tensor that each string is, where it is not read as one.
     """
 
     payload: PayloadType = "example"
@@ -53,6 +55,7 @@ class InferredSchema:
     inferred: frozenset[str] | None = None
     whole: frozenset[str] = frozenset()
     written_with: FeatureConnector | None = None
+    unparsed: Mapping[str, Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,14 @@ class ForeignParser(Parser):
             if path in inferred and feature.is_media and feature.decode  # type: ignore[attr-defined]
         }
 
+    @functools.cached_property
+    def _serialized_tensors(self) -> dict[str, Tensor]:
+        return {
+            path: feature
+            for path, feature in self.features.walk()
+            if isinstance(feature, Tensor) and feature.encoding is Encoding.TENSOR_PROTO
+        }
+
     def columns(self, records: Records) -> Column:
         columns = []
         for group in self._groups(records):
@@ -119,6 +130,8 @@ class ForeignParser(Parser):
             lists = self._lists(records)
             if self.schema.inferred is not None:
                 self._walked(check, lists)
+            else:
+                self._check_strings(lists)
             return restore(self._layout_without_text, lists)
 
     def checked_lists(self, records: Records) -> Mapping[str, ValueLists]:
@@ -135,14 +148,21 @@ class ForeignParser(Parser):
     def _walked(self, walk: Callable[..., _T], lists: Mapping[str, ValueLists]) -> _T:
         is_inferred = self.schema.inferred is not None
         stored = walk(self.features.root_layout, lists, strict=is_inferred)
-        for path, feature in self._inferred_media.items():
+        self._check_strings(lists)
+        return stored
+
+    def _check_strings(self, lists: Mapping[str, ValueLists]) -> None:
+        """Refuses media and tensors whose headers contradict their features."""
+        for path, feature in (self._inferred_media | self._serialized_tensors).items():
             column = values_under(path, lists)
             try:
-                check_media(feature, column.values)
-            except MismatchError as error:
+                if feature.is_media:
+                    check_media(feature, column.values)
+                else:
+                    tensor_proto.checked(column.values.to_pylist(), feature.shape, feature.dtype)
+            except RecordError as error:
                 error.index, error.path = row_of(column.offsets, error.index), (path,)
                 raise
-        return stored
 
     @contextlib.contextmanager
     def _explaining(self, records: Records) -> Iterator[None]:

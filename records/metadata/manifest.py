@@ -11,7 +11,8 @@ from typing import Any
 from ..errors import DatasetError
 from .dataset_info import DatasetInfo, Shard, inside
 
-FORMAT_VERSION = 1
+# The newest format that is read. A dataset is written in the oldest that can describe it.
+FORMAT_VERSION = 2
 
 OWN_FOLDER = "recordloom-meta"
 # Part of the name of each folder in which a write keeps its work outside the dataset.
@@ -47,7 +48,7 @@ def index_name(shard_name: str) -> str:
 def manifest_to_json(info: DatasetInfo, schema: Any) -> dict[str, Any]:
     """The content of the manifest."""
     return {
-        "format": FORMAT_VERSION,
+        "format": 2 if _needs_format_2(schema) else 1,
         "schema": schema,
         "compression": info.compression,
         "shards": {
@@ -56,6 +57,19 @@ def manifest_to_json(info: DatasetInfo, schema: Any) -> dict[str, Any]:
             for shard in split.shards
         },
     }
+
+
+def _needs_format_2(schema: Any) -> bool:
+    """Whether any part of a stored schema says what a reader of format 1 does not know."""
+    pending = [schema]
+    while pending:
+        if isinstance(node := pending.pop(), dict):
+            if node.get("encoding") == "tensor_proto":
+                return True
+            pending += node.values()
+        elif isinstance(node, list):
+            pending += node
+    return False
 
 
 def check_format(manifest: Mapping[str, Any]) -> None:

@@ -131,7 +131,7 @@ def newer(request, tmp_path):
     """The pinned dataset as a later release might store it, with more changed than the number."""
     path = Path(shutil.copytree(PINNED, tmp_path / "newer"))
     (manifest,) = path.glob("recordloom-meta/manifest-*.json")
-    manifest.write_text('{"format": 2}')
+    manifest.write_text('{"format": 3}')
     if request.param == "fingerprint":
         manifest.rename(manifest.with_name("manifest-other.json"))
     elif request.param == "template":
@@ -140,7 +140,7 @@ def newer(request, tmp_path):
     return path
 
 
-UPGRADE = r"format 2.*upgrade recordloom"
+UPGRADE = r"format 3.*upgrade recordloom"
 
 
 def test_a_newer_format_asks_for_an_upgrade_and_is_left_alone(newer):

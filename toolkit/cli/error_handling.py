@@ -37,6 +37,7 @@ _AS_OPTIONS = (
     (r'mode="(overwrite|append|update)"', r"--\1"),
     (r'infer="all"', "--infer-all"),
     (r'on_damage="skip"', "--skip-damage"),
+    (r"\bparse_tensors(=True)?", "--parse-tensors"),
     (r"limits=recordloom\.Limits\((\w+)=\.\.\.\)", r"--limit \1=N"),
     (r"\bskip_bad=", "--skip-bad="),
     (r"with split=('[^']*') or dataset\['[^']*'\]", r"with --split \1"),

@@ -19,5 +19,10 @@ def find_files(reading: Mapping[str, Any]) -> Found:
 
 def parser_for(found: Found, reading: Mapping[str, Any]) -> Parser:
     """The parser for them, with the stored schema or an inferred one."""
-    skip_damage = reading["on_damage"] == "skip"
-    return choose_parser(found, reading["limits"], infer=reading["infer"], skip_damage=skip_damage)
+    return choose_parser(
+        found,
+        reading["limits"],
+        infer=reading["infer"],
+        parse_tensors=reading["parse_tensors"],
+        skip_damage=reading["on_damage"] == "skip",
+    )

@@ -140,6 +140,11 @@ reading_options = _together(
         ("sample", "all"),
         "Infer the schema of loose files from every record, not from a sample.",
     ),
+    click.option(
+        "--parse-tensors",
+        is_flag=True,
+        help="In loose files, read what tf.io.serialize_tensor made as tensors, not as bytes.",
+    ),
     file_options,
 )
 

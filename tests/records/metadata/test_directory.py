@@ -96,10 +96,10 @@ def test_stored_names_stay_inside_the_directory(path, name):
 
 @pytest.mark.parametrize("renamed", [False, True])
 def test_a_newer_format_asks_for_an_upgrade(path, renamed):
-    manifest_of(path).write_text('{"format": 2}')
+    manifest_of(path).write_text('{"format": 3}')
     if renamed:
         manifest_of(path).rename(manifest_of(path).with_name("manifest-other.json"))
-    with pytest.raises(DatasetError, match=r"format 2.*up to 1; upgrade recordloom"):
+    with pytest.raises(DatasetError, match=r"format 3.*up to 2; upgrade recordloom"):
         directory(path)
 
 

@@ -40,6 +40,8 @@ def cat(head: int | None, select: tuple[str, ...], full: bool, raw: bool, **read
     """
     if raw and select:
         raise click.UsageError("--raw reads no schema, so it cannot --select features.")
+    if raw and reading["parse_tensors"]:
+        raise click.UsageError("--raw reads no schema, so it cannot --parse-tensors.")
     if raw and reading["infer"] == "all":
         warn("--raw reads no schema, so --infer-all has no effect")
     found = find_files(reading)

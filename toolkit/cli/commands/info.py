@@ -111,7 +111,17 @@ def _facts(
         "splits": splits,
         "inferred_from": _inference(parser),
         "features": None if is_raw else dict(_leaves(parser.features)),
+        "serialized_tensors": _serialized_tensors(parser),
         "schema": None if is_raw else parser.features.to_config(),
+    }
+
+
+def _serialized_tensors(parser: Parser) -> dict[str, dict[str, Any]]:
+    """What `--parse-tensors` would find in features that are read as strings."""
+    unparsed = parser.schema.unparsed if isinstance(parser, ForeignParser) else {}
+    return {
+        path: {"dtype": dtype_name(tensor.dtype), "shape": list(tensor.shape)}
+        for path, tensor in unparsed.items()
     }
 
 
@@ -188,11 +198,14 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
             leaf["dtype"],
             str(tuple(leaf["shape"])),
             leaf["element"] or "",
-            _remarks(leaf),
+            _remarks(leaf, facts["serialized_tensors"].get(path)),
         ]
         for path, leaf in facts["features"].items()
     ]
     yield from _table(["feature", "connector", "dtype", "shape", "element", ""], rows)
+    if facts["serialized_tensors"]:
+        yield ""
+        yield "To read serialized tensors, use --parse-tensors, or in Python parse_tensors=True."
     if inference := facts["inferred_from"]:
         yield ""
         yield (
@@ -201,11 +214,12 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         )
 
 
-def _remarks(leaf: dict[str, Any]) -> str:
+def _remarks(leaf: dict[str, Any], tensor: dict[str, Any] | None) -> str:
     remarks: list[Any] = [
         leaf["optional"] and "optional",
         "num_classes" in leaf and counted(leaf["num_classes"], "class"),
         "sample_rate" in leaf and f"{leaf['sample_rate']} Hz",
+        tensor and f"a serialized {tensor['dtype']} tensor of shape {tuple(tensor['shape'])}",
     ]
     return ", ".join(filter(None, remarks))
 
