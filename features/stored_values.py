@@ -1,0 +1,65 @@
+"""What records hold, as numbers and strings: what tables show, and what keys compare.
+
+It lies between a stored column and the one that readers return. Tensors are unpacked from their
+encodings, but media stays files, and a user's connector stays what it is stored as.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .columns.error_paths import among_present, inside_lists, under_key
+from .columns.types import Arrays, Column, Lists, Masked
+from .connector import FeatureConnector
+from .connectors.class_label import ClassLabel
+from .connectors.features_dict import FeaturesDict
+from .connectors.sequence import Sequence
+from .connectors.tensor import Tensor
+
+ConvertLabels = Callable[[ClassLabel, Any], Column]
+
+
+def stored_values(
+    feature: FeatureConnector, stored: Column, convert_labels: ConvertLabels | None = None
+) -> Column:
+    """The values in a stored column. The dtype of its strings tells text from bytes.
+
+    Args:
+        convert_labels: What to make of the indices of each class label.
+    """
+    if not feature.optional:
+        return _present_values(feature, stored, convert_labels)
+    assert isinstance(stored, Masked)
+    with among_present(stored.present):
+        return Masked(_present_values(feature, stored.values, convert_labels), stored.present)
+
+
+def _present_values(feature: Any, stored: Any, convert_labels: ConvertLabels | None) -> Column:
+    if isinstance(feature, FeaturesDict):
+        columns = {}
+        for name, child in feature.items():
+            with under_key(name):
+                columns[name] = stored_values(child, stored[name], convert_labels)
+        return columns
+    if isinstance(feature, Sequence):
+        with inside_lists(stored.offsets):
+            items = stored_values(feature.feature, stored.values, convert_labels)
+        return Lists(items, stored.offsets, feature.length)
+    if isinstance(feature, Tensor):
+        tensor = feature._stand_in() if feature.changes_when_read else feature
+        column = tensor._from_stored(stored, False)
+        return _viewed_as(column, feature.dtype) if feature.dtype.kind == "O" else column
+    if isinstance(feature, ClassLabel) and convert_labels:
+        return convert_labels(feature, stored)
+    return stored_values(feature.storage, stored, convert_labels)
+
+
+def _viewed_as(strings: Any, dtype: np.dtype[Any]) -> Column:
+    if isinstance(strings, Lists):
+        return Lists(_viewed_as(strings.values, dtype), strings.offsets, strings.length)
+    if isinstance(strings, Arrays):
+        return Arrays(_viewed_as(strings.values, dtype), strings.shapes, strings.shape)
+    return np.asarray(strings).view(dtype)

@@ -1,0 +1,260 @@
+"""Fingerprints of rows' values, and finding the rows that have equal ones.
+
+Values that mean the same have the same key, however they are declared: 3 as int32, int64 or
+float; -0.0 and 0.0; any two NaNs; a text, its UTF-8 bytes and a class of that name; a Sequence
+and a tensor of the same items. A missing value equals only another missing value.
+
+The searches take keys a piece at a time, and hold under 40 bytes for each row of both sides.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..features import ClassLabel, FeatureConnector, FeaturesDict, Ragged, Sequence, Tensor
+from ..features.columns.backends import NUMPY
+from ..features.columns.to_batch import to_ragged
+from ..features.columns.types import Arrays, Column, Lists, Masked, count_rows
+from ..features.stored_values import stored_values
+from ..records.buffers import Bytes, Positions, binary_parts
+from ..records.core import kernels
+from ..records.errors import SchemaError
+from ..records.example.value_lists import offsets_of
+
+# Of shape (n, 2). A number's key is its bits and its kind, and any other is an MD5.
+Keys: TypeAlias = NDArray[np.uint64]
+
+_NATURAL, _NEGATIVE, _FRACTION, _MISSING = range(4)
+MISSING_KEY: Keys = np.array([0, _MISSING], np.uint64)
+_KEY_BYTES = MISSING_KEY.nbytes
+# A key is up to 16 times as large as its number.
+_NUMBERS_AT_ONCE = 1 << 16
+
+
+def row_keys(feature: FeatureConnector, stored: Column) -> Keys:
+    """The key of each row of a stored column. Media counts as the bytes of its files."""
+    values = stored_values(feature, stored, _class_names)
+    return _keys(values, _count(values))
+
+
+def _count(column: Column) -> int:
+    """The number of rows. A dict with no features cannot tell, and gives 0."""
+    if isinstance(column, dict):
+        return max(map(_count, column.values()), default=0)
+    return int(count_rows(column, NUMPY))
+
+
+def _class_names(label: ClassLabel, indices: NDArray[np.int64]) -> Column:
+    if not label.has_names:
+        return indices
+    used, places = np.unique(indices, return_inverse=True)
+    # No text has the byte 0xFF, so an index without a name equals no name.
+    names = [
+        label.int2str(index) if 0 <= index < (label.num_classes or 0) else b"\xff%d" % index
+        for index in used.tolist()
+    ]
+    return np.array(names, object)[places]
+
+
+def _keys(column: Any, count: int) -> Keys:
+    if isinstance(column, dict):
+        members = np.empty((count, len(column), 2), np.uint64)
+        for at, name in enumerate(sorted(column)):
+            members[:, at] = _keys(column[name], count)
+        return _digests("dict", members, np.arange(count + 1) * len(column))
+    if isinstance(column, Masked):
+        keys = np.tile(MISSING_KEY, (count, 1))
+        keys[column.present] = _keys(column.values, np.count_nonzero(column.present))
+        return keys
+    if isinstance(column, Lists):
+        return _of_lists(column.values, column.offsets)
+    if isinstance(column, Ragged):
+        return _of_lists(column.values, column.row_splits)
+    if isinstance(column, Arrays):
+        return _of_arrays(column, count)
+    if column.ndim > 1:
+        items = column.reshape(count * column.shape[1], *column.shape[2:])
+        return _of_lists(items, np.arange(count + 1) * column.shape[1])
+    return _of_strings(column) if column.dtype.kind == "O" else _of_numbers(column)
+
+
+def _digests(salt: str, keys: Keys, offsets: Positions) -> Keys:
+    """One key for each run of `keys`."""
+    return _md5(salt, keys.reshape(-1).view(np.uint8), offsets * _KEY_BYTES)
+
+
+def _md5(salt: str, data: Bytes, offsets: Positions) -> Keys:
+    return kernels.hash_strings(salt, data, offsets[:-1], offsets[1:]).reshape(-1, 2)
+
+
+def _of_lists(items: Any, offsets: Positions) -> Keys:
+    if isinstance(items, np.ndarray) and items.size > _NUMBERS_AT_ONCE and len(offsets) > 2:
+        half = len(offsets) // 2
+        cut = offsets[half]
+        first = _of_lists(items[:cut], offsets[: half + 1])
+        return np.concatenate([first, _of_lists(items[cut:], offsets[half:] - cut)])
+    return _digests("list", _keys(items, int(offsets[-1])), offsets)
+
+
+def _of_arrays(arrays: Arrays, count: int) -> Keys:
+    keys = _keys(to_ragged(arrays, NUMPY), count)
+    # As nested lists, the shapes (0, 3) and (0, 5) would be the same.
+    is_hidden = np.logical_or.accumulate(arrays.shapes == 0, axis=1) & (arrays.shapes > 0)
+    rows = is_hidden[:, [size is None for size in arrays.shape]].any(axis=1)
+    sizes = _of_numbers(arrays.shapes[rows].reshape(-1))
+    keys[rows] = _digests("shape", sizes, np.arange(0, len(sizes) + 1, len(arrays.shape)))
+    return keys
+
+
+def _of_strings(strings: NDArray[Any]) -> Keys:
+    return _md5("text", *binary_parts(pa.array(strings, pa.large_binary())))
+
+
+def _of_numbers(numbers: NDArray[Any]) -> Keys:
+    if numbers.dtype.kind == "c":
+        keys, rows = _of_numbers(numbers.real), numbers.imag != 0
+        parts = np.stack([keys[rows], _of_numbers(numbers.imag[rows])], axis=1)
+        keys[rows] = _digests("complex", parts, np.arange(len(parts) + 1) * 2)
+        return keys
+    keys = np.empty((len(numbers), 2), np.uint64)
+    if numbers.dtype.kind in "biu":
+        keys[:, 0], keys[:, 1] = numbers, numbers < 0
+        return keys
+    with np.errstate(invalid="ignore"):
+        floats = numbers.astype(np.float64)
+    floats[np.isnan(floats)] = math.nan
+    keys[:, 0], keys[:, 1] = floats.view(np.uint64), _FRACTION
+    whole = np.flatnonzero((floats == np.trunc(floats)) & (floats >= -(2**63)) & (floats < 2**64))
+    sizes, is_negative = np.abs(floats[whole]).astype(np.uint64), floats[whole] < 0
+    keys[whole, 0], keys[whole, 1] = np.where(is_negative, -sizes, sizes), is_negative
+    return keys
+
+
+def are_comparable(left: FeatureConnector, right: FeatureConnector) -> bool:
+    """Whether values of two features can have equal keys."""
+    return _form(left) == _form(right)
+
+
+def require_comparable(left: FeatureConnector, right: FeatureConnector, path: str = "") -> None:
+    """Refuses two features whose values could never be equal, as a number and a text."""
+    if isinstance(left, FeaturesDict) and isinstance(right, FeaturesDict) and {*left} == {*right}:
+        for name in left:
+            require_comparable(left[name], right[name], f"{path}/{name}" if path else name)
+    elif not are_comparable(left, right):
+        raise SchemaError(
+            f"{f'feature {path!r}' if path else 'the keys'} cannot be compared: one side holds "
+            f"{_form(left)}, as {left!r}, and the other {_form(right)}, as {right!r}; "
+            "convert one of them with map"
+        )
+
+
+def _form(feature: FeatureConnector) -> str:
+    if isinstance(feature, FeaturesDict):
+        members = (f"{name!r}: {_form(feature[name])}" for name in sorted(feature))
+        return f"{{{', '.join(members)}}}"
+    if isinstance(feature, Sequence):
+        return f"lists of {_form(feature.feature)}"
+    if isinstance(feature, Tensor):
+        items = "strings" if feature.dtype.kind == "O" else "numbers"
+        return "lists of " * len(feature.shape) + items
+    is_named = isinstance(feature, ClassLabel) and feature.has_names
+    return "strings" if is_named else _form(feature.storage)
+
+
+class Matches(NamedTuple):
+    """How the rows of a left side find those of a right side.
+
+    Attributes:
+        rows: For each left row, the first right row with its key, or -1 if there is none.
+        firsts: For each right row, the first right row with its key: itself, unless it repeats.
+    """
+
+    rows: Positions
+    firsts: Positions
+
+    @property
+    def missing(self) -> Positions:
+        """The left rows whose key the right side lacks."""
+        return np.flatnonzero(self.rows < 0)
+
+    @property
+    def repeated(self) -> Positions:
+        """The right rows whose key an earlier right row has."""
+        return np.flatnonzero(self.firsts != np.arange(len(self.firsts)))
+
+
+def first_occurrences(keys: Iterable[Keys]) -> Positions:
+    """The rows whose key no earlier row has, in ascending order."""
+    firsts, _ = _first_equal(keys)
+    return np.flatnonzero(firsts == np.arange(len(firsts)))
+
+
+def match_rows(left: Iterable[Keys], right: Iterable[Keys]) -> Matches:
+    """For each left row, the right row with the same key."""
+    firsts, (count, _) = _first_equal(right, left)
+    rows = firsts[count:]
+    return Matches(np.where(rows < count, rows, -1), firsts[:count].copy())
+
+
+def equal_pairs(left: Iterable[Keys], right: Iterable[Keys]) -> Positions:
+    """Every left and right row with equal keys, in ascending order, of shape (n, 2).
+
+    Rows whose key is `MISSING_KEY` pair with nothing.
+    """
+    rows, firsts = match_rows(left, _never_missing(right))
+    found = np.flatnonzero(rows >= 0)
+    rows = rows[found]
+    order = np.argsort(firsts, kind="stable")
+    firsts.sort()
+    starts = np.searchsorted(firsts, rows)
+    sizes = np.searchsorted(firsts, rows, side="right") - starts
+    del rows, firsts
+    offsets = offsets_of(sizes)
+    pairs = np.empty((offsets[-1], 2), np.int64)
+    pairs[:, 0] = np.repeat(found, sizes)
+    pairs[:, 1] = np.repeat(starts - offsets[:-1], sizes)
+    pairs[:, 1] += np.arange(len(pairs))
+    pairs[:, 1] = order[pairs[:, 1]]
+    return pairs
+
+
+def is_missing(keys: Keys) -> NDArray[np.bool_]:
+    """Which keys are those of a missing value."""
+    flags: NDArray[np.bool_] = (keys == MISSING_KEY).all(axis=1)
+    return flags
+
+
+def _never_missing(pieces: Iterable[Keys]) -> Iterator[Keys]:
+    """The keys, with one that no value has in place of `MISSING_KEY`."""
+    for keys in pieces:
+        yield np.where(is_missing(keys)[:, None], MISSING_KEY + 1, keys)
+
+
+def _first_equal(*sides: Iterable[Keys]) -> tuple[Positions, list[int]]:
+    """For each row of the sides end to end, the first with the same key; and where each ends."""
+    halves, ends = [bytearray(), bytearray()], []
+    for side in sides:
+        for keys in side:
+            halves[0] += keys[:, 0].tobytes()
+            halves[1] += keys[:, 1].tobytes()
+        ends.append(len(halves[0]) // 8)
+    order = np.lexsort([np.frombuffer(half, np.uint64) for half in halves])
+    is_first = np.zeros(len(order), np.bool_)
+    is_first[:1] = True
+    while halves:
+        ascending = np.frombuffer(halves.pop(), np.uint64)[order]
+        is_first[1:] |= ascending[1:] != ascending[:-1]
+        del ascending
+    # The sort is stable, so each run of equal keys starts with its earliest row.
+    run_starts = np.arange(len(order))
+    run_starts *= is_first
+    np.maximum.accumulate(run_starts, out=run_starts)
+    firsts = np.empty_like(order)
+    firsts[order] = order[run_starts]
+    return firsts, ends
