@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...pipelines.moments import Moments
 from ..render import text_format
 
 _LEAST_BINS, _MOST_BINS = 12, 48
@@ -26,6 +27,7 @@ class Measure:
     """
 
     def __init__(self) -> None:
+        self._moments = Moments()
         self.count = self.nans = self.infinities = 0
         self.low: Any = None
         self.high: Any = None
@@ -34,29 +36,17 @@ class Measure:
 
     def add(self, numbers: ArrayLike) -> None:
         """Takes in real numbers, of any shape."""
-        values = np.asarray(numbers).reshape(-1)
+        values, moments = np.asarray(numbers).reshape(-1), self._moments
+        moments.add(values)
+        self.nans, self.infinities = moments.nans.item(), moments.infinities.item()
+        if not (count := moments.count.item() - self.count):
+            return
+        self.count += count
+        self.low, self.high = moments.low.item(), moments.high.item()
+        self.mean = float(min(max(moments.mean.item(), self.low), self.high))
         if values.dtype.kind not in "iu":
             with np.errstate(invalid="ignore"):
-                values = values.astype(np.float64)
-            is_finite = np.isfinite(values)
-            nans = int(np.isnan(values).sum())
-            self.nans += nans
-            self.infinities += len(values) - int(is_finite.sum()) - nans
-            values = values[is_finite]
-        if not (count := len(values)):
-            return
-        low, high = values.min().item(), values.max().item()
-        self.low = min(self.low, low) if self.count else low
-        self.high = max(self.high, high) if self.count else high
-        self.count += count
-        # Dividing first keeps a sum of huge floats finite.
-        with np.errstate(over="ignore"):
-            is_whole = values.dtype.kind in "iu"
-            share = (
-                values.sum(dtype=float) / self.count if is_whole else (values / self.count).sum()
-            )
-            mean = self.mean * (1 - count / self.count) + float(share)
-        self.mean = float(min(max(mean, self.low), self.high))
+                values = values[np.isfinite(values)].astype(np.float64)
         if count > _KEPT_FROM_EACH_ARRAY:
             values = values[np.random.default_rng(0).integers(count, size=_KEPT_FROM_EACH_ARRAY)]
         self.kept.append((values.copy(), count / len(values)))
