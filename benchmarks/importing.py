@@ -1,20 +1,25 @@
 """Times the import of a CSV and a Parquet file against pandas with a hand-written Example loop.
 
-Run: python benchmarks/importing.py [--rows 1000000]
+Run: python benchmarks/importing.py [--rows 1000000] [--photographs 100]
 
 Each measurement has its own process. Times are CPU time after the libraries are loaded, and the
 two outputs are checked to hold the same values. The baseline stores floats as float32, as such
 loops do, and recordloom keeps them as float64. Peak memory is taken at a tenth of the rows and at
 all of them. The exit status is 1 if an import is under 5 times as fast, or memory grows by half.
+
+A folder of 12-megapixel photographs is then imported with `check="structure"`, beside `rl.write`
+of the same files. The exit status is also 1 if that takes more than twice the time.
 """
 
 from __future__ import annotations
 
 import argparse
+import io
 import itertools
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,11 +29,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import PIL.Image
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+from measuring import side_by_side
 
-LEAST_SPEEDUP, MOST_GROWTH = 5.0, 1.5
+LEAST_SPEEDUP, MOST_GROWTH, MOST_PHOTOGRAPH_RATIO = 5.0, 1.5, 2.0
 FORMATS = ("csv", "parquet")
 ROWS_AT_ONCE = 100_000
 
@@ -146,9 +153,39 @@ def require_equal(dataset: Path, records: Path, rows: int) -> None:
         raise SystemExit(f"the outputs have {count} rows of {rows}")
 
 
+def time_photographs(folder: Path, count: int) -> bool:
+    """Prints the row for large photographs, and says whether it meets its bar."""
+    import recordloom as rl
+    from recordloom import features as F
+
+    noise = np.random.default_rng(0).integers(0, 256, (500, 667, 3), np.uint8)
+    photograph = io.BytesIO()
+    PIL.Image.fromarray(noise).resize((4000, 3000)).save(photograph, "JPEG", quality=90)
+    source, out = folder / "photographs", folder / "photographs-out"
+    source.mkdir()
+    paths = [source / f"{number}.jpg" for number in range(count)]
+    for path in paths:
+        path.write_bytes(photograph.getvalue())
+    rows = [{"image": path, "file_name": path.name} for path in paths]
+    features = F.FeaturesDict({"image": F.Image(), "file_name": F.Text()})
+    jobs = {
+        "import": lambda: rl.import_dataset(source, out, check="structure"),
+        "write": lambda: rl.write(out, {"train": rows}, features=features),
+    }
+    seconds = side_by_side(jobs, before=lambda name: shutil.rmtree(out, ignore_errors=True))
+    ratio = seconds["import"] / seconds["write"]
+    print(f"\n| {count:,} photographs | import | rl.write | ratio |\n|---|---|---|---|")
+    print(
+        f"| {photograph.tell() / 1e6:.1f} MB each | {seconds['import']:.2f} s "
+        f"| {seconds['write']:.2f} s | {ratio:.2f}x |"
+    )
+    return ratio <= MOST_PHOTOGRAPH_RATIO
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--photographs", type=int, default=100)
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
@@ -176,6 +213,7 @@ def main() -> int:
                 f"| {speedup:.1f}x | {small['peak']:.0f} MB | {ours['peak']:.0f} MB |",
                 flush=True,
             )
+        passed &= time_photographs(folder, arguments.photographs)
     return 0 if passed else 1
 
 

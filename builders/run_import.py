@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..features import FeatureConnector
+from ..features.inputs.check_level import CheckLevel
 from ..features.schema.to_source import source_of
 from ..features.tfds import features_of
 from ..records.arguments import as_flag
@@ -60,6 +61,11 @@ def import_dataset(
     decimal: Literal[".", ","] | None = None,
     date_order: Literal["dmy", "mdy"] | None = None,
     field: str | None = None,
+    max_side: int | None = None,
+    jpeg_quality: int | None = None,
+    sample_rate: int | None = None,
+    keep_audio: bool = False,
+    check: CheckLevel | None = None,
     shuffle: bool = False,
     dry_run: bool = False,
     mode: Mode = "create",
@@ -98,6 +104,14 @@ def import_dataset(
         date_order: Whether the day or the month is first in a CSV file's 01/02/2024.
         field: The key of the list of rows in a JSON file that is one object, or a path of keys
             such as "result/items".
+        max_side: Shrinks each picture whose longer side has more pixels, and scales the objects
+            in it. The others keep their bytes, and masks get no new values.
+        jpeg_quality: From 1 to 100. The pictures that `max_side` shrinks are stored as JPEG of
+            this quality. Without `max_side`, all are that it makes smaller.
+        sample_rate: Resamples each sound to this rate, in Hz.
+        keep_audio: Stores each sound's file as it is, such as FLAC. Readers return its bytes.
+        check: "decode", the default, decodes every picture and sound as a check. "structure"
+            checks only pictures' headers, sizes, end markers and checksums, and is much faster.
         shuffle: Store the examples in a fixed, shuffled order, and not in the source's.
         dry_run: Choose the schema and try a few examples, but write nothing.
         mode: If a dataset is there, `create` is an error, since the source may have changed.
@@ -115,7 +129,8 @@ def import_dataset(
     from .importers.options import option
 
     # Reading the source may take long, so the options of the write are checked first.
-    Settings.among(locals() | {"check": "decode", "work_dir": None})
+    level = "decode" if check is None else check
+    Settings.among(locals() | {"check": level, "work_dir": None})
     shuffle = as_flag("shuffle", shuffle)
     if not isinstance(dry_run, numbers.Integral) or isinstance(dry_run, bool):
         dry_run = as_flag("dry_run", dry_run)
@@ -143,6 +158,10 @@ def import_dataset(
         "decimal": decimal,
         "date_order": date_order,
         "field": field,
+        "max_side": max_side,
+        "jpeg_quality": jpeg_quality,
+        "sample_rate": sample_rate,
+        "keep_audio": as_flag("keep_audio", keep_audio) or None,
     }
     given: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
     if isinstance(source, Importer) and given:
@@ -152,6 +171,8 @@ def import_dataset(
         importer.name, importer.version = identity_from(location)
     importer.shuffle, importer.appends_to = shuffle, stored
     features = importer.features
+    if check is not None and not features.has_media:
+        raise UsageError(f"{option('check', check)} is for media files, and the source has none")
     if media_root and not importer.takes_files:
         importer.notes.warn(
             f"{option('media_root', os.fspath(media_root))} is for columns of paths, and none is "
@@ -163,7 +184,7 @@ def import_dataset(
         result = build(
             importer,
             location,
-            check="decode",
+            check=level,
             dry_run=dry_run,
             mode=mode,
             workers=workers,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...features import ClassLabel, Tensor
-from .columns.media import Resampled
+from .columns.sounds import Resampled
 
 _ARRAYS = ("Array2D", "Array3D", "Array4D", "Array5D")
 

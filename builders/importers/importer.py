@@ -20,11 +20,19 @@ from .assign_splits import Part, Splitter
 from .columns.base import Context
 from .columns.nested import TYPE_NAMES, Structs
 from .match_existing import classes_in, widened
+from .media.pixel_columns import OBJECT_BOXES, SCALED, refuse_stale_pixels, with_scaled_objects
+from .media.rewrite import rewritten
 from .options import ImportOptions, option
 from .sorted_rows import SortedRows
 from .source_rows import Notes, Rows, changed_source, one_array, require_few_columns, some
 
 _ALIASES = {"str": "text", "string": "text", "int": "int64", "float": "float64"}
+_MEDIA_OPTIONS = {
+    "max_side": ("pictures", "image"),
+    "jpeg_quality": ("pictures that are not masks", "image"),
+    "sample_rate": ("sounds", "audio"),
+    "keep_audio": ("sounds", "audio"),
+}
 
 
 class Importer(Builder):
@@ -90,7 +98,7 @@ class Importer(Builder):
         for origin, parts in self._parts.items():
             for number, part in enumerate(parts):
                 self._enter(part)
-                for rows in self.read(part):
+                for rows in self._rows_of(part):
                     require_few_columns(rows.table.num_columns, "the source")
                     self._root.observe(_as_structs(rows.table), rows.place)
                     self._splitter.observe((origin, number), rows)
@@ -103,7 +111,27 @@ class Importer(Builder):
             hint = did_you_mean(alike[0] if alike else path, known) or f"; it has {some(known, 20)}"
             raise UsageError(f"the source has no column {path!r}{hint}")
         self._root.settle()
-        return widened(self._root.feature(), self.appends_to)
+        features = self._root.feature()
+        self._check_media_options(features, given)
+        return widened(features, self.appends_to)
+
+    def _rows_of(self, part: Any) -> Iterable[Rows]:
+        side = self.options.max_side
+        if side is None or OBJECT_BOXES not in self._declared:
+            return self.read(part)
+        return (with_scaled_objects(rows, side) for rows in self.read(part))
+
+    def _check_media_options(self, features: FeatureConnector, given: dict[str, Any]) -> None:
+        context = self._root.context
+        for name, (use, kind) in _MEDIA_OPTIONS.items():
+            if (value := getattr(self.options, name)) and name not in context.used_options:
+                raise UsageError(
+                    f"{option(name, value)} is for {use}, and the source has none; a column of "
+                    f"them is named as in {option('types', {'COLUMN': kind})}"
+                )
+        if context.shrinks and self.options.max_side:
+            scaled = SCALED if OBJECT_BOXES in self._declared else ()
+            refuse_stale_pixels(features, {*given, *scaled}, self.options.max_side)
 
     @property
     def takes_files(self) -> bool:
@@ -159,17 +187,19 @@ class Importer(Builder):
         split, position, part = item
         self._enter(part)
         if self._splitter.has_many(position[0]):
-            read = functools.partial(self.read, part)
+            read = functools.partial(self._rows_of, part)
             blocks = self._sorted.select(split, position, self._splitter, read)
         else:
-            blocks = self._splitter.select(split, position, self.read(part))
+            blocks = self._splitter.select(split, position, self._rows_of(part))
         for rows in blocks:
             try:
                 columns = self._root.convert(_as_structs(rows.table))
             except pa.ArrowInvalid as error:
                 raise changed_source(rows.place(0), error) from error
             places = LazyKeys(rows.place, range(len(columns)))
-            yield Batch(columns, None if self.shuffle else places)
+            batch = Batch(columns, None if self.shuffle else places)
+            rewriters = self._root.context.rewriters
+            yield from rewritten(batch, rewriters) if rewriters else [batch]
 
 
 class FileImporter(Importer):

@@ -18,6 +18,7 @@ from ..settings import checked_split_name
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]
 _MOST_SHARES = 256
+_MOST = {"max_side": 2**31 - 1, "jpeg_quality": 100, "sample_rate": 768_000}
 
 
 def _as_keyword(name: str, value: Any) -> str:
@@ -62,6 +63,10 @@ class ImportOptions:
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     field: str | None = None
+    max_side: int | None = None
+    jpeg_quality: int | None = None
+    sample_rate: int | None = None
+    keep_audio: bool = False
 
     def __post_init__(self) -> None:
         for name in ("label", "split_key", "split_column", "encoding", "delimiter", "field"):
@@ -91,7 +96,16 @@ class ImportOptions:
             "".encode(codecs.lookup(self.encoding).name)
         except (LookupError, ValueError):
             raise UsageError(f"there is no text encoding called {self.encoding!r}") from None
+        self._check_media()
         self._check_splits()
+
+    def _check_media(self) -> None:
+        object.__setattr__(self, "keep_audio", as_flag("keep_audio", self.keep_audio))
+        for name, most in _MOST.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, as_count(name, value, 1))
+                if value > most:
+                    raise UsageError(f"{name} must be from 1 to {most:,}, not {value}")
 
     def _check_splits(self) -> None:
         if self.splits is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,9 @@ class Context:
         takes_files: Whether any column holds paths or the bytes of files.
         columns: How many there are so far, at all depths.
         stamp: A checksum of the sizes and times of the files that the rows name.
+        rewriters: By path, what makes the file to store from a converted value.
+        used_options: The options for media that some column has honoured.
+        shrinks: Whether any picture is larger than `max_side`.
     """
 
     options: ImportOptions
@@ -41,6 +45,9 @@ class Context:
     takes_files: bool = False
     columns: int = 0
     stamp: int = 0
+    rewriters: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
+    used_options: set[str] = field(default_factory=set)
+    shrinks: bool = False
 
 
 class Column(abc.ABC):

@@ -1,34 +1,34 @@
-"""Columns of pictures and sounds, given as paths or as bytes. Their headers choose the feature."""
+"""Columns of files, given as paths or as bytes, and of pictures. Their headers choose the feature."""
 
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from ....features import Audio, FeatureConnector, FeaturesDict, Image, Scalar
-from ....features.media import audio_header, image_header
+from ....features import FeatureConnector, Image
+from ....features.media import ImageHeader, image_header
 from ....features.media.file_input import as_file
 from ....records.errors import SourceError
 from ...result import counted
+from ..media.shrink import Shrinker, fitted, names_masks
 from ..options import option
-from ..source_rows import Place, some
+from ..source_rows import Place
 from . import arrow_types
 from .bare_names import BareNames, bare_name
 from .base import Column, Context
-from .scalar import Wrapper, optional_if
+from .scalar import Declared, Wrapper, optional_if
 
+Header = TypeVar("Header")
 
-@dataclass(frozen=True)
-class Resampled:
-    """The type of sounds that their source asks to have at one rate."""
-
-    sample_rate: int
+_HEADER_BYTES = 1 << 16
+# JPEG, PNG and FLAC say all before their content. A GIF's start does not show if it is animated.
+_HEADER_FIRST = (b"\xff\xd8\xff", b"\x89PNG", b"fLaC")
 
 
 class Files(Column):
@@ -111,9 +111,9 @@ class Files(Column):
             return pa.array([content_of(value) for value in values], pa.large_binary())
         return pa.array(values, pa.large_string())
 
-    def contents(self, array: Any) -> Iterator[bytes]:
-        """The bytes of each file, which are none if it is missing or cannot be read."""
-        return (content_of(value) or b"" for value in self._values(array))
+    def headers(self, array: Any, read: Callable[[bytes], Header]) -> Iterator[Header]:
+        """`header_of` each file."""
+        return (header_of(value, read) for value in self._values(array))
 
 
 def _cells(array: Any) -> list[str | bytes | None]:
@@ -129,6 +129,57 @@ def content_of(value: str | bytes | None) -> bytes | None:
     return None if file is None else file.data
 
 
+def header_of(value: str | bytes | None, read: Callable[[bytes], Header]) -> Header:
+    """What `image_header` or `audio_header` says of a file, from its start if that is enough."""
+    if isinstance(value, str):
+        with contextlib.suppress(OSError, ValueError), open(value, "rb") as file:
+            start = file.read(_HEADER_BYTES)
+            if start.startswith(_HEADER_FIRST) and (header := read(start)):
+                return header
+    return read(content_of(value) or b"")
+
+
+def _shrink(column: Column, image: Image) -> None:
+    """Has a column's pictures rewritten, if the options ask for it."""
+    context, options = column.context, column.context.options
+    if options.max_side is None and options.jpeg_quality is None:
+        return
+    holds_values = image._holds_labels or image.use_colormap or image.decoded_dtype.kind == "f"
+    is_mask = holds_values or names_masks(column.path)
+    context.used_options |= {"max_side"} if is_mask else {"max_side", "jpeg_quality"}
+    context.rewriters[column.path] = Shrinker(
+        options.max_side,
+        options.jpeg_quality,
+        is_mask,
+        image._holds_labels,
+        image.upright,
+        image.max_pixels,
+    )
+    if is_mask:
+        context.notes.tell(f"column {column.path!r} is taken for masks, and gets no new values")
+
+
+def _stored_size(header: ImageHeader, context: Context) -> tuple[int, int]:
+    size = fitted(header.height, header.width, context.options.max_side)
+    context.shrinks |= size != (header.height, header.width)
+    return size
+
+
+class DeclaredPictures(Declared):
+    """Pictures for a given `Image`."""
+
+    def __init__(self, files: Files, image: Image) -> None:
+        super().__init__(files, image)
+        self._files = files
+        _shrink(self, image)
+
+    def observe(self, array: Any, place: Place) -> None:
+        super().observe(array, place)
+        if self.context.options.max_side and not self.context.shrinks:
+            for header in filter(None, self._files.headers(array, image_header)):
+                _stored_size(header, self.context)
+
+
 class Pictures(Wrapper):
     """Pictures, in the narrowest `Image` that loses nothing of any."""
 
@@ -139,12 +190,14 @@ class Pictures(Wrapper):
         self._channels: collections.Counter[int] = collections.Counter()
         self._dtypes: collections.Counter[str] = collections.Counter()
         self._turned = 0
+        _shrink(self, Image())
 
     def observe(self, array: Any, place: Place) -> None:
         super().observe(array, place)
-        for header in filter(None, map(image_header, self._files.contents(array))):
+        for header in filter(None, self._files.headers(array, image_header)):
+            size = _stored_size(header, self.context)
             if len(self._sizes) < 2:
-                self._sizes.add((header.height, header.width))
+                self._sizes.add(size)
             self._channels[header.channels] += 1
             self._dtypes[header.dtype.name] += 1
             self._turned += header.orientation > 1
@@ -179,54 +232,3 @@ class Pictures(Wrapper):
         dtype = next((name for name in ("float32", "uint16") if name in self._dtypes), "uint8")
         image = Image(shape=(*(size or (None, None)), channels), dtype=dtype)
         return optional_if(self._is_optional(), image)
-
-
-class Sounds(Wrapper):
-    """Sounds as floats in [-1, 1]. If their rates differ, each has its rate beside it."""
-
-    def __init__(self, files: Files, sample_rate: int | None) -> None:
-        super().__init__(files)
-        self._files, self._wanted_rate = files, sample_rate
-        self._rates: set[int] = set()
-        self._channels: set[int] = set()
-        self._needs_float64 = False
-
-    def observe(self, array: Any, place: Place) -> None:
-        super().observe(array, place)
-        for header in filter(None, map(audio_header, self._files.contents(array))):
-            self._rates.add(header.sample_rate)
-            self._channels.add(header.channels)
-            self._needs_float64 |= (header.depth or 0) > (32 if header.is_float else 24)
-
-    @property
-    def _rates_differ(self) -> bool:
-        return len(self._rates) > 1 and self._wanted_rate is None
-
-    def feature(self) -> FeatureConnector:
-        notes, rates = self.context.notes, sorted(self._rates)
-        channels = max(self._channels, default=1) if len(self._channels) < 2 else None
-        rate = self._wanted_rate or (rates[0] if len(rates) == 1 else None)
-        resample = rate is not None and bool(self._rates - {rate})
-        if resample:
-            notes.tell(f"column {self.path!r} is resampled to {rate} Hz, as its source declares")
-        audio = Audio(
-            shape=(None,) if channels == 1 else (None, channels),
-            dtype="float64" if self._needs_float64 else "float32",
-            sample_rate=rate,
-            lazy_decode=self._rates_differ,  # A WAV file carries its rate, for players to use.
-            resample=resample,
-        )
-        if not self._rates_differ:
-            return optional_if(self._is_optional(), audio)
-        notes.tell(f"column {self.path!r}: each sound keeps its own rate ({some(rates)} Hz)")
-        parts = {"samples": audio, "sample_rate": Scalar("int32")}
-        return FeaturesDict(parts, optional=self._is_optional())
-
-    def convert(self, array: Any) -> Any:
-        files = super().convert(array)
-        if not self._rates_differ:
-            return files
-        headers = map(audio_header, self._files.contents(array))
-        rates = pa.array([header.sample_rate if header else 0 for header in headers], pa.int32())
-        names = ["samples", "sample_rate"]
-        return pa.StructArray.from_arrays([files, rates], names, mask=files.is_null())

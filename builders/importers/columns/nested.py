@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ....features import ClassLabel, FeatureConnector, FeaturesDict, Image, Sequence, Tensor
+from ....features import Audio, ClassLabel, FeatureConnector, FeaturesDict, Image, Sequence, Tensor
 from ....features.inputs.arrow import is_list, list_offsets, null_mask, unwrapped
 from ....features.schema.dtypes import dtype_name
 from ....records.errors import SourceError, UsageError
@@ -23,7 +23,8 @@ from ..source_rows import (
     require_few_columns,
 )
 from .base import Column, Context
-from .media import Files, Pictures, Resampled, Sounds
+from .media import DeclaredPictures, Files, Pictures
+from .sounds import DeclaredSounds, Resampled, Sounds
 from .numbered_labels import NumberedLabels
 from .scalar import Declared, Labels, Plain, Retyped, another_type
 
@@ -191,7 +192,10 @@ def _column_for(path: str, context: Context, wanted: Any, field: Any, kind: Any)
         return Lists(path, context, wanted)
     if connector is not None:
         if connector.is_media and not is_list(kind):
-            return Declared(Files(path, context), connector)
+            files = Files(path, context)
+            if isinstance(connector, Image):
+                return DeclaredPictures(files, connector)
+            return (DeclaredSounds if isinstance(connector, Audio) else Declared)(files, connector)
         values = _values_for(path, context, connector, field, kind)
         is_numbered = path in context.source_classes and path not in context.given_classes
         if is_numbered and isinstance(connector, ClassLabel) and connector.has_names:

@@ -24,8 +24,8 @@ def as_flag(name: str, value: Any) -> str:
     ("--type 'zip code=text'", '--no-quotes')
     """
     flag = {"types": "type", "splits": "split"}.get(name, name.replace("_", "-"))
-    if value is False:
-        return f"--no-{flag}"
+    if isinstance(value, bool):
+        return f"--{flag}" if value else f"--no-{flag}"
     if isinstance(value, Mapping):
         value = [f"{key}={item}" for key, item in value.items()]
     values = value if isinstance(value, list) else [value]
@@ -111,6 +111,20 @@ def _source(sources: tuple[str, ...]) -> Any:
 )
 @click.option(
     "--field", metavar="KEY", help="JSON: the key of the rows in a file that is one object."
+)
+@click.option("--max-side", type=int, metavar="PIXELS", help="Shrink pictures that are larger.")
+@click.option(
+    "--jpeg-quality",
+    type=int,
+    metavar="1-100",
+    help="Store shrunken pictures as JPEG; without --max-side, all that it makes smaller.",
+)
+@click.option("--sample-rate", type=int, metavar="HZ", help="Resample sounds to this rate.")
+@click.option("--keep-audio", is_flag=True, help="Store sound files as they are, such as FLAC.")
+@click.option(
+    "--check",
+    type=click.Choice(["structure", "decode"]),
+    help="How far media files are checked: decode by default; structure is much faster.",
 )
 @writing_options
 def import_(

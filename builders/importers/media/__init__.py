@@ -1,0 +1,1 @@
+"""What an import does to pictures and sounds on their way in."""
