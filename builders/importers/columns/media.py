@@ -1,4 +1,4 @@
-"""Columns of files, given as paths or as bytes, and of pictures. Their headers choose the feature."""
+"""Columns of files, given as paths or as bytes, and of pictures, whose headers choose an Image."""
 
 from __future__ import annotations
 

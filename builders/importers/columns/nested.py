@@ -24,9 +24,10 @@ from ..source_rows import (
 )
 from .base import Column, Context
 from .media import DeclaredPictures, Files, Pictures
-from .sounds import DeclaredSounds, Resampled, Sounds
 from .numbered_labels import NumberedLabels
 from .scalar import Declared, Labels, Plain, Retyped, another_type
+from .sounds import DeclaredSounds, Resampled, Sounds
+from .stretches import files_for
 
 NUMBER_TYPES = (
     *("bool", "float16", "float32", "float64"),
@@ -192,7 +193,7 @@ def _column_for(path: str, context: Context, wanted: Any, field: Any, kind: Any)
         return Lists(path, context, wanted)
     if connector is not None:
         if connector.is_media and not is_list(kind):
-            files = Files(path, context)
+            files = files_for(path, context, kind)
             if isinstance(connector, Image):
                 return DeclaredPictures(files, connector)
             return (DeclaredSounds if isinstance(connector, Audio) else Declared)(files, connector)
@@ -206,7 +207,7 @@ def _column_for(path: str, context: Context, wanted: Any, field: Any, kind: Any)
     if wanted == "image":
         return Pictures(Files(path, context))
     if wanted == "audio" or isinstance(wanted, Resampled):
-        return Sounds(Files(path, context), getattr(wanted, "sample_rate", None))
+        return Sounds(files_for(path, context, kind), getattr(wanted, "sample_rate", None))
     marks = field.metadata or {}
     if pa.types.is_struct(kind):
         if wanted is not None and kind.num_fields:

@@ -48,7 +48,11 @@ class Sounds(Wrapper):
         return len(self._rates) > 1 and self._wanted_rate is None
 
     def feature(self) -> FeatureConnector:
-        notes, rates, keeps = self.context.notes, sorted(self._rates), self.context.options.keep_audio
+        notes, rates, keeps = (
+            self.context.notes,
+            sorted(self._rates),
+            self.context.options.keep_audio,
+        )
         channels = max(self._channels, default=1) if len(self._channels) < 2 else None
         rate = self._wanted_rate or (rates[0] if len(rates) == 1 else None)
         resample = rate is not None and bool(self._rates - {rate})
@@ -71,6 +75,8 @@ class Sounds(Wrapper):
         if not self._rates_differ:
             return optional_if(self._is_optional(), audio)
         notes.tell(f"column {self.path!r}: each sound keeps its own rate ({some(rates)} Hz)")
+        if cutter := self.context.rewriters.pop(self.path, None):
+            self.context.rewriters[f"{self.path}/samples"] = cutter
         parts = {"samples": audio, "sample_rate": Scalar("int32")}
         return FeaturesDict(parts, optional=self._is_optional())
 

@@ -32,9 +32,9 @@ def sound_file(rate, format="FLAC"):
     return file.getvalue()
 
 
-def stored(done, name="image"):
-    overrides = {name: done.features[name].undecoded()}
-    return [row[name] for row in rl.load(done.result.path, split="train", overrides=overrides)]
+def stored(done):
+    features = {"image": done.features["image"].undecoded()}
+    return [row["image"] for row in rl.load(done.result.path, split="train", features=features)]
 
 
 def pictures(folder, *files, kind="image", **options):
