@@ -27,13 +27,16 @@ from .open_text import extension_of
 from .options import ImportOptions, option
 from .parquet import ParquetImporter
 from .source_rows import some
+from .speech.detect import SPEECH_FORMATS, speech_importer
+from .speech.utterances import SpeechImporter
+from .webdataset import WebDatasetImporter, are_mostly_shards, is_shard
 
 TABLES: dict[str, type[FileImporter]] = {
     "csv": CsvImporter,
     "jsonl": JsonImporter,
     "parquet": ParquetImporter,
 }
-FORMATS = (*TABLES, "coco", *EXTENSIONS)
+FORMATS = (*TABLES, "coco", *SPEECH_FORMATS, "webdataset", *EXTENSIONS)
 _CSV_OPTIONS = ("delimiter", "header_line", "missing", "decimal", "date_order")
 
 
@@ -52,9 +55,9 @@ def importer_for(source: Any, format: str | None = None, **options: Any) -> Impo
 def _check_use_of_options(importer: Importer, format: str | None) -> None:
     options = importer.options
     reader = importer.reader if isinstance(importer, DescribedFolderImporter) else importer
-    has_text = isinstance(reader, CsvImporter | JsonImporter | CocoImporter) or (
-        isinstance(importer, FolderImporter) and importer.kind == "text"
-    )
+    has_text = isinstance(
+        reader, CsvImporter | JsonImporter | CocoImporter | SpeechImporter | WebDatasetImporter
+    ) or (isinstance(importer, FolderImporter) and importer.kind == "text")
     unused: list[tuple[str, Any, str]] = []
     if not isinstance(reader, CsvImporter):
         unused += [(name, getattr(options, name), "CSV files") for name in _CSV_OPTIONS]
@@ -77,12 +80,18 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
         source = {TRAIN: source}
     if isinstance(source, Mapping) and source and all(map(is_in_memory, source.values())):
         return MemoryImporter({str(split): table for split, table in source.items()}, **options)
-    if isinstance(source, Mapping) and source:
-        files = {split: _files(paths) for split, paths in source.items()}
-    elif len(paths := _paths(source)) == 1 and paths[0].is_dir():
-        return _for_folder(paths[0], format, options)
+    if has_splits := isinstance(source, Mapping) and bool(source):
+        named = {split: _paths(paths) for split, paths in source.items()}
     else:
-        files = _grouped(_files(paths))
+        named = _grouped(_paths(source))
+    if speech := speech_importer(named, format, options):
+        return speech
+    paths = [path for each in named.values() for path in each]
+    if not has_splits and len(paths) == 1 and paths[0].is_dir():
+        return _for_folder(paths[0], format, options)
+    files = {split: _files(each) for split, each in named.items()}
+    if format == "webdataset" or (format is None and all(map(is_shard, paths))):
+        return WebDatasetImporter(files, **options)
     every = [path for paths in files.values() for path in paths]
     return _of_format(format or _one_format(every, checked))(files, **options)
 
@@ -154,6 +163,8 @@ def _for_folder(root: Path, format: str | None, options: dict[str, Any]) -> Impo
     if is_dataset(root):
         raise UsageError(f"{root} is already a dataset; there is nothing to import")
     listing, checked = Listing.of(root), ImportOptions(**options)
+    if format == "webdataset" or (format is None and are_mostly_shards(listing.files)):
+        return WebDatasetImporter.of_folder(listing, **options)
     tables: dict[str, list[Path]] = {}
     for path in listing.files:
         if found := _format_of(path, checked):

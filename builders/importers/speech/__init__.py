@@ -1,0 +1,1 @@
+"""Speech corpora: each utterance has `audio` and `text`."""
