@@ -95,6 +95,29 @@ def test_examples_in_two_splits(tmp_path):
     assert found(report) == [("overlap", message)]
 
 
+@pytest.mark.parametrize(
+    ("feature", "value"),
+    [
+        (F.Text(), lambda n: str(n) * 64),
+        (F.Image(), lambda n: np.full((4, 4, 3), n, np.uint8)),
+        (F.Audio(), lambda n: np.arange(9) + n),
+        (F.Audio(sample_rate=8000, lazy_decode=True), lambda n: np.arange(9) + n),
+        (F.Video(), lambda n: np.full((2, 4, 4, 3), n, np.uint8)),
+    ],
+)
+def test_a_long_text_or_media_in_two_splits(tmp_path, feature, value):
+    train = [{"id": n, "x": value(n)} for n in range(6)]
+    test = [{"id": -n, "x": value(n)} for n in range(4, 9)]
+    report = report_of(tmp_path, {"id": "int64", "x": feature}, train=train, test=test)
+    assert list(map(str, report.findings)) == ["x: Also in train: 2 of 5 values read from test."]
+
+
+def test_short_texts_and_long_categories_are_no_overlap(tmp_path):
+    rows = [{"id": n, "name": f"n{n % 20}", "licence": "ab"[n % 2] * 80} for n in range(30)]
+    features = {"id": "int64", "name": F.Text(), "licence": F.Text()}
+    assert found(report_of(tmp_path, features, train=rows[:20], test=rows[20:])) == []
+
+
 @pytest.mark.filterwarnings("ignore::recordloom.DataWarning")
 @pytest.mark.parametrize("train", [[], [{"x": 1}, {"x": 2}]])
 def test_empty_splits(tmp_path, train):

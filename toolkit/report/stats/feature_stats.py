@@ -23,6 +23,8 @@ _MOST_CODES = 2_000
 _HEADERS_READ_AT_ONCE = 2_048
 _MASKS_DECODED_AT_ONCE, _MOST_MASKS = 64, 256
 _VALUES_SNIFFED = 8
+# Shorter strings are often names, or phrases that recur by chance.
+_LEAST_LONG_STRING = 64
 
 
 class FieldStatistics:
@@ -36,6 +38,7 @@ class FieldStatistics:
         pixels: The pixels of each class, in as many as `masks` of a `LabeledImage`.
         unreadable: How many images or clips could not be opened.
         flat_boxes: How many boxes have no area.
+        fingerprints: How often the hash of each picture, clip or long string occurs.
     """
 
     def __init__(self, field: Field) -> None:
@@ -45,6 +48,7 @@ class FieldStatistics:
         self.pixels = Counter[int]()
         self.masks = 0
         self.counts: Counter[Any] | None = Counter()
+        self.fingerprints = Counter[int]()
 
     def add(self, cells: FieldValues) -> None:
         """Counts more examples."""
@@ -57,7 +61,9 @@ class FieldStatistics:
         if field.kind in (Kind.AUDIO, Kind.VIDEO):
             self.count += len(cells.places)
             add_clips = self._add_sounds if field.kind is Kind.AUDIO else self._add_videos
-            add_clips(spread(_singles(field, cells), _HEADERS_READ_AT_ONCE))
+            clips = _singles(field, cells)
+            self.fingerprints.update(_fingerprint(clip) for clip in clips if len(clip))
+            add_clips(spread(clips, _HEADERS_READ_AT_ONCE))
         elif field.kind is Kind.IMAGE:
             self.count += len(cells.places)
             self._add_images(_singles(field, cells))
@@ -101,6 +107,7 @@ class FieldStatistics:
         is_text = self.field.kind is Kind.TEXT
         # Empty values may be counted before any other shows whether the feature is text.
         self.counts.update(strings if is_text else (hash(s) if s else "" for s in strings))
+        self.fingerprints.update(hash(s) for s in strings if len(s) >= _LEAST_LONG_STRING)
         self.measures["Characters" if is_text else "Bytes"].add(
             np.fromiter(map(len, strings), np.int64, len(strings))
         )
@@ -121,7 +128,9 @@ class FieldStatistics:
 
     def _add_images(self, images: list[Any]) -> None:
         assert self.counts is not None
-        self.counts.update(hash(i if isinstance(i, bytes) else i.tobytes()) for i in images)
+        fingerprints = list(map(_fingerprint, images))
+        self.counts.update(fingerprints)
+        self.fingerprints.update(fingerprints)
         self._add_sizes([thumbnails.size_of(i) for i in spread(images, _HEADERS_READ_AT_ONCE)])
         if isinstance(self.field.feature, F.LabeledImage):
             for mask in spread(images, min(_MASKS_DECODED_AT_ONCE, _MOST_MASKS - self.masks)):
@@ -153,6 +162,15 @@ class FieldStatistics:
             self.measures["Sample rate, Hz"].add([rate for _, rate in lengths if rate])
         if arrays := [clip.reshape(-1) for clip in clips if not isinstance(clip, bytes)]:
             self.measures[VALUES].add(np.concatenate(arrays))
+
+
+def _fingerprint(media: Any) -> int:
+    """The hash of a file, of an array, or of the files or arrays of a video's frames."""
+    if isinstance(media, bytes):
+        return hash(media)
+    if isinstance(media, np.ndarray) and media.dtype.kind != "O":
+        return hash(media.tobytes())
+    return hash(tuple(map(_fingerprint, media)))
 
 
 def _list_title(field: Field, depth: int) -> str:

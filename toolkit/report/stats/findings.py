@@ -22,6 +22,8 @@ _LEAST_FOR_IMBALANCE = 50
 # In a sample, a class counts as absent only where about this many of it were to be expected.
 _LEAST_EXPECTED = 5
 _FAULTS_QUOTED = 3
+# A value that fills more of a split, and occurs this often, is a category or a placeholder.
+_MOST_SHARE_OF_A_LEAK, _LEAST_FOR_CATEGORY = 0.05, 5
 _LABEL_WORDS = {"label", "labels", "class", "classes", "category", "target"}
 _MOST_UNDECLARED_CLASSES = 100
 
@@ -49,7 +51,7 @@ class Finding:
 def findings_of(survey: Survey) -> list[Finding]:
     """All findings, the severe ones first."""
     found = [finding for split in survey.splits for finding in _of_split(split)]
-    found += _duplicates(survey.splits)
+    found += _duplicates(survey)
     if survey.is_raw:
         message = "The records are not Examples or SequenceExamples, so each is shown as its bytes."
         found.append(Finding("not Examples", None, message))
@@ -102,12 +104,25 @@ def _of_split(split: SplitSurvey) -> Iterator[Finding]:
         yield Finding("empty split", None, f"{split.name} has no examples.", True)
 
 
-def _duplicates(splits: list[SplitSurvey]) -> Iterator[Finding]:
-    for first, second in itertools.combinations(splits, 2):
+def _duplicates(survey: Survey) -> Iterator[Finding]:
+    for first, second in itertools.combinations(survey.splits, 2):
         known = set(first.fingerprints)
         if shared := sum(fingerprint in known for fingerprint in second.fingerprints):
             share = f"{shared:,} of {counted(second.read, 'example')} read from {second.name}"
             yield Finding("overlap", None, f"Also in {first.name}, byte for byte: {share}.", True)
+        for ours, theirs in zip(first.statistics, second.statistics, strict=True):
+            # Whole records that are shared have been reported.
+            leaked, examples = _leaked(ours, theirs), shared * theirs.count / max(second.read, 1)
+            if leaked > examples:
+                share = f"{leaked:,} of {counted(theirs.count, 'value')} read from {second.name}"
+                yield Finding("overlap", ours.field.path, f"Also in {first.name}: {share}.", True)
+
+
+def _leaked(first: FieldStatistics, second: FieldStatistics) -> int:
+    """How many of the second split's long texts or media the first has too."""
+    too_common = max(_LEAST_FOR_CATEGORY, _MOST_SHARE_OF_A_LEAK * first.count)
+    known = first.fingerprints
+    return sum(n for value, n in second.fingerprints.items() if 0 < known[value] < too_common)
 
 
 class _FieldCheck:
