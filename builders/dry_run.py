@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..features import FeatureConnector
 from ..features.tfds import describe_for_tfds
 from ..records.io.location import Location
 from .engine.chunk_encoder import Encoder
@@ -37,7 +38,7 @@ def try_examples(recipe: Recipe, location: Location, settings: Settings, count: 
         for number, item in enumerate(items):
             if chunker.position < count:
                 entries = entries_of(recipe.builder, item)
-                chunker.add_keyed(_first(entries, count - chunker.position), number)
+                chunker.add_keyed(_first(entries, count - chunker.position, features), number)
         chunker.spill_all()
         passed[split] = spill.count
     return WriteResult(
@@ -50,10 +51,10 @@ def try_examples(recipe: Recipe, location: Location, settings: Settings, count: 
     )
 
 
-def _first(entries: Any, count: int) -> Iterator[Any]:
+def _first(entries: Any, count: int, features: FeatureConnector) -> Iterator[Any]:
     for entry in entries:
         if isinstance(entry, Batch):
-            values = sliceable(entry.columns)
+            values = sliceable(entry.columns, features)
             size = min(len(values), count)
             keys = None if entry.keys is None else checked_keys(entry.keys, len(values))[:size]
             yield Batch(rows_of(values, 0, size), keys)

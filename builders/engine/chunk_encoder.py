@@ -8,8 +8,9 @@ import numpy as np
 
 from ...features import FeatureConnector
 from ...features.inputs.check_level import CheckLevel, checking
-from ...features.inputs.values import Values
+from ...features.inputs.values import Table, Values
 from ...features.row_builder import Rows
+from ...features.stored_marks import taking_stored
 from ...records.buffers import Bytes, Pieces
 from ...records.errors import ExampleError
 from ...records.record_batch import Records
@@ -74,9 +75,12 @@ class Encoder:
             return frame(values)
         if len(rows) < len(values):
             values = rows_of(values, rows.start, rows.stop)
-        if self.features._overrides("encode_batch"):
-            return frame(Records.from_arrow(self.features.encode_batch(values)))
-        return self.features._encode(values, framed=True)
+        features = self.features
+        if isinstance(values, Table) and values.marks:
+            features = taking_stored(features, values.marks)
+        if features._overrides("encode_batch"):
+            return frame(Records.from_arrow(features.encode_batch(values)))
+        return features._encode(values, framed=True)
 
 
 def _joined(parts: list[Encoded], errors: list[ExampleError]) -> Encoded:

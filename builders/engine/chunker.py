@@ -169,7 +169,7 @@ class Chunker:
         if isinstance(columns, Dataset) and columns.features != self._encoder.features:
             columns = list(as_stored(columns, self._encoder))
         try:
-            return sliceable(columns)
+            return sliceable(columns, self._encoder.features)
         except ExampleError as error:
             error.split = self._spill.split
             raise

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, overload
 
 import pyarrow as pa
 
+from ...features import FeatureConnector
 from ...features.inputs.snapshots import are_constant, deep_copy
 from ...features.inputs.values import (
     ListValues,
@@ -18,6 +19,7 @@ from ...features.inputs.values import (
     slice_of,
     table_of,
 )
+from ...features.padded_input import without_filler
 from ...records.errors import UsageError
 from ...records.record_batch import Records
 
@@ -30,7 +32,7 @@ class Batch:
 
     Attributes:
         columns: A dict of columns, an Arrow table or record batch, a pandas frame, or a list of
-            examples.
+            examples. The dict may be one of `Dataset.batches`, with its lengths and masks.
         keys: One key for each example, such as a `range` of row numbers. By default an example
             is known by its work item and its position there.
     """
@@ -83,8 +85,10 @@ def tables_of(source: Any) -> Iterator[Any] | None:
     return None
 
 
-def sliceable(columns: Any) -> Values | Records:
+def sliceable(columns: Any, features: FeatureConnector) -> Values | Records:
     """A batch in a form that has a length and that `rows_of` can cut."""
+    if isinstance(columns, Mapping):
+        columns = without_filler(features, columns)
     return columns if isinstance(columns, Records) else _sliceable(columns)
 
 
@@ -108,7 +112,7 @@ def rows_of(values: Values | Records, start: int, stop: int) -> Values | Records
 
 def _plain(values: Values) -> Values:
     if isinstance(values, Table):
-        return Table({key: _plain(column) for key, column in values.columns.items()}, values.count)
+        return replace(values, columns={key: _plain(c) for key, c in values.columns.items()})
     return as_values(values) if isinstance(values, _ARROW) else values
 
 
@@ -146,7 +150,7 @@ def _may_be_a_slice(value: Any) -> bool:
 def compact(values: Values) -> Values:
     """The same examples, such that pickling a slice does not send all it was cut from."""
     if isinstance(values, Table):
-        return Table({key: compact(column) for key, column in values.columns.items()}, values.count)
+        return replace(values, columns={key: compact(c) for key, c in values.columns.items()})
     # To look at every example would take as long as to copy it.
     sample = values[:1] if isinstance(values, list) else values
     return deep_copy(values) if _holds(sample, _may_be_a_slice) else values

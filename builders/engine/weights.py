@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...features.inputs.arrow import ArrowArray, is_list, list_offsets, unwrapped
-from ...features.inputs.values import Table, Values, lengths_of
+from ...features.inputs.values import ListValues, OptionalValues, Table, Values, lengths_of
 from ...features.media.file_input import SourceFile
 from ...records.example.value_lists import offsets_of
 from ..shards.runs import Sizes
@@ -76,6 +76,10 @@ def weights_of(values: Values) -> Sizes:
     if isinstance(values, Table | pa.Table | pa.RecordBatch):
         columns = values.columns.values() if isinstance(values, Table) else values.columns
         return sum(map(weights_of, columns), _even(values, 0))
+    if isinstance(values, ListValues):
+        return np.diff(offsets_of(weights_of(values.items))[values.offsets])
+    if isinstance(values, OptionalValues):
+        return np.diff(offsets_of(weights_of(values.items))[offsets_of(values.present)])
     if isinstance(values, pa.ChunkedArray):
         return np.concatenate([_even((), 0), *map(_arrow_weights, values.chunks)])
     if isinstance(values, ArrowArray):

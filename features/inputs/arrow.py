@@ -62,7 +62,8 @@ def as_arrow(data: Any) -> Any:
         return pa.array(data)
     # Through Arrow, a pandas column that Arrow does not hold would lose every NaN.
     is_other = not hasattr(data, "iloc") and not isinstance(data, _ARROW_STREAMS)
-    if is_other and hasattr(data, "__arrow_c_stream__"):
+    # A dataset stands for its examples, as it reads them.
+    if is_other and hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__getitems__"):
         return pa.table(data) if hasattr(data, "columns") else pa.chunked_array(data)
     return data
 

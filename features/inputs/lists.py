@@ -24,6 +24,7 @@ from .values import (
     as_values,
     column_has_length,
     lengths_of,
+    slice_of,
     unequal_lengths,
 )
 
@@ -65,7 +66,8 @@ def check_empty_rows(values: Values, offsets: Offsets, check: Callable[[Any], No
 def _row_of(values: Values, at: int) -> Any:
     if isinstance(values, Table):
         return {key: _row_of(column, at) for key, column in values.columns.items()}
-    assert not isinstance(values, ListValues | OptionalValues)
+    if isinstance(values, ListValues | OptionalValues):
+        return as_list(slice_of(values, at, at + 1))[0]
     return values[at]
 
 

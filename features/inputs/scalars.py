@@ -24,6 +24,8 @@ from .values import Values, as_array, as_list, describe, lengths_of
 _FLOAT_TYPES = frozenset({float, np.float16, np.float32, np.float64})
 _STRING_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 _PLAIN_NUMBERS = (int, float, np.generic)
+# Arrow has no complex numbers, so a table holds structs of these.
+_COMPLEX_PARTS = {"real", "imag"}
 
 
 def to_numbers(values: Values, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -89,13 +91,17 @@ def _has_no_arrays(items: list[Any]) -> bool:
 
 
 def _one_number(item: Any, dtype: np.dtype[Any]) -> int | float | complex:
+    real: Any
     value = unwrap(item)
+    if dtype.kind == "c" and isinstance(value, dict) and value.keys() == _COMPLEX_PARTS:
+        real, imag = (_one_number(value[part], np.dtype(float)) for part in ("real", "imag"))
+        return complex(real, imag)
     if not isinstance(value, numbers.Complex | decimal.Decimal) or isinstance(value, np.generic):
         raise ExampleError(f"expected {dtype_name(dtype)}, found {describe(item)}")
     try:
         if dtype.kind == "c":
             return complex(value)
-        real: Any = value.real
+        real = value.real
         if value.imag == 0 and is_float(dtype):
             rounded = float(real)
             if abs(rounded) != float("inf") or rounded == real:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,12 @@ import pyarrow as pa
 
 from ...records.errors import ExampleError
 from ...records.example.value_lists import Offsets, row_of
-from ..columns.error_paths import map_values
+from ..columns.error_paths import map_values, under_key
 from ..schema.dtypes import BYTES, Shape, fits, is_text, known_sizes
 from .arrow import ArrowArray, dense_numbers
 from .lists import check_empty_rows, flatten
 from .scalars import to_numbers, to_strings
-from .values import Values, as_list, as_sequence, as_values, describe, is_array
+from .values import Table, Values, as_list, as_sequence, as_values, describe, is_array
 
 
 @dataclass(slots=True)
@@ -39,6 +40,8 @@ def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArray
     """Validates a column of array-likes."""
     if not shape:
         return FlatArrays(_scalars(values, dtype), np.empty((len(values), 0), np.int64))
+    if shape.count(None) > 1 and _is_data_and_shape(values):
+        return _of_data_and_shapes(values, shape, dtype)
     if None in shape[1:]:
         return _one_by_one(as_list(values), shape, dtype)
     levels: list[Offsets | int] = []  # An axis of one array has just its size.
@@ -59,6 +62,30 @@ def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArray
     shapes = np.empty((len(values), len(shape)), np.int64)
     shapes[:, 0], shapes[:, 1:] = shape[0] or np.diff(levels[0]), known_sizes(shape[1:])
     return FlatArrays(flat, shapes)
+
+
+def _is_data_and_shape(values: Any) -> bool:
+    """Whether these are tensors as a table holds those that have several unknown sizes."""
+    if isinstance(values, Table):
+        return values.columns.keys() == {"data", "shape"}
+    if not isinstance(values, list) or not values:
+        return False
+    return all(type(row) is dict and row.keys() == {"data", "shape"} for row in values)
+
+
+def _of_data_and_shapes(values: Any, shape: Shape, dtype: np.dtype[Any]) -> FlatArrays:
+    def member(name: str, shape: Shape, dtype: np.dtype[Any]) -> FlatArrays:
+        column = values.columns[name] if isinstance(values, Table) else [v[name] for v in values]
+        with under_key(name):
+            return flat_arrays(column, shape, dtype)
+
+    data = member("data", (None,), dtype)
+    shapes = member("shape", (len(shape),), np.dtype(np.int64)).values.reshape(-1, len(shape))
+    for row, (found, size) in enumerate(zip(shapes.tolist(), data.sizes.tolist(), strict=True)):
+        if not fits(found, shape) or min(found) < 0 or math.prod(found) != size:
+            reason = f"expected shape {shape}, found shape {tuple(found)} with {size} values"
+            raise ExampleError(reason, row)
+    return FlatArrays(data.values, shapes)
 
 
 def check_empty_shape(given: Any, shape: Shape) -> None:

@@ -6,7 +6,7 @@ import itertools
 import reprlib
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,16 +21,24 @@ from .arrow import ArrowArray, as_arrow, dense_numbers, plain_array
 from .missing import has_gaps, is_missing, may_have_marks, with_gaps_marked
 from .snapshots import deep_copy
 
+# In the metadata of an Arrow field, and in the `attrs` of a pandas frame.
+STORED_MARK = "recordloom.stored"
+
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60
 
 
 @dataclass(slots=True)
 class Table:
-    """Dicts, held as one column per key."""
+    """Dicts, held as one column per key.
+
+    Attributes:
+        marks: By key, the connectors that have converted a column already; see `stored_marks`.
+    """
 
     columns: Mapping[str, Values]
     count: int
+    marks: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.count
@@ -66,7 +74,7 @@ def slice_of(values: Values, start: int, stop: int) -> Values:
     """Some of the values, in the form that they have. `stop` is at most their number."""
     if isinstance(values, Table):
         columns = {key: slice_of(column, start, stop) for key, column in values.columns.items()}
-        return Table(columns, stop - start)
+        return Table(columns, stop - start, values.marks)
     if isinstance(values, ListValues):
         offsets = values.offsets[start : stop + 1]
         items = slice_of(values.items, int(offsets[0]), int(offsets[-1]))
@@ -91,19 +99,26 @@ def describe(value: Any) -> str:
 
 def as_values(data: Any) -> Values:
     """Any column that a user may hold, in one of the forms of `Values`."""
-    if isinstance(data, list | Table):
+    if isinstance(data, list | Table | ListValues | OptionalValues):
         return data
     data = as_arrow(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
-        return Table(_by_name(data.column_names, map(as_values, data.columns)), data.num_rows)
+        columns = _by_name(data.column_names, map(as_values, data.columns))
+        return Table(columns, data.num_rows, _marks_in(data.schema))
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return _plain_arrow(data)
     if isinstance(data, Mapping):
         return table_of(data)
     if hasattr(data, "iloc") and data.ndim == 2:
-        return table_of(_by_name(list(data.columns), (column for _, column in data.items())))
+        table = table_of(_by_name(list(data.columns), (column for _, column in data.items())))
+        return replace(table, marks=getattr(data, "attrs", {}).get(STORED_MARK, {}))
     items = as_sequence(data)
     return items if isinstance(items, np.ndarray) and items.dtype.kind not in "OT" else list(items)
+
+
+def _marks_in(schema: Any) -> dict[str, str]:
+    marks = {column.name: (column.metadata or {}).get(STORED_MARK.encode()) for column in schema}
+    return {name: mark.decode(errors="replace") for name, mark in marks.items() if mark}
 
 
 def _by_name(names: list[str], columns: Iterable[Any]) -> dict[str, Any]:
