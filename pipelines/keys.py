@@ -43,6 +43,11 @@ def row_keys(feature: FeatureConnector, stored: Column) -> Keys:
     return _keys(values, _count(values))
 
 
+def joint_keys(members: Keys) -> Keys:
+    """One key for each row of keys, which have the shape (rows, features, 2)."""
+    return _digests("dict", members, np.arange(len(members) + 1) * members.shape[1])
+
+
 def _count(column: Column) -> int:
     """The number of rows. A dict with no features cannot tell, and gives 0."""
     if isinstance(column, dict):
@@ -67,7 +72,7 @@ def _keys(column: Any, count: int) -> Keys:
         members = np.empty((count, len(column), 2), np.uint64)
         for at, name in enumerate(sorted(column)):
             members[:, at] = _keys(column[name], count)
-        return _digests("dict", members, np.arange(count + 1) * len(column))
+        return joint_keys(members)
     if isinstance(column, Masked):
         keys = np.tile(MISSING_KEY, (count, 1))
         keys[column.present] = _keys(column.values, np.count_nonzero(column.present))
@@ -191,13 +196,13 @@ class Matches(NamedTuple):
 
 def first_occurrences(keys: Iterable[Keys]) -> Positions:
     """The rows whose key no earlier row has, in ascending order."""
-    firsts, _ = _first_equal(keys)
+    firsts, _ = first_equal(keys)
     return np.flatnonzero(firsts == np.arange(len(firsts)))
 
 
 def match_rows(left: Iterable[Keys], right: Iterable[Keys]) -> Matches:
     """For each left row, the right row with the same key."""
-    firsts, (count, _) = _first_equal(right, left)
+    firsts, (count, _) = first_equal(right, left)
     rows = firsts[count:]
     return Matches(np.where(rows < count, rows, -1), firsts[:count].copy())
 
@@ -226,7 +231,7 @@ def equal_pairs(left: Iterable[Keys], right: Iterable[Keys]) -> Positions:
 
 def is_missing(keys: Keys) -> NDArray[np.bool_]:
     """Which keys are those of a missing value."""
-    flags: NDArray[np.bool_] = (keys == MISSING_KEY).all(axis=1)
+    flags: NDArray[np.bool_] = (keys == MISSING_KEY).all(axis=-1)
     return flags
 
 
@@ -236,7 +241,7 @@ def _never_missing(pieces: Iterable[Keys]) -> Iterator[Keys]:
         yield np.where(is_missing(keys)[:, None], MISSING_KEY + 1, keys)
 
 
-def _first_equal(*sides: Iterable[Keys]) -> tuple[Positions, list[int]]:
+def first_equal(*sides: Iterable[Keys]) -> tuple[Positions, list[int]]:
     """For each row of the sides end to end, the first with the same key; and where each ends."""
     halves, ends = [bytearray(), bytearray()], []
     for side in sides:
