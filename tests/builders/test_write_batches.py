@@ -70,7 +70,7 @@ def test_a_feature_may_have_the_name_of_a_length(tmp_path):
 
 def test_a_missing_value_of_a_required_feature_is_refused(tmp_path):
     batches = written(tmp_path).select(["w"]).batches(3)
-    with pytest.raises(rl.ExampleError, match="example 0, feature 'w'.*optional=True"):
+    with pytest.raises(rl.ExampleError, match=r"example 0, feature 'w'.*optional=True"):
         copied(tmp_path, batches, {"w": "float32"})
 
 
@@ -96,5 +96,5 @@ def test_lengths_and_masks_that_cannot_be_right_are_refused(tmp_path, name, valu
 def test_the_lengths_in_one_sequence_must_agree(tmp_path):
     batch = next(written(tmp_path).batches(3, pad=True))
     batch["objects"]["label.length"] = np.array([1, 0, 1])
-    with pytest.raises(rl.ExampleError, match="'objects': .* must have the same lengths"):
+    with pytest.raises(rl.ExampleError, match=r"'objects': .* must have the same lengths"):
         copied(tmp_path, [batch])
