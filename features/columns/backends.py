@@ -27,6 +27,8 @@ from .ragged import Ragged
 
 Sizes = Sequence[int | None]
 
+# Past so many multiplications OpenBLAS wakes its threads, which costs more than they save here.
+_ONE_THREAD_PRODUCT = 1 << 18
 _BESIDE_PYTHON = contextvars.ContextVar("beside_python", default=False)
 
 
@@ -106,6 +108,22 @@ class Backend(abc.ABC):
         """The product of each row."""
 
     @abc.abstractmethod
+    def sums(self, matrix: Any, offsets: Any) -> Any:
+        """The sum of the rows between each two offsets."""
+
+    @abc.abstractmethod
+    def weighted(self, matrix: Any, weights: NDArray[Any]) -> Any:
+        """The product of a matrix and a small constant one."""
+
+    @abc.abstractmethod
+    def windows(self, vector: Any, starts: Any, length: int) -> Any:
+        """A row of `length` consecutive values for each start."""
+
+    @abc.abstractmethod
+    def power_spectra(self, matrix: Any, size: int) -> Any:
+        """The squared magnitudes of the real Fourier transform of each row, padded to `size`."""
+
+    @abc.abstractmethod
     def spread(self, values: Any, present: Any) -> Any:
         """`values` in the rows where `present` is true, and filler in the others."""
 
@@ -168,6 +186,25 @@ class _NumPy(Backend):
 
     def products(self, matrix: Any) -> Any:
         return matrix.prod(axis=1)
+
+    def sums(self, matrix: Any, offsets: Any) -> Any:
+        # `reduceat` would give an empty range the row that follows it.
+        filled = offsets[1:] > offsets[:-1]
+        return self.spread(np.add.reduceat(matrix, offsets[:-1][filled]), filled)
+
+    def weighted(self, matrix: Any, weights: NDArray[Any]) -> Any:
+        rows = max(_ONE_THREAD_PRODUCT // weights.size, 1)
+        product = np.empty((len(matrix), weights.shape[1]), weights.dtype)
+        for at in range(0, len(matrix), rows):
+            np.matmul(matrix[at : at + rows], weights, out=product[at : at + rows])
+        return product
+
+    def windows(self, vector: Any, starts: Any, length: int) -> Any:
+        return np.lib.stride_tricks.sliding_window_view(vector, length)[starts]
+
+    def power_spectra(self, matrix: Any, size: int) -> Any:
+        spectra = np.fft.rfft(matrix, size)
+        return np.square(spectra.real) + np.square(spectra.imag)
 
     def spread(self, values: Any, present: Any) -> Any:
         if len(values) == len(present):
@@ -249,6 +286,22 @@ class _TensorFlow(Backend):
 
     def products(self, matrix: Any) -> Any:
         return self.library.reduce_prod(matrix, axis=1)
+
+    def sums(self, matrix: Any, offsets: Any) -> Any:
+        count = self.count(offsets) - 1
+        ranges = self.repeat(self.arange(count), self.lengths(offsets))
+        return self.library.math.unsorted_segment_sum(matrix, ranges, count)
+
+    def weighted(self, matrix: Any, weights: NDArray[Any]) -> Any:
+        return matrix @ self.constant(weights)
+
+    def windows(self, vector: Any, starts: Any, length: int) -> Any:
+        return self.gather(vector, starts[:, None] + self.arange(length))
+
+    def power_spectra(self, matrix: Any, size: int) -> Any:
+        tf = self.library
+        spectra = tf.signal.rfft(matrix, [size])
+        return tf.square(tf.math.real(spectra)) + tf.square(tf.math.imag(spectra))
 
     def spread(self, values: Any, present: Any) -> Any:
         tf = self.library

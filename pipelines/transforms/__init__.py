@@ -1,8 +1,10 @@
 """Typed transforms of whole batches, which run alike in NumPy and in tf.data."""
 
 from ...features.columns.types import Arrays, Lists, Masked
+from .audio.mel import MFCC, LogMel
 from .kaldi import Descriptor, DescriptorError
 from .kaldi.transform import SpliceFrames
+from .normalize import Normalize
 from .ops import Ops
 from .requirements import Need, RequirementError
 from .text.join_predictions import JoinMaskedPredictions
@@ -11,6 +13,7 @@ from .text.words import IndexToString, StringToIndex, StringToMask
 from .transform import Like, Transform
 
 __all__ = [
+    "MFCC",
     "Arrays",
     "Descriptor",
     "DescriptorError",
@@ -18,8 +21,10 @@ __all__ = [
     "JoinMaskedPredictions",
     "Like",
     "Lists",
+    "LogMel",
     "Masked",
     "Need",
+    "Normalize",
     "Ops",
     "RequirementError",
     "SpliceFrames",

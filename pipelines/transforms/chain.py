@@ -72,6 +72,11 @@ class Chain:
         read = (keys for step in self._steps for keys in step.sources.values())
         self.inputs = tuple(dict.fromkeys("/".join(keys) for keys in read if keys[0] in features))
 
+    @property
+    def is_thread_safe(self) -> bool:
+        """Whether `apply` may run on several threads at once."""
+        return all(step.transform._is_thread_safe for step in self._steps)
+
     def apply(self, columns: Column, backend: Backend) -> dict[str, Column]:
         """Returns a batch's columns with the outputs added."""
         assert not isinstance(columns, Lists | Masked | Arrays)

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ...features.columns.backends import NUMPY, TENSORFLOW, Backend, after_check
-from ...features.columns.error_paths import among_present, inside_lists
-from ...features.columns.types import Arrays, Column, Lists, Masked
+from ...features.columns.error_paths import among_present, inside_lists, map_values
+from ...features.columns.types import Arrays, Column, Lists, Masked, stack_arrays
+from ...features.schema.dtypes import Shape
+from ...features.tf.map_rows import stack_rows
 from ...records.errors import MismatchError
 from ...records.limits import current_limits
 from .text.vocabulary import Vocabulary
@@ -73,6 +75,13 @@ class Ops:
         if size > limits.batch_bytes:
             raise limits.refusal("batch_bytes", f"the output would take {size:,} bytes")
         return value
+
+    def _stack(
+        self, row: Callable[[Any], Any], count: Any, shape: Shape, dtype: DTypeLike
+    ) -> Column:
+        """The column of `row(0)` to `row(count - 1)`, which are made one at a time."""
+        rows = map_values(row, range(count), MismatchError)
+        return stack_arrays(rows, shape, np.dtype(dtype))
 
     def constant(self, array: NDArray[Any]) -> Any:
         """A NumPy array as an array of this reader."""
@@ -165,6 +174,11 @@ class GraphOps(Ops):
         refusal = limits.refusal("batch_bytes", f"{self.label}: the output would be too large")
         most = min(limits.batch_bytes // row_bytes, 2**63 - 1)
         return after_check(value, rows <= most, [str(refusal)])
+
+    def _stack(
+        self, row: Callable[[Any], Any], count: Any, shape: Shape, dtype: DTypeLike
+    ) -> Column:
+        return stack_rows(lambda at: row(self.cast(at, np.int64)), count, shape, np.dtype(dtype))
 
     def lookup(self, vocabulary: Vocabulary, strings: Any) -> Any:
         return vocabulary._tf_table.lookup(strings)

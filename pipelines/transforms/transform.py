@@ -69,6 +69,11 @@ class Transform(abc.ABC):
         where values may be missing. The columns that are given must not be changed.
         """
 
+    @property
+    def _is_thread_safe(self) -> bool:
+        """Whether `apply` may run on several threads at once. Only the built-in ones promise it."""
+        return type(self).__module__.startswith(f"{__package__}.")
+
     def __repr__(self) -> str:
         names = (("inputs", self.inputs), ("outputs", self.outputs))
         return f"{type(self).__name__}({', '.join(f'{k}={v}' for k, v in names if v)})"

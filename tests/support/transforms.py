@@ -64,6 +64,25 @@ def transformed(features, examples, *transforms):
     return {name: [plain(row[name]) for row in rows] for name in names}
 
 
+def transformed_nearly(features, examples, *transforms, atol):
+    """The outputs' connectors and each example's outputs, once the readers agree within `atol`."""
+    chain, in_numpy, in_graph = _readers(features, examples, transforms)
+    columns, tensors = in_numpy(), in_graph()
+    arrays = to_batch(columns, NUMPY)
+    assert tensors.keys() == arrays.keys()
+    made = {name: feature for name, feature in chain.features.items() if name not in features}
+    for name in (name for name in arrays if name.startswith(tuple(made))):
+        ours, theirs = arrays[name], tensors[name]
+        while hasattr(ours, "row_splits"):
+            np.testing.assert_array_equal(theirs.row_splits, ours.row_splits)
+            ours, theirs = ours.values, theirs.values
+        assert theirs.numpy().dtype == ours.dtype
+        np.testing.assert_allclose(np.float64(theirs), np.float64(ours), 0, atol, strict=True)
+    rows = to_examples({name: columns[name] for name in made}, len(examples))
+    assert len(FeaturesDict(made).encode_batch(rows)) == len(examples)
+    return made, rows
+
+
 def failure(features, examples, *transforms, says):
     """NumPy's error, once both readers have failed with the same words."""
     import tensorflow as tf
