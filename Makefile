@@ -8,7 +8,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.demo
 	$(BIN)/python examples/digits.py
 
+# Only Model Garden's decoder is used, and its pins would clash. Its test skips without it.
 test: $(VENV)/.dev
+	-$(BIN)/pip install --quiet --no-deps tf-models-official==2.20.0
 	$(BIN)/pytest -n auto --dist loadfile
 
 test-reference: $(VENV)/.dev

@@ -66,6 +66,8 @@ def import_dataset(
     sample_rate: int | None = None,
     keep_audio: bool = False,
     check: CheckLevel | None = None,
+    layout: Literal["tf-od"] | None = None,
+    masks: bool = False,
     shuffle: bool = False,
     dry_run: bool = False,
     mode: Mode = "create",
@@ -84,7 +86,8 @@ def import_dataset(
             pandas frame, Arrow table or Hugging Face dataset; a dict of files or tables by split;
             or an `Importer`.
         path: The dataset's own directory: a local path or an fsspec URL.
-        format: "csv", "jsonl", "parquet", "coco", or for a folder "image", "audio" or "text".
+        format: "csv", "jsonl", "parquet", "coco", "voc", "yolo", "boxes" for a table of
+            them, or for a folder "image", "audio" or "text".
             By default, the names of the files decide.
         label: The column that holds the class.
         types: By column, or by path such as "objects/kind": "text", "bytes", a dtype, "label",
@@ -112,6 +115,9 @@ def import_dataset(
         keep_audio: Stores each sound's file as it is, such as FLAC. Readers return its bytes.
         check: "decode", the default, decodes every picture and sound as a check. "structure"
             checks only pictures' headers, sizes, end markers and checksums, and is much faster.
+        layout: "tf-od" writes pictures with boxes as the TensorFlow Object Detection API and Model
+            Garden read them, with a `label_map.pbtxt`.
+        masks: In that layout, also draw each object's mask.
         shuffle: Store the examples in a fixed, shuffled order, and not in the source's.
         dry_run: Choose the schema and try a few examples, but write nothing.
         mode: If a dataset is there, `create` is an error, since the source may have changed.
@@ -162,6 +168,8 @@ def import_dataset(
         "jpeg_quality": jpeg_quality,
         "sample_rate": sample_rate,
         "keep_audio": as_flag("keep_audio", keep_audio) or None,
+        "layout": layout,
+        "masks": as_flag("masks", masks) or None,
     }
     given: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
     if isinstance(source, Importer) and given:

@@ -9,7 +9,7 @@ from .connector_options import Documentation
 from .connectors.bounding_box import BBox, BBoxFeature, BBoxFormat
 from .connectors.class_label import ClassLabel
 from .connectors.features_dict import FeaturesDict, as_connector
-from .connectors.presets import audio_features, image_features, text_features
+from .connectors.presets import audio_features, detection_features, image_features, text_features
 from .connectors.sequence import Dataset, Sequence
 from .connectors.tensor import Encoding, Scalar, Tensor
 from .connectors.text import Text
@@ -42,6 +42,7 @@ __all__ = [
     "Video",
     "as_connector",
     "audio_features",
+    "detection_features",
     "differences",
     "elements",
     "from_config",

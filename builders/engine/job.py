@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from ...features import FeatureConnector
 from ...features.connectors.features_dict import nesting_depth
+from ...features.label_map import label_map_files
 from ...features.tfds import describe_for_tfds
 from ...records.errors import BuildError, Error, ExistsError
 from ...records.io.location import Location
@@ -126,7 +127,8 @@ class Job:
             info = replace(info, compression=compression, ordered=order is not Order.HASH)
             self.info = checked_info(info, features)
         described = describe_for_tfds(features)
-        self._declaration = Declaration(features.to_config(), described.json, described.label_files)
+        texts = {**described.label_files, **label_map_files(features)}
+        self._declaration = Declaration(features.to_config(), described.json, texts)
         self._notes += described.notes
         if depth > _TFDS_DEPTH:
             self._notes.append(f"TFDS cannot read features that nest more than {_TFDS_DEPTH} deep")

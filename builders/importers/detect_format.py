@@ -6,7 +6,7 @@ import codecs
 import collections
 import glob
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,12 @@ from ...records.errors import NotFoundError, SourceError, UsageError
 from ...records.io.location import Location
 from ..engine.skip_log import warn
 from .assign_splits import TRAIN
-from .coco.annotations import looks_like_coco
-from .coco.importer import CocoImporter
 from .csv.reader import CsvImporter
+from .detection import choose_reader
+from .detection.coco_file import looks_like_coco
+from .detection.importer import DetectionImporter
+from .detection.recognize import annotation_format
+from .detection.yolo_settings import is_settings_file
 from .folders.importer import EXTENSIONS, FolderImporter, files_of_kind
 from .folders.metadata_tables import DescribedFolderImporter
 from .folders.scan import Listing, by_split, is_dataset, split_of_file, train_first
@@ -36,7 +39,7 @@ TABLES: dict[str, type[FileImporter]] = {
     "jsonl": JsonImporter,
     "parquet": ParquetImporter,
 }
-FORMATS = (*TABLES, "coco", *SPEECH_FORMATS, "webdataset", *EXTENSIONS)
+FORMATS = (*TABLES, "coco", "voc", "yolo", "boxes", *SPEECH_FORMATS, "webdataset", *EXTENSIONS)
 _CSV_OPTIONS = ("delimiter", "header_line", "missing", "decimal", "date_order")
 
 
@@ -55,8 +58,10 @@ def importer_for(source: Any, format: str | None = None, **options: Any) -> Impo
 def _check_use_of_options(importer: Importer, format: str | None) -> None:
     options = importer.options
     reader = importer.reader if isinstance(importer, DescribedFolderImporter) else importer
+    if isinstance(importer, DetectionImporter):
+        reader = importer.reader.tables or importer
     has_text = isinstance(
-        reader, CsvImporter | JsonImporter | CocoImporter | SpeechImporter | WebDatasetImporter
+        reader, CsvImporter | JsonImporter | DetectionImporter | SpeechImporter | WebDatasetImporter
     ) or (isinstance(importer, FolderImporter) and importer.kind == "text")
     unused: list[tuple[str, Any, str]] = []
     if not isinstance(reader, CsvImporter):
@@ -64,6 +69,8 @@ def _check_use_of_options(importer: Importer, format: str | None) -> None:
         unused += [("quotes", False, "CSV files")] * (options.quotes is False)
     if not isinstance(reader, JsonImporter):
         unused.append(("field", options.field, "JSON tables"))
+    if not isinstance(importer, DetectionImporter):
+        unused.append(("layout", options.layout, "pictures with boxes"))
     for name, value, use in unused:
         if value is not None:
             raise UsageError(f"{option(name, value)} is for {use}, and the source has none")
@@ -75,7 +82,6 @@ def _check_use_of_options(importer: Importer, format: str | None) -> None:
 
 
 def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importer:
-    checked = ImportOptions(**options)
     if is_in_memory(source):
         source = {TRAIN: source}
     if isinstance(source, Mapping) and source and all(map(is_in_memory, source.values())):
@@ -92,14 +98,28 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
     files = {split: _files(each) for split, each in named.items()}
     if format == "webdataset" or (format is None and all(map(is_shard, paths))):
         return WebDatasetImporter(files, **options)
-    every = [path for paths in files.values() for path in paths]
-    return _of_format(format or _one_format(every, checked))(files, **options)
+    return _of_format(format, files, None, options)
 
 
-def _of_format(format: str) -> Callable[..., Importer]:
+def _of_format(
+    format: str | None,
+    files: Mapping[str, Sequence[Path]],
+    listing: Listing | None,
+    options: dict[str, Any],
+) -> Importer:
+    """The importer of some files, which were named or were found in the folder `listing`."""
     if format in EXTENSIONS:
         raise UsageError(f"to import {format} files, name their folder")
-    return CocoImporter if format == "coco" else TABLES[format]
+    every, checked = [path for paths in files.values() for path in paths], ImportOptions(**options)
+    if format is None and len(every) == 1 and is_settings_file(every[0]):
+        format = "yolo"
+    found = _one_format(every, checked) if format is None or format == "boxes" else format
+    if found not in TABLES:
+        return choose_reader.from_files(found, files, options)
+    tables = TABLES[found](files, **options)
+    if format == "boxes" or checked.layout:
+        return choose_reader.from_tables(tables, listing, options)
+    return tables
 
 
 def _paths(source: Any) -> list[Path]:
@@ -169,17 +189,43 @@ def _for_folder(root: Path, format: str | None, options: dict[str, Any]) -> Impo
     for path in listing.files:
         if found := _format_of(path, checked):
             tables.setdefault(found, []).append(path)
+    if format is None and "coco" not in tables:
+        format = annotation_format(listing) or ("boxes" if checked.layout and tables else None)
+    if format in choose_reader.FOLDER_READERS:
+        return choose_reader.from_folder(format, listing, options)
+    if format == "boxes":
+        return _for_boxes(listing, _plain_tables(tables), options)
     format = format or _likeliest(listing, tables)
     if format in EXTENSIONS:
-        return _for_files(listing, format, tables, options)
+        return _with_hint_of_boxes(_for_files(listing, format, tables, options))
     if not (files := tables.get(format)):
         raise SourceError(f"{root} has no {format} files")
     if format == "coco":
         # The keypoint files of the COCO release repeat the objects of its instance files.
         files = [path for path in files if not path.name.startswith("person_keypoints")] or files
-    importer = _of_format(format)(by_split(files, list(map(listing.name_of, files))), **options)
+    splits = by_split(files, list(map(listing.name_of, files)))
+    importer = _of_format(format, splits, listing, options)
     named = files_of_kind(listing, "image") if format == "coco" else []
     listing.note_skipped([*files, *named], importer.notes)
+    return importer
+
+
+def _for_boxes(listing: Listing, tables: list[Path], options: dict[str, Any]) -> Importer:
+    """The importer of a folder's tables of boxes. If none looks like one, it says why."""
+    if not tables:
+        raise SourceError(f"{listing.root} has no tables")
+    checked = ImportOptions(**options)
+    readers = (TABLES[_one_format([t], checked)]({TRAIN: [t]}, **options) for t in tables)
+    files = [each.all_files[0] for each in readers if choose_reader.has_boxes(each)] or tables
+    return _of_format("boxes", by_split(files, list(map(listing.name_of, files))), listing, options)
+
+
+def _with_hint_of_boxes(importer: Importer) -> Importer:
+    if isinstance(importer, DescribedFolderImporter) and choose_reader.has_boxes(importer.reader):
+        importer.notes.warn(
+            f"each row of the table is an example; {option('format', 'boxes')} makes one for each "
+            "picture, with its boxes as 'objects'"
+        )
     return importer
 
 

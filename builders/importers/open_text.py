@@ -43,3 +43,11 @@ def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
         if isinstance(error, Error):
             raise
         raise SourceError(f"cannot read {path}: {error}") from error
+
+
+def numbered_lines(path: Path, encoding: str) -> Iterator[tuple[str, str]]:
+    """The place and the stripped text of each line that is not blank."""
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(file, 1):
+            if text := line.strip():
+                yield f"{path}, line {number}", text

@@ -17,6 +17,7 @@ from ..settings import checked_split_name
 
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]
+Layout = Literal["tf-od"]
 _MOST_SHARES = 256
 _MOST = {"max_side": 2**31 - 1, "jpeg_quality": 100, "sample_rate": 768_000}
 
@@ -67,6 +68,8 @@ class ImportOptions:
     jpeg_quality: int | None = None
     sample_rate: int | None = None
     keep_audio: bool = False
+    layout: Layout | None = None
+    masks: bool = False
 
     def __post_init__(self) -> None:
         for name in ("label", "split_key", "split_column", "encoding", "delimiter", "field"):
@@ -84,12 +87,15 @@ class ImportOptions:
             or not all(isinstance(word, str) for word in self.missing)
         ):
             raise UsageError(f"missing must be a list such as ['NA'], not {self.missing!r}")
-        for name, kind in (("decimal", DecimalMark), ("date_order", DateOrder)):
+        for name, kind in (("decimal", DecimalMark), ("date_order", DateOrder), ("layout", Layout)):
             if getattr(self, name) not in (None, *get_args(kind)):
                 choices = " or ".join(map(repr, get_args(kind)))
                 raise UsageError(f"{name} must be {choices}, not {getattr(self, name)!r}")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise UsageError(f"the delimiter must be one character, not {self.delimiter!r}")
+        object.__setattr__(self, "masks", as_flag("masks", self.masks))
+        if self.masks and self.layout is None:
+            raise UsageError(f"{option('masks', True)} is for {option('layout', 'tf-od')}")
         if self.header_line is not None:
             as_count("header_line", self.header_line, 0)
         try:

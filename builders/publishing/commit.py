@@ -16,6 +16,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...features.label_map import LABEL_MAP_FILE, owns_label_map
 from ...records.errors import DatasetError, ExistsError
 from ...records.io import atomic_files
 from ...records.io.location import Location
@@ -260,6 +261,8 @@ def fixed_names(directory: Directory | None) -> list[str]:
     names = [FEATURES_FILE, METADATA_FILE, SKIPPED_FILE, *_label_files(directory.tfds_features)]
     if directory.info.license and directory.read_text("LICENSE") == directory.info.license:
         names.append("LICENSE")
+    if owns_label_map(directory.read_text):
+        names.append(LABEL_MAP_FILE)
     return names
 
 

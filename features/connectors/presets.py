@@ -1,10 +1,11 @@
-"""Ready-made schemas for image, text and audio examples, with the keys of Lingvo's Milan."""
+"""Ready-made schemas, with the keys of Lingvo's Milan and of the Object Detection API."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...records.arguments import as_count
+from ...records.arguments import as_count, as_flag
 from ...records.errors import SchemaError
 from ..connector import FeatureConnector
 from ..elements import (
@@ -14,6 +15,8 @@ from ..elements import (
     LengthsType,
     MFCCSpectrogramType,
 )
+from ..inputs.values import describe
+from ..label_map import LABEL_KEY, label_for
 from ..media import Image
 from ..schema.dtypes import as_shape
 from .features_dict import FeaturesDict
@@ -81,6 +84,44 @@ def audio_features(mfcc_shape: Any = None, cpc8k_shape: Any = None) -> FeaturesD
     if cpc8k_shape is not None:
         element = AcousticEncodedRepresentation()
         features["audio/cpc8k/features"] = _frames(cpc8k_shape, "cpc8k_shape", element)
+    return FeaturesDict(features)
+
+
+def detection_features(
+    classes: Iterable[str] | Mapping[int, str], *, masks: bool = False
+) -> FeaturesDict:
+    """The features that the TensorFlow Object Detection API and Model Garden read.
+
+    A dataset that is written with them also gets a `label_map.pbtxt`. Boxes are fractions of the
+    picture's sides, and `image/source_id` is the text of a whole number.
+
+    >>> detection_features(["cat", "dog"])["image/object/class/label"].feature.str2int("cat")
+    1
+
+    Args:
+        classes: Their names, which get the ids 1, 2 and so on; or a dict from id to name.
+        masks: Add `image/object/mask`, which has a PNG for each object with 1 where it is.
+    """
+    if isinstance(classes, str | bytes | set | frozenset) or not isinstance(classes, Iterable):
+        raise SchemaError(
+            f"classes must be a list of names, or a dict from id to name, not {describe(classes)}"
+        )
+    if not (by_id := dict(classes if isinstance(classes, Mapping) else enumerate(classes, 1))):
+        raise SchemaError("classes must name at least one class")
+    features: dict[str, FeatureConnector] = {
+        "image/encoded": Image(),
+        **{f"image/{name}": Text() for name in ("format", "filename", "source_id", "key/sha256")},
+        "image/height": Scalar("int64"),
+        "image/width": Scalar("int64"),
+    }
+    for name in ("bbox/xmin", "bbox/ymin", "bbox/xmax", "bbox/ymax", "area"):
+        features[f"image/object/{name}"] = Sequence(Scalar("float32"))
+    features[LABEL_KEY] = Sequence(label_for(by_id))
+    features["image/object/class/text"] = Sequence(Text())
+    for name in ("is_crowd", "difficult"):
+        features[f"image/object/{name}"] = Sequence(Scalar("int64"))
+    if as_flag("masks", masks, SchemaError):
+        features["image/object/mask"] = Sequence(Image(shape=(None, None, 1), use_colormap=True))
     return FeaturesDict(features)
 
 

@@ -66,7 +66,11 @@ def _source(sources: tuple[str, ...]) -> Any:
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @out_option("The dataset's own directory, or its URL.")
 @click.option("--dry-run", is_flag=True, help="Print the schema, and write nothing.")
-@click.option("--format", metavar="NAME", help="csv, jsonl, parquet, coco, image, audio or text.")
+@click.option(
+    "--format",
+    metavar="NAME",
+    help="csv, jsonl, parquet, coco, voc, yolo, boxes, image, audio or text.",
+)
 @click.option("--label", metavar="COLUMN", help="The column that holds the class.")
 @click.option("--image", multiple=True, metavar="COLUMN", help="A column of paths of images.")
 @click.option("--audio", multiple=True, metavar="COLUMN", help="A column of paths of audio.")
@@ -126,6 +130,12 @@ def _source(sources: tuple[str, ...]) -> Any:
     type=click.Choice(["structure", "decode"]),
     help="How far media files are checked: decode by default; structure is much faster.",
 )
+@click.option(
+    "--layout",
+    type=click.Choice(["tf-od"]),
+    help="Boxes: write what the Object Detection API and Model Garden read.",
+)
+@click.option("--masks", is_flag=True, help="Boxes: in that layout, draw each object's mask.")
 @writing_options
 def import_(
     sources: tuple[str, ...],

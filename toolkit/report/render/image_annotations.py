@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import features as F
+from ...features.media.codecs.run_lengths import unpacked_runs
 from ..stats.fields import Field, Kind
 from .thumbnails import centres
 
@@ -25,8 +26,6 @@ _LEAST_SIDE = 8
 _MOST_PLACED = 50
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
-
-_MOST_BITS = 40
 
 
 @dataclass
@@ -193,31 +192,8 @@ def corners_of(feature: F.BBoxFeature, values: Any) -> tuple[NDArray[np.float64]
 def runs_of(value: Any) -> list[int]:
     """The runs in a packed text, an array or one number."""
     if isinstance(value, str | bytes):
-        return _unpacked(value.encode() if isinstance(value, str) else value)
+        return unpacked_runs(value.encode() if isinstance(value, str) else value)
     return list(np.ravel(value).tolist())
-
-
-def _unpacked(text: bytes) -> list[int]:
-    """The runs in COCO's text form, or none if it is not that.
-
-    A character, less 48, holds five bits of a signed number, lowest first, and a sixth bit if more
-    follow. From the fourth run on, the number is the change from the run two before.
-
-    >>> _unpacked(b"X132O")
-    [40, 3, 2, 2]
-    """
-    runs: list[int] = []
-    number = bits = 0
-    for character in text:
-        more, digit = divmod(character - 48, 32)
-        if more not in (0, 1) or bits >= _MOST_BITS:
-            return []
-        number, bits = number | digit << bits, bits + 5
-        if not more:
-            number -= (digit >= 16) << bits
-            runs.append(number + (runs[-2] if len(runs) > 2 else 0))
-            number = bits = 0
-    return [] if bits else runs
 
 
 def mask_of(

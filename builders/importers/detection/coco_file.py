@@ -14,8 +14,7 @@ from ..json.column_type import LongNumber, parse_json
 from ..json.documents import describe
 from ..open_text import open_text
 from ..source_rows import brief
-
-Entry = dict[str, Any]
+from .reader import Entry
 
 _PEEK_CHARACTERS = 1 << 20
 _STARTS_AS_COCO = re.compile(r'"(images|annotations|categories|licenses)"\s*:\s*\[')

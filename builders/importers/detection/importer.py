@@ -1,4 +1,4 @@
-"""COCO instances and captions, with their images."""
+"""One example for each picture, with its objects and captions, from any detection format."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import collections
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ....features import BBoxFeature, ClassLabel, FeaturesDict, Tensor
 from ....features import Sequence as ListOf
@@ -16,40 +17,40 @@ from ...result import counted
 from ..importer import Importer
 from ..json.column_type import JsonColumn
 from ..source_rows import Rows, some
-from .annotations import Annotations, Entry
-from .pictures import CocoPictures
+from .geometry import area_of, fit_of, scaled
+from .picture_sizes import PictureSizes
+from .reader import AnnotatedImage, AnnotationReader, Entry
 
-_IMAGES_PER_PART = 256
 # Corners that are taken for a width and a height put a large share of the boxes over the edge.
 _MOST_CLIPPED = 0.25
 
 
 @dataclass(frozen=True)
 class _Part:
-    split: str
-    ids: list[Any]
-    files: Sequence[Path]
+    """One of the reader's parts, with what the first reading found out about it.
 
-
-class CocoImporter(Importer):
-    """Imports one example for each image, with its `objects`, its `captions`, or both.
-
-    Args:
-        files: For each split, its annotation files. They are read whole.
+    Attributes:
+        sizes: The width and height of each image.
+        images_before: How many images the parts before it have; `objects_before` likewise.
     """
 
-    key = "image_id"
+    source: Any
+    sizes: Any
+    images_before: int
+    objects_before: int
+
+
+class DetectionImporter(Importer):
+    """Imports one example for each image, with its `objects`, its `captions`, or both."""
+
     takes_files = True
 
-    def __init__(self, files: Mapping[str, Sequence[Path]], **options: Any) -> None:
+    def __init__(self, reader: AnnotationReader, **options: Any) -> None:
         super().__init__(**options)
-        self._files = files
-        categories: dict[Any, Entry] = {}
-        self._read = _Read({split: Annotations(categories) for split in files})
-        splits = self._read.splits
-        for split, paths in files.items():
-            for path in paths:
-                splits[split].add(path, self.options.encoding)
+        self.reader, self.notes = reader, reader.notes
+        # An id that is made up here moves when other images come or go.
+        self.key = "image_id" if reader.has_ids else "file_name"
+        categories = reader.categories
         ids = sorted(categories, key=lambda key: (isinstance(key, str), key))
         self._labels = {key: index for index, key in enumerate(ids)}
         times = collections.Counter(entry["name"] for entry in categories.values())
@@ -63,10 +64,9 @@ class CocoImporter(Importer):
                 "with its id after the name"
             )
         self._check_box_types()
-        self._has_objects = any(each.objects for each in splits.values())
-        self._has_captions = any(each.captions for each in splits.values())
-        header = next(iter(splits.values())).header
-        self.metadata = {"coco": header | {"categories": [categories[key] for key in ids]}}
+        self.metadata = {"coco": reader.header | {"categories": [categories[key] for key in ids]}}
+        self._sizes = PictureSizes(self.given_types().get("image"), is_upright=reader.is_upright)
+        self._columns = JsonColumn()
 
     def _check_box_types(self) -> None:
         for path, held in (("objects/bbox", "REL_YXYX"), ("objects/bbox_xywh", "XYWH")):
@@ -84,22 +84,38 @@ class CocoImporter(Importer):
                 )
 
     def parts(self) -> Mapping[str, Sequence[Any]]:
-        return self._split_parts
+        return self._surveyed
 
     @functools.cached_property
-    def _split_parts(self) -> dict[str, list[_Part]]:
-        parts = {}
-        for split, each in self._read.splits.items():
-            ids = list(each.images)
-            parts[split] = [
-                _Part(split, ids[at : at + _IMAGES_PER_PART], self._files[split])
-                for at in range(0, len(ids), _IMAGES_PER_PART)
-            ]
+    def _surveyed(self) -> dict[str, list[_Part]]:
+        """The parts, once a first reading has found the pictures' sizes and the columns' types."""
+        parts: dict[str, list[_Part]] = {}
+        fits, image_count, object_count = collections.Counter[str](), 0, 0
+        for split, sources in self.reader.parts().items():
+            parts[split] = []
+            for source in sources:
+                images = list(self.reader.read(source))
+                sizes = np.array(list(map(self._sizes.size_of, images)), np.int64)
+                parts[split].append(part := _Part(source, sizes, image_count, object_count))
+                rows = self._rows(part, images)
+                self._columns.observe(rows, [image.where for image in images].__getitem__)
+                for row in rows:
+                    boxes = (entry["bbox_xywh"] for entry in row.get("objects", ()))
+                    fits.update(fit_of(box, row["width"], row["height"]) for box in boxes)
+                image_count, object_count = image_count + len(rows), fits.total()
+        self._sizes.explain(self.notes)
+        self._columns.explain(self.notes)
+        self._explain_boxes(fits)
+        if self.appends_to is not None and not self.reader.has_ids:
+            self.notes.tell(
+                "the source has no ids, so those of the new examples start from 1 again"
+            )
         return parts
 
     def column_types(self) -> Mapping[str, Any]:
+        self._surveyed  # noqa: B018 - it shows whether pictures must be turned
         return {
-            "image": "image",
+            "image": "upright" if self._sizes.must_turn else "image",
             "objects/bbox": BBoxFeature(),
             "objects/bbox_xywh": Tensor(shape=(4,), dtype="float64"),
             "objects/polygons": ListOf(ListOf("float64")),
@@ -107,28 +123,13 @@ class CocoImporter(Importer):
         }
 
     def read(self, part: _Part) -> Iterator[Rows]:
-        rows, place = self._rows(part), functools.partial(self._place, part)
-        yield Rows(self._columns.to_table(rows, place), place)
-
-    def _place(self, part: _Part, index: int) -> str:
-        key = part.ids[index]
-        return f"{self._read.splits[part.split].origins[key]}, image {key}"
-
-    @functools.cached_property
-    def _columns(self) -> JsonColumn:
-        columns, fits = JsonColumn(), collections.Counter[str]()
-        for part in (part for parts in self._split_parts.values() for part in parts):
-            rows, place = self._rows(part), functools.partial(self._place, part)
-            columns.observe(rows, place)
-            for row in rows:
-                fits.update(_fit(entry["bbox_xywh"], row) for entry in row.get("objects", ()))
-        columns.explain(self.notes)
-        self._explain_boxes(fits)
-        return columns
+        images = list(self.reader.read(part.source))
+        place = [image.where for image in images].__getitem__
+        yield Rows(self._columns.to_table(self._rows(part, images), place), place)
 
     def _explain_boxes(self, fits: collections.Counter[str]) -> None:
         clipped = fits["over the edge"] + fits["outside"]
-        expected = "check that the boxes are [x, y, width, height] in pixels"
+        expected = f"check that the boxes are {self.reader.box_rule}"
         if clipped:
             self.notes.tell(
                 f"'bbox' is cut at the image's edge for {counted(clipped, 'object')}; "
@@ -144,22 +145,29 @@ class CocoImporter(Importer):
                 f"it: {fits['outside']:,}; {expected}"
             )
 
-    def _rows(self, part: _Part) -> list[Entry]:
-        known, pictures, rows = self._read.splits[part.split], self._pictures[part.split], []
-        for key in part.ids:
-            image = dict(known.images[key])
-            row = {"image": pictures[key], "image_id": image.pop("id")}
-            if self._has_objects:
-                row["objects"] = [self._object(e, image) for e in known.objects.get(key, [])]
-            if self._has_captions:
-                row["captions"] = list(map(_caption, known.captions.get(key, [])))
-            rows.append(_joined(row, image))
+    def _rows(self, part: _Part, images: list[AnnotatedImage]) -> list[Entry]:
+        rows, count = [], part.objects_before
+        for image, (width, height) in zip(images, part.sizes.tolist(), strict=True):
+            entry, objects = image.entry | {"height": height, "width": width}, image.objects
+            if image.in_fractions:
+                objects = [scaled(each, width, height) for each in objects]
+            if not self.reader.has_ids:
+                entry["id"] = part.images_before + len(rows) + 1
+                numbered = enumerate(objects, count + 1)
+                objects = [{"id": key, "area": area_of(each)} | each for key, each in numbered]
+                count += len(objects)
+            row = {"image": image.file, "image_id": entry.pop("id")}
+            if self.reader.has_objects:
+                row["objects"] = [self._object(each, width, height) for each in objects]
+            if self.reader.has_captions:
+                row["captions"] = list(map(_caption, image.captions))
+            rows.append(_joined(row, entry))
         return rows
 
-    def _object(self, annotation: Entry, image: Entry) -> Entry:
+    def _object(self, annotation: Entry, image_width: int, image_height: int) -> Entry:
         rest = dict(annotation)
         x, y, width, height = box = rest.pop("bbox")
-        sides = (image["height"], image["width"]) * 2
+        sides = (image_height, image_width) * 2
         corners = zip((y, x, y + height, x + width), sides, strict=True)
         own = {
             "bbox": [min(max(pixels / side, 0.0), 1.0) for pixels, side in corners],
@@ -178,21 +186,6 @@ class CocoImporter(Importer):
                 rest["segmentation"] = shape
         return _joined(own, rest)
 
-    @functools.cached_property
-    def _pictures(self) -> dict[str, dict[Any, str]]:
-        wanted = self.given_types().get("image")
-        return CocoPictures(self._read.splits, self.options, wanted, self.notes).files()
-
-
-@dataclass(frozen=True)
-class _Read:
-    """The annotations of each split. They are large, so in digests their files stand for them."""
-
-    splits: dict[str, Annotations]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, ((),)
-
 
 def _caption(annotation: Entry) -> Entry:
     rest = dict(annotation)
@@ -202,12 +195,3 @@ def _caption(annotation: Entry) -> Entry:
 def _joined(own: Entry, rest: Entry) -> Entry:
     """Our keys, then the source's, which give way where they have the same name."""
     return own | {f"source_{key}" if key in own else key: value for key, value in rest.items()}
-
-
-def _fit(box: list[float], row: Entry) -> str:
-    """Where a box lies in its image."""
-    x, y, width, height = box
-    right, below = row["width"] - x, row["height"] - y
-    if min(x, y, right - width, below - height) >= -1e-6:
-        return "as fractions" if max(box) <= 1 < min(row["width"], row["height"]) else "inside"
-    return "outside" if min(x + width, y + height, right, below) <= 0 else "over the edge"

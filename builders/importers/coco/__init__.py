@@ -1,1 +1,0 @@
-"""COCO annotation files and their pictures."""

@@ -1,0 +1,206 @@
+"""Pascal VOC folders: an XML file for each picture, and perhaps lists of the splits."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....features import Image, LabeledImage
+from ....features.media import image_header
+from ....features.media.codecs.run_lengths import runs_in
+from ....records.errors import SourceError
+from ...result import counted
+from ..assign_splits import TRAIN
+from ..columns.bare_names import bare_name
+from ..columns.media import content_of
+from ..folders.scan import Listing, split_of_folder
+from ..open_text import numbered_lines
+from ..options import ImportOptions, option
+from ..source_rows import brief, some
+from .picture_index import (
+    NameIndex,
+    file_name_of,
+    note_repeats,
+    pictures_of,
+    shared_folder,
+    splits_by_path,
+)
+from .reader import AnnotatedImage, AnnotationReader, Entry, in_parts
+from .voc_file import read_voc
+
+_OBJECT_MASKS = "SegmentationObject"
+_MASK_FOLDERS = {"SegmentationClass", _OBJECT_MASKS}
+_OUTLINE = 255
+# A line in the list of one class, which says whether the picture shows it.
+_OF_A_CLASS = re.compile(r".*\s(-1|0|1)")
+
+
+class VocReader(AnnotationReader):
+    """Reads the VOC tree, and folders with each XML file beside its picture."""
+
+    def __init__(self, listing: Listing, options: ImportOptions) -> None:
+        super().__init__(options)
+        self._listing = listing
+        pictures = [p for p in pictures_of(listing, options) if _MASK_FOLDERS.isdisjoint(p.parts)]
+        masks = [path for path in listing.files if _OBJECT_MASKS in path.parts and options.masks]
+        self._masks = NameIndex(masks)
+        self.files += masks
+        self._index = NameIndex(pictures)
+        self._annotations: dict[Path, Path] = {}
+        self._read_annotations([path for path in listing.files if path.suffix.lower() == ".xml"])
+        lists = self._split_lists()
+        splits = self._as_listed(lists) if lists else self._by_folders(pictures)
+        self._splits = splits
+        self._folders = {split: shared_folder(paths) for split, paths in splits.items()}
+        used = {path for paths in splits.values() for path in paths}
+        if unlisted := [path for path in self._annotations if path not in used]:
+            self.notes.warn(
+                f"skipped {counted(len(unlisted), 'annotated picture')} that no list of a split "
+                f"names: {some(path.name for path in unlisted)}"
+            )
+        if bare := sorted(path.name for path in used - self._annotations.keys()):
+            self.notes.warn(
+                f"there is no XML file for {counted(len(bare), 'picture')}, so each is an example "
+                f"with no objects: {some(bare)}"
+            )
+        self.files += [*used, *unlisted, *(p for p in listing.files if "ImageSets" in p.parts)]
+
+    def _read_annotations(self, files: list[Path]) -> None:
+        if not files:
+            raise SourceError(f"{self._listing.root} has no .xml files")
+        names, left_out, found_any = set(), set(), False
+        for path in files:
+            content = read_voc(path, self.options.encoding)
+            names |= {entry["name"] for entry in content.objects}
+            left_out |= content.left_out
+            picture = self._picture_of(path, content.file_name)
+            found_any |= picture is not None
+            # The write names an absent picture, or skips it.
+            picture = picture or path.with_name(bare_name(content.file_name) or f"{path.stem}.jpg")
+            if (other := self._annotations.setdefault(picture, path)) != path:
+                raise SourceError(f"{other} and {path} both describe {picture}; keep one of them")
+        if not found_any:
+            raise SourceError(
+                f"{files[0]}: cannot find its picture, nor any of the others; name their folder "
+                f"with {option('media_root', 'DIR')}"
+            )
+        self._ids = self._number_classes(names, self._listing.root)
+        self.files += files
+        if left_out:
+            self.notes.tell(f"left out these tags inside <object>: {some(sorted(left_out))}")
+
+    def _picture_of(self, path: Path, stated: str) -> Path | None:
+        """Tools go by the XML file's own name, since <filename> goes stale when files move."""
+        name = bare_name(stated)
+        tries = [name, path.stem] if Path(name).stem == path.stem else [path.stem, stated]
+        return next(filter(None, (self._index.find(t, path, str(path)) for t in tries if t)), None)
+
+    def _split_lists(self) -> list[Path]:
+        """The files in ImageSets/Main that list a split, and not a class or two splits."""
+        lists = [
+            path
+            for path in self._listing.files
+            if path.parent.match("ImageSets/Main") and path.suffix == ".txt"
+            if not all(_OF_A_CLASS.fullmatch(line) for _, line in self._lines(path))
+        ]
+        return [
+            path
+            for path in lists
+            if path.stem != "trainval"
+            or not {path.with_stem("train"), path.with_stem("val")}.issubset(lists)
+        ]
+
+    def _lines(self, path: Path) -> Iterator[tuple[str, str]]:
+        return numbered_lines(path, self.options.encoding)
+
+    def _as_listed(self, lists: list[Path]) -> dict[str, list[Path]]:
+        pictures = {file: picture for picture, file in self._annotations.items()}
+        files = NameIndex(pictures)
+        splits: dict[str, list[Path]] = {}
+        for path in lists:
+            # CVAT calls the only split of a task "default".
+            split = split_of_folder(path.stem) if path.stem.isalpha() else None
+            split = TRAIN if path.stem == "default" else split or re.sub(r"[^\w-]+", "_", path.stem)
+            for where, name in self._lines(path):
+                if picture := self._listed(name, path, where, files, pictures):
+                    splits.setdefault(split, []).append(picture)
+                else:
+                    raise SourceError(f"{where}: there is no picture or XML file for {brief(name)}")
+        note_repeats(splits, self.notes)
+        return splits
+
+    def _listed(
+        self, name: str, near: Path, where: str, files: NameIndex, pictures: dict[Path, Path]
+    ) -> Path | None:
+        file = files.find(name, near, where)
+        # A picture without annotations must not take those of a namesake in another tree.
+        if file and file.is_relative_to(near.parent.parent.parent):
+            return pictures[file]
+        return self._index.find(name, near, where)
+
+    def _by_folders(self, pictures: list[Path]) -> dict[str, list[Path]]:
+        # Pictures in other folders than the annotated ones may be masks or previews.
+        folders = {path.parent for path in self._annotations}
+        every = sorted({*self._annotations, *(p for p in pictures if p.parent in folders)})
+        root = Path(self.options.media_root or self._listing.root).expanduser()
+        names = [self._telling_name(path, root) for path in every]
+        splits: dict[str, list[Path]] = {}
+        for path, split in zip(every, splits_by_path(names, self.notes), strict=True):
+            splits.setdefault(split, []).append(path)
+        return splits
+
+    def _telling_name(self, picture: Path, root: Path) -> str:
+        """A path with the folders of a picture and those of its XML file, below the source's."""
+        file = self._annotations.get(picture)
+        own = picture.relative_to(root).as_posix() if picture.is_relative_to(root) else picture.name
+        return (file.parent.relative_to(self._listing.root) / own).as_posix() if file else own
+
+    def parts(self) -> Mapping[str, Sequence[Any]]:
+        return in_parts(
+            {
+                split: [(split, path, self._annotations.get(path)) for path in paths]
+                for split, paths in self._splits.items()
+            }
+        )
+
+    def read(self, part: Any) -> Iterator[AnnotatedImage]:
+        for split, picture, file in part:
+            entry, objects = {"file_name": file_name_of(picture, self._folders[split])}, []
+            if file:
+                content = read_voc(file, self.options.encoding)
+                entry |= content.size
+                objects = [{"category_id": self._ids[e.pop("name")]} | e for e in content.objects]
+            if objects and self.options.masks:
+                self._add_masks(objects, file)
+            yield AnnotatedImage(str(picture.absolute()), str(file or picture), entry, objects)
+
+    def _add_masks(self, objects: list[Entry], file: Path) -> None:
+        """In a picture of SegmentationObject, the pixels of the first object are 1, and so on."""
+        if (path := self._masks.find(file.stem, file, str(file))) is None:
+            return
+        try:
+            pixels = _object_numbers(path)
+        except ValueError as error:
+            raise SourceError(f"{file}: cannot read its masks: {error}") from None
+        found = sorted(set(np.unique(pixels).tolist()) - {0, _OUTLINE})
+        if found != list(range(1, len(objects) + 1)):
+            raise SourceError(
+                f"{path} marks the objects {some(found)}, but {file} has {len(objects)}"
+            )
+        for number, entry in zip(found, objects, strict=True):
+            entry["segmentation"] = {"counts": runs_in(pixels == number), "size": [*pixels.shape]}
+
+
+def _object_numbers(path: Path) -> NDArray[Any]:
+    header = image_header(content := content_of(str(path)) or b"")
+    if header is None or header.colour != "rgb":
+        return LabeledImage(labels=None).to_array(content)[..., 0]
+    # VOC's palette deals a number's bits out to red, green and blue, from their highest bits down.
+    colours = Image().to_array(content)
+    bits = [(colours[..., bit % 3] >> (7 - bit // 3) & 1) << bit for bit in range(8)]
+    return np.asarray(np.bitwise_or.reduce(bits))
