@@ -48,10 +48,10 @@ def _unused(key: int) -> str:
 
 def label_map_files(features: FeatureConnector) -> dict[str, str]:
     """By name, the text of the label map that a dataset with these features has, if it has one."""
-    from google.protobuf import text_format
-
     for path, feature in features.walk():
         if path == LABEL_KEY and (classes := classes_of(feature)):
+            from google.protobuf import text_format
+
             message = _message_class()(item=[{"id": k, "name": n} for k, n in classes.items()])
             return {LABEL_MAP_FILE: text_format.MessageToString(message, as_utf8=True)}
     return {}

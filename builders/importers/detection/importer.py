@@ -146,7 +146,8 @@ class DetectionImporter(Importer):
             )
 
     def _rows(self, part: _Part, images: list[AnnotatedImage]) -> list[Entry]:
-        rows, count = [], part.objects_before
+        rows: list[Entry] = []
+        count = part.objects_before
         for image, (width, height) in zip(images, part.sizes.tolist(), strict=True):
             entry, objects = image.entry | {"height": height, "width": width}, image.objects
             if image.in_fractions:

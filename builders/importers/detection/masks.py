@@ -20,23 +20,26 @@ def mask_of(entry: Entry, height: int, width: int) -> NDArray[np.uint8]:
     Raises:
         ValueError: The object has no segmentation, or one for a picture of another size.
     """
-    codec = import_extra("pycocotools.mask", "coco")
-    runs: Any = entry.get("rle") or entry.get("packed_rle")
+    runs: Any = entry.get("rle") or entry.get("packed_rle") or _drawn(entry, height, width)
+    if runs.get("size") != [height, width]:
+        raise ValueError(f"its run lengths are for {runs.get('size')}, not {[height, width]}")
+    counts = runs.get("counts") or []
+    counts = unpacked_runs(counts.encode()) if isinstance(counts, str) else counts
+    if sum(counts) != height * width or min(counts) < 0:
+        raise ValueError(f"its run lengths do not add up to {height} x {width} pixels")
+    inside = (np.arange(len(counts)) % 2).astype(np.uint8)
+    return np.repeat(inside, counts).reshape((height, width), order="F")
+
+
+def _drawn(entry: Entry, height: int, width: int) -> Entry:
+    """The run lengths of an object's polygons."""
     # The library takes a list of four numbers for a box.
     outlines = [each for each in entry.get("polygons") or () if len(each) >= _LEAST_NUMBERS]
-    if runs is None and not outlines:
+    if not outlines:
         raise ValueError("it has only a box, and no polygon or run lengths")
-    if runs is None:
-        if np.abs(np.concatenate(outlines)).max() > 4 * max(height, width):
-            raise ValueError("its polygon lies far outside the picture")
-        runs = codec.merge(codec.frPyObjects(outlines, height, width))
-    elif runs.get("size") != [height, width]:
-        raise ValueError(f"its run lengths are for {runs.get('size')}, not {[height, width]}")
-    else:
-        is_packed = isinstance(runs["counts"], str)
-        counts = unpacked_runs(runs["counts"].encode()) if is_packed else runs["counts"]
-        # The library trusts the runs to fill the picture.
-        if sum(counts) != height * width or min(counts) < 0:
-            raise ValueError(f"its run lengths do not add up to {height} x {width} pixels")
-        runs = codec.frPyObjects(runs | {"counts": counts}, height, width)
-    return np.asarray(codec.decode(runs), np.uint8)
+    # Its work and memory grow with the length of an outline.
+    if not np.abs(np.concatenate(outlines)).max() <= 4 * max(height, width):
+        raise ValueError("its polygon lies far outside the picture")
+    codec = import_extra("pycocotools.mask", "coco")
+    counts = codec.merge(codec.frPyObjects(outlines, height, width))["counts"]
+    return {"size": [height, width], "counts": counts.decode()}

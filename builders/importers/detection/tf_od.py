@@ -54,9 +54,10 @@ class TfOdImporter(DetectionImporter):
 
     @functools.cached_property
     def features(self) -> FeatureConnector:
-        self._source: Any = super().features
+        source: Any = super().features
+        self._picture_feature = source["image"]
         self._features = detection_features(self._classes(), masks=self.options.masks)
-        columns = [*self._source, *(f"objects/{name}" for name in self._source["objects"].feature)]
+        columns = [*source, *(f"objects/{name}" for name in source["objects"].feature)]
         kept = {*_KEPT, *_OUTLINES} if self.options.masks else _KEPT
         if lost := [path for path in columns if path not in kept]:
             hint = f"; {option('masks', True)} draws masks" if _OUTLINES.intersection(lost) else ""
@@ -87,7 +88,7 @@ class TfOdImporter(DetectionImporter):
     def examples(self, item: Any) -> Iterator[Any]:
         for batch in super().examples(item):
             for at, row in enumerate(_rows_of(batch)):
-                source_id = int(self._numbers.get(row["image_id"], row["image_id"]))
+                source_id = self._numbers.get(row["image_id"]) or int(row["image_id"])
                 key = source_id if batch.keys is None else batch.keys[at]
                 example = {"image/source_id": str(source_id)} | self._picture(row) | _objects(row)
                 names = [self._names[each["label"]] for each in row["objects"]]
@@ -100,7 +101,7 @@ class TfOdImporter(DetectionImporter):
         """The file as it will be stored, since its format and checksum are stored with it."""
         content, encoded = b"", row["image"]
         try:
-            for feature in (self._source["image"], self._features["image/encoded"]):
+            for feature in (self._picture_feature, self._features["image/encoded"]):
                 encoded = feature.encode_example(encoded)
             content = encoded
         except ValueError as error:

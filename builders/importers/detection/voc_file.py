@@ -97,7 +97,7 @@ def _object(element: ElementTree.Element) -> Entry:
         raise SourceError(f"{where}: the object has no <name>")
     if len(boxes) != 1:
         raise SourceError(f"{where}: an object has one <bndbox>, found {len(boxes)}")
-    entry = {
+    entry: Entry = {
         "name": unicodedata.normalize("NFC", name),
         "bbox": box_between([_number(boxes[0], tag) for tag in _CORNERS], _where(boxes[0])),
         "pose": _text(element, "pose") or "Unspecified",
