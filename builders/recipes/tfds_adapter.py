@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import itertools
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ...features.tfds import from_tfds
 from ...records.errors import SchemaError, UsageError
+from ...records.optional_imports import import_extra
 from ..resume.fingerprints import digest
 from .builder import Builder
+from .tfds_beam import BeamSplits, SavedExamples, is_from_beam
+from .tfds_numbers import number_readers, with_numbers
 
 _GCS_UTILS = "tensorflow_datasets.core.utils.gcs_utils"
-
-# For a numeric feature, what reads its text; for a dict, the same for each key that has any.
-Readers = Callable[[Any], Any] | dict[str, "Readers"]
-
-_PLAIN_NUMBERS = {int, float, bool}
 
 
 def is_tfds_builder(kind: Any) -> bool:
@@ -90,7 +89,7 @@ class TfdsBuilder(Builder):
 
     @_OFFLINE
     def __init__(self, original: Any) -> None:
-        if not hasattr(original, "_generate_examples") or hasattr(original, "_build_pcollection"):
+        if not hasattr(original, "_generate_examples"):
             raise _needs_porting(original)
         self._original = original
         info, config = original.info, original.builder_config
@@ -104,6 +103,7 @@ class TfdsBuilder(Builder):
         self.config_description = (config and config.description) or ""
         self.release_notes = dict(sorted(info.as_proto.release_notes.items()))
         self._generators: dict[str, Any] = {}
+        self._truncated: set[str] = set()
         self.state: str | None = None
 
     @property
@@ -113,15 +113,15 @@ class TfdsBuilder(Builder):
 
     @property
     def metadata(self) -> Mapping[str, Any]:  # type: ignore[override]
-        return dict(self._original.info.metadata or {})
+        # A value that a pipeline is yet to work out is left out until it has.
+        entries = (self._original.info.metadata or {}).items()
+        return {key: value for key, value in entries if not is_from_beam(value)}
 
     @_OFFLINE
     def splits(self) -> Mapping[str, Iterable[Any]]:
         from tensorflow_datasets.core import download
 
         original = self._original
-        if "pipeline" in inspect.signature(original._split_generators).parameters:
-            raise _needs_porting(original)
         if original.version not in (original.canonical_version, max(original.versions)):
             raise UsageError(
                 f"{type(original).__name__} makes version {original.canonical_version}; "
@@ -132,24 +132,20 @@ class TfdsBuilder(Builder):
             download_dir=self.download_dir,
             download_config=download.DownloadConfig(try_download_gcs=False),
         )
-        splits = original._split_generators(manager)
-        if isinstance(splits, list):
-            splits = {s.name: original._generate_examples(**s.gen_kwargs) for s in splits}
-        if not all(isinstance(generator, Iterable) for generator in splits.values()):
-            raise _needs_porting(original)
-        self._generators = {str(name): generator for name, generator in splits.items()}
+        self._generators = _generators_of(original, manager)
         self.state = self._digest_state()
         if self._generators and None in class_names(original.info.features):
             # Some builders, such as COCO's, name their classes as their first generator starts.
             name, generator = next(iter(self._generators.items()))
-            rest = iter(generator)
-            self._generators[name] = itertools.chain(list(itertools.islice(rest, 1)), rest)
+            if not isinstance(generator, SavedExamples):
+                rest = iter(generator)
+                self._generators[name] = itertools.chain(list(itertools.islice(rest, 1)), rest)
         return {name: [name] for name in self._generators}
 
     def examples(self, item: Any) -> Iterable[Any]:
         features = self._original.info.features
         names, before = list(class_names(features)), self._seen_by_others(item)
-        readers = number_readers(features)
+        readers = number_readers(features, self._truncated)
         for entry in _drawn_offline(self._generators[item]):
             is_pair = isinstance(entry, tuple | list) and len(entry) == 2
             yield (entry[0], with_numbers(entry[1], readers)) if readers and is_pair else entry
@@ -188,6 +184,28 @@ class TfdsBuilder(Builder):
         return digest([self._original, self._attributes(), *variables])
 
 
+def _generators_of(original: Any, manager: Any) -> dict[str, Iterable[Any]]:
+    """The examples of each split, whether Python generates them or Beam does."""
+    on_beam = functools.cache(lambda: BeamSplits(original))
+    if "pipeline" in inspect.signature(original._split_generators).parameters:
+        splits = original._split_generators(manager, pipeline=on_beam().pipeline)
+    else:
+        splits = original._split_generators(manager)
+    if isinstance(splits, list):
+        generate = original._generate_examples
+        if hasattr(original, "_build_pcollection"):  # It takes the pipeline as its first argument.
+            generate = import_extra("apache_beam", "beam").ptransform_fn(generate)
+        splits = {split.name: generate(**split.gen_kwargs) for split in splits}
+    generators = {}
+    for name, source in splits.items():
+        if is_from_beam(source):
+            source = on_beam().examples_of(str(name), source)
+        if not isinstance(source, Iterable):
+            raise _needs_porting(original)
+        generators[str(name)] = source
+    return generators
+
+
 def _variables_of(generator: Any) -> dict[str, Any]:
     # From Python 3.13 on, `inspect` gives a view of the frame, which cannot be pickled.
     return dict(inspect.getgeneratorlocals(generator))
@@ -195,38 +213,9 @@ def _variables_of(generator: Any) -> dict[str, Any]:
 
 def _needs_porting(original: Any) -> UsageError:
     return UsageError(
-        f"{type(original).__name__} does not yield its examples from a Python generator, which is "
-        "the only kind of TFDS builder that runs unchanged; port it to recordloom.Builder"
+        f"{type(original).__name__} gives its examples neither from a Python generator nor from a "
+        "Beam transform, as a TFDS builder must to run unchanged; port it to recordloom.Builder"
     )
-
-
-def number_readers(feature: Any) -> Readers:
-    """Finds the numeric tensors of a TFDS connector, to which builders give cells of CSV files."""
-    from tensorflow_datasets.core import features
-
-    if isinstance(feature, features.Sequence):
-        return number_readers(feature.feature)
-    if isinstance(feature, features.FeaturesDict):
-        return {key: found for key, child in feature.items() if (found := number_readers(child))}
-    if type(feature) in (features.Tensor, features.Scalar):
-        kind = np.dtype(feature.np_dtype).kind
-        return int if kind in "iu" else float if kind == "f" else {}
-    return {}
-
-
-def with_numbers(value: Any, readers: Readers) -> Any:
-    """The value with its numerals read. Other text stays, for the connector to refuse."""
-    if isinstance(value, list | tuple):
-        is_done = _PLAIN_NUMBERS.issuperset(map(type, value))
-        return value if is_done else [with_numbers(item, readers) for item in value]
-    if isinstance(readers, dict):
-        if isinstance(value, Mapping):
-            shared = readers.keys() & value.keys()
-            return {**value, **{key: with_numbers(value[key], readers[key]) for key in shared}}
-    elif isinstance(value, str | bytes):
-        with contextlib.suppress(ValueError):
-            return readers(value)
-    return value
 
 
 def class_names(feature: Any) -> Iterator[list[str] | None]:

@@ -196,7 +196,9 @@ def _column_for(path: str, context: Context, wanted: Any, field: Any, kind: Any)
             files = files_for(path, context, kind)
             if isinstance(connector, Image):
                 return DeclaredPictures(files, connector)
-            return (DeclaredSounds if isinstance(connector, Audio) else Declared)(files, connector)
+            if isinstance(connector, Audio):
+                return DeclaredSounds(files, connector)
+            return Declared(files, connector)
         values = _values_for(path, context, connector, field, kind)
         is_numbered = path in context.source_classes and path not in context.given_classes
         if is_numbered and isinstance(connector, ClassLabel) and connector.has_names:

@@ -45,7 +45,8 @@ def nearest(pixels: Pixels, height: int, width: int) -> Pixels:
         (2 * np.arange(new) + 1) * old // (2 * new)
         for old, new in zip(pixels.shape, (height, width), strict=False)
     )
-    return pixels[np.ix_(rows, columns)]
+    chosen: Pixels = pixels[np.ix_(rows, columns)]
+    return chosen
 
 
 def names_masks(column: str) -> bool:

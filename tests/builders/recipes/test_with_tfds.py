@@ -22,6 +22,11 @@ from recordloom.records.errors import (
 from support.building import FEATURES, directory, hash_order, rows, stored, stored_ids, tree
 
 
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+
+
 class LoomPets(tfds.core.GeneratorBasedBuilder, skip_registration=True):
     name = "loom_pets"
     VERSION = tfds.core.Version("1.2.0")
@@ -136,10 +141,10 @@ class LoomLegacy(tfds.core.GeneratorBasedBuilder):
     assert stored_ids(tmp_path / "out") == hash_order(range(9))
 
 
-def test_a_tfds_builder_made_for_beam_is_refused(tmp_path):
+def test_a_tfds_builder_that_gives_no_examples_is_refused(tmp_path):
     class Piped(LoomPets, skip_registration=True):
-        def _split_generators(self, dl_manager, pipeline):
-            return {}
+        def _split_generators(self, dl_manager):
+            return {"train": None}
 
     with pytest.raises(UsageError, match="port it"):
         build(Piped(data_dir=tmp_path), tmp_path / "out")
@@ -262,7 +267,7 @@ def test_numerals_and_labels_from_a_csv_file_are_read_as_tfds_reads_them(tmp_pat
     np.testing.assert_equal(stored(tmp_path / "ours"), stored(original.data_dir))
 
 
-@pytest.mark.parametrize("value", ["3.9", 3.9, "300", ""])
+@pytest.mark.parametrize("value", ["3.9", float("nan"), 300.5, "300", ""])
 def test_a_numeral_that_does_not_fit_is_still_refused(tmp_path, value):
     builder = adapted(tmp_path, lambda: {"n": np.uint8}, lambda *_: [("a", {"n": value})])
     with pytest.raises(ExampleError, match="split 'train', example 'a', feature 'n'"):
