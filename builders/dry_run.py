@@ -13,6 +13,7 @@ from .engine.chunk_encoder import Encoder
 from .engine.chunker import Chunker
 from .engine.input_batches import Batch, checked_keys, rows_of, sliceable
 from .engine.skip_log import SkipLog, warn
+from .engine.stored_form import choose_form
 from .recipes.builder import entries_of
 from .recipes.checked_builder import Recipe
 from .result import WriteResult
@@ -27,9 +28,10 @@ def try_examples(recipe: Recipe, location: Location, settings: Settings, count: 
     splits, features = recipe.splits, recipe.features()
     info = checked_info(recipe.info(), features)
     features.to_config()
-    for note in describe_for_tfds(features).notes:
+    list_keys = choose_form(location, features, settings, None).list_keys
+    for note in describe_for_tfds(features, list_keys).notes:
         warn(note)
-    encoder = Encoder(features, settings.check, settings.skip_bad)
+    encoder = Encoder(features, settings.check, settings.skip_bad, list_keys)
     skip_log = SkipLog(settings.skip_bad, lambda count, size: None)
     passed = {}
     for split, items in splits.items():

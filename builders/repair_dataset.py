@@ -14,6 +14,7 @@ import numpy as np
 
 from ..pipelines.discovery.find_files import Found, MetadataError, Paths, find
 from ..pipelines.verification.check_dataset import check_options
+from ..records.containers import file_format_of
 from ..records.errors import DatasetError, ExistsError, NotFoundError, UsageError
 from ..records.io import atomic_files
 from ..records.io.location import Location
@@ -27,10 +28,12 @@ from ..records.tfrecord.file import RecordFile
 from ..records.tfrecord.frames import frame
 from ..records.tfrecord.index import encode_index
 from ..records.tfrecord.resync import Damage
+from .engine.stored_form import require_local
 from .publishing.commit import Declaration, Publication, fixed_names, settle
 from .publishing.workspace import Workspace
 from .result import counted
 from .settings import PathLike
+from .shards.array_record_shard import write_array_record
 from .shards.shard_writer import compressed
 
 
@@ -75,7 +78,7 @@ def repair(
     """Copies every record that passes its checksums to `out`, in order and byte for byte.
 
     A dataset directory gives a dataset directory with the same schema and description, and new
-    counts, checksums and indexes. Loose files give files of the same names and compression.
+    counts, checksums and indexes. Loose files give files of the same names, format and compression.
 
     Args:
         source: Anything that `load` opens. It is only read.
@@ -134,6 +137,14 @@ class _Salvage:
         if self.is_there(file, report=report):
             yield from file.blocks(on_damage=self.damage.append if report else lambda damage: None)
 
+    def kept_blocks(self, file: RecordFile, *, report: bool) -> Iterator[Records]:
+        """The same, counted as they are copied."""
+        for block in self.blocks(file, report=report):
+            self.kept += len(block)
+            yield block
+            if self._on_progress:
+                self._on_progress(len(block), block.nbytes)
+
     def is_there(self, file: RecordFile, *, report: bool) -> bool:
         """Whether the file exists. One that vanishes while it is read is an error instead."""
         try:
@@ -152,12 +163,9 @@ class _Salvage:
         lengths = [np.empty(0, np.int64)]
 
         def frames() -> Iterator[Any]:
-            for block in self.blocks(file, report=report):
+            for block in self.kept_blocks(file, report=report):
                 lengths.append(block.lengths)
-                self.kept += len(block)
                 yield frame(block)[0]
-                if self._on_progress:
-                    self._on_progress(len(block), block.nbytes)
 
         size = checksum = 0
         with atomic_files.replacing(target) as stream:
@@ -189,7 +197,11 @@ def _repair_files(sources: Sequence[RecordFile], target: Location, salvage: _Sal
         for file, path in zip(sources, paths, strict=True):
             if salvage.is_there(file, report=True):
                 copy = folder / os.path.relpath(path, root)
-                salvage.copy(file, copy, file.compression, report=True)
+                if file_format_of(file) == "array_record":
+                    require_local(target)
+                    write_array_record(copy, salvage.kept_blocks(file, report=True))
+                else:
+                    salvage.copy(file, copy, file.compression, report=True)
         salvage.require_any(salvage.kept)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..features.feature_lists import Record, stored_schema
 from ..features.inputs.check_level import CheckLevel
 from ..records.arguments import as_count, as_flag
 from ..records.errors import BuildError, ExistsError, SchemaError, UsageError
@@ -22,6 +23,7 @@ from ..records.metadata.manifest import FORMAT_VERSION
 from .dry_run import try_examples
 from .engine.job import Job, storage_errors
 from .engine.skip_log import SkipLog, error_from_json, warn
+from .engine.stored_form import require_form
 from .executors.local import Executor, InProcess, send_code_if_unimportable
 from .publishing.revision import schema_changes
 from .publishing.workspace import is_at_rest
@@ -30,7 +32,7 @@ from .result import WriteResult
 from .resume import checkpoints
 from .resume.checkpoints import Checkpoint, CheckpointMaker, Task
 from .resume.fingerprints import digest
-from .settings import Compression, Mode, PathLike, Settings, checked_metadata
+from .settings import Compression, FileFormat, Mode, PathLike, Settings, checked_metadata
 from .shards.keys import DuplicateKeyError
 from .shards.runs import Run
 
@@ -50,6 +52,8 @@ def build(
     num_shards: int | None = None,
     shard_size: int | None = None,
     compression: Compression | None = None,
+    record: Record | None = None,
+    file_format: FileFormat | None = None,
     check: CheckLevel = "structure",
     skip_bad: int = 0,
     dry_run: bool | int = False,
@@ -99,14 +103,14 @@ def build(
     with storage_errors(location):
         old = read_directory(location) if mode == "create" and is_at_rest(location) else None
     if old is not None:
-        _require_same(old, recipe)
+        _require_same(old, recipe, settings)
         return _reuse(old)
     with contextlib.closing(Job(location, settings, executor=executor, resumable=True)) as job:
         intent = read_json(job.scratch / _INTENT_FILE)
         has_committed = bool(job.old and intent and intent["state"] == job.old.fingerprint)
         job.keeps_scratch = not has_committed and _has_saved_work(job)
         if job.old is not None and mode == "create":
-            _require_same(job.old, recipe)
+            _require_same(job.old, recipe, settings)
             return _reuse(job.old)
         splits = recipe.splits
         job.declare(recipe.features(), recipe.info(), recipe.order, splits)
@@ -134,7 +138,7 @@ def build(
         )
 
 
-def _require_same(old: Directory, recipe: Recipe) -> None:
+def _require_same(old: Directory, recipe: Recipe, settings: Settings) -> None:
     def identity(info: DatasetInfo) -> str:
         return " ".join(filter(None, [info.name, info.config_name, info.version]))
 
@@ -144,6 +148,7 @@ def _require_same(old: Directory, recipe: Recipe) -> None:
             f'{identity(recipe.info())}; use another path, or mode="overwrite"'
         )
     with contextlib.suppress(SchemaError):
+        require_form(old, recipe.features(), settings)
         if not schema_changes(old, recipe.features()):
             return
     # Listing the splits may download much, but some builders complete their features there.
@@ -170,7 +175,7 @@ def _plan(job: Job, recipe: Recipe) -> str:
     return digest(
         [
             [FORMAT_VERSION, info.name, info.config_name, info.version, recipe.order.value],
-            [job.encoder.features.to_config(), job.encoder.check],
+            [stored_schema(job.encoder.features, job.encoder.list_keys), job.encoder.check],
             recipe.splits,
             recipe.state(),
         ]

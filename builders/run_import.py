@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..features import FeatureConnector
+from ..features.feature_lists import Record
 from ..features.inputs.check_level import CheckLevel
 from ..features.schema.to_source import source_of
 from ..features.tfds import features_of
@@ -22,7 +23,7 @@ from ..records.io.location import Location
 from ..records.metadata.directory import read_directory
 from .result import WriteResult
 from .run_builder import build
-from .settings import Compression, Mode, PathLike, Settings, identity_from
+from .settings import Compression, FileFormat, Mode, PathLike, Settings, identity_from
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -75,6 +76,8 @@ def import_dataset(
     num_shards: int | None = None,
     shard_size: int | None = None,
     compression: Compression | None = None,
+    record: Record | None = None,
+    file_format: FileFormat | None = None,
     skip_bad: int = 0,
     progress: bool | None = None,
     storage_options: Mapping[str, Any] | None = None,
@@ -199,6 +202,8 @@ def import_dataset(
             num_shards=num_shards,
             shard_size=shard_size,
             compression=compression,
+            record=record,
+            file_format=file_format,
             skip_bad=skip_bad,
             progress=progress,
         )

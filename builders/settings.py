@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from ..features import FeatureConnector
+from ..features.feature_lists import Record
 from ..features.inputs.check_level import CheckLevel
 from ..records.arguments import as_count, as_flag
 from ..records.errors import SchemaError, UsageError
@@ -21,6 +22,7 @@ from .engine.skip_log import warn
 
 Mode = Literal["create", "overwrite", "append", "update"]
 Compression = Literal["gzip"]
+FileFormat = Literal["tfrecord", "array_record"]
 PathLike = str | os.PathLike[str] | Location
 
 DEFAULT_VERSION = "1.0.0"
@@ -39,6 +41,8 @@ class Settings:
     num_shards: int | None
     shard_size: int | None
     compression: Compression | None
+    record: Record | None
+    file_format: FileFormat | None
     workers: int
     check: CheckLevel
     skip_bad: int
@@ -66,6 +70,8 @@ class Settings:
     def __post_init__(self) -> None:
         _require_one_of("mode", self.mode, get_args(Mode))
         _require_one_of("compression", self.compression, (None, *get_args(Compression)))
+        _require_one_of("record", self.record, (None, *get_args(Record)))
+        _require_one_of("file_format", self.file_format, (None, *get_args(FileFormat)))
         _require_one_of("check", self.check, get_args(CheckLevel))
         as_flag("progress", self.progress)
         for name, least in {"workers": 1, "skip_bad": 0, "num_shards": 1, "shard_size": 1}.items():

@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from ..features import FeatureConnector, as_connector
+from ..features.feature_lists import Record
 from ..features.inputs.check_level import CheckLevel
 from ..features.tfds import features_of
 from ..pipelines import Dataset
@@ -22,6 +23,7 @@ from .publishing.revision import nothing_to_update
 from .result import WriteResult
 from .settings import (
     Compression,
+    FileFormat,
     Mode,
     PathLike,
     Settings,
@@ -67,6 +69,8 @@ class Writer:
         num_shards: int | None = None,
         shard_size: int | None = None,
         compression: Compression | None = None,
+        record: Record | None = None,
+        file_format: FileFormat | None = None,
         workers: int = 1,
         check: CheckLevel = "structure",
         skip_bad: int = 0,
@@ -235,6 +239,8 @@ def write(
     num_shards: int | None = None,
     shard_size: int | None = None,
     compression: Compression | None = None,
+    record: Record | None = None,
+    file_format: FileFormat | None = None,
     workers: int = 1,
     check: CheckLevel = "structure",
     skip_bad: int = 0,
@@ -273,6 +279,10 @@ def write(
         shard_size: About how many bytes a shard holds before compression. With neither option,
             TFDS's rule applies.
         compression: `gzip` compresses the shards, which TFDS then cannot read.
+        record: `sequence_example` stores each top-level Sequence as feature lists, and the rest
+            as their context. The default is `example`, or what the dataset has that is kept.
+        file_format: `array_record` is for Grain and `tfds.data_source`. The default is
+            `tfrecord`, or what the dataset has that is kept.
         workers: How many processes encode the examples and write the shards.
         check: `structure` checks the headers, sizes and end markers of media files, and `decode`
             decodes them fully.

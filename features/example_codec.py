@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar, Literal, get_args, overload
 
 from ..records.buffers import Pieces, binary_array
 from ..records.errors import ExampleError, RecordError, SchemaError, UsageError
@@ -23,6 +23,7 @@ from .columns.to_batch import Pad, to_batch, to_single
 from .columns.to_examples import to_examples
 from .columns.to_lists import store
 from .columns.types import Column
+from .feature_lists import ListKeys, Place, Record, choose_list_keys, context_and_lists
 from .inputs.values import Values, as_values
 from .registry import is_built_in
 from .schema.layout import Node, slots, stored_kinds
@@ -37,6 +38,9 @@ class Serializing(abc.ABC):
     optional: bool
     # Set by `load`, where a plain parse of the dataset's records would not give this feature: why.
     _needs_its_dataset: str | None = None
+    # Set by `load` too, where the records are SequenceExamples.
+    _found_at: Place | None = None
+    _is_sequence: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod
@@ -77,9 +81,12 @@ class Serializing(abc.ABC):
         """
         return binary_array(*self._encode(as_values(examples), framed=False))
 
-    def _encode(self, values: Values, *, framed: bool) -> Pieces:
+    def _encode(self, values: Values, *, framed: bool, list_keys: ListKeys | None = None) -> Pieces:
         lists = store(self.root_layout, self.to_stored(values), len(values))
-        return encode_examples(lists, len(values), framed=framed)
+        if not list_keys:
+            return encode_examples(lists, len(values), framed=framed)
+        context, steps = context_and_lists(self.root_layout, lists, list_keys)
+        return encode_examples(context, len(values), feature_lists=steps, framed=framed)
 
     def decode_batch(
         self, records: Records, *, limits: Limits | None = None, strict: bool = False
@@ -162,10 +169,28 @@ class Serializing(abc.ABC):
         """The last step on a single TensorFlow example, which a batch does not take."""
         return example
 
-    def parse_spec(self) -> dict[str, Any]:
-        """A flat dict for `tf.io.parse_example`, which then gives the values as they are stored."""
-        _refuse_plain_parse(self._obstacles)
-        return parse.parse_spec(self.root_layout)
+    @overload
+    def parse_spec(self, *, record: Literal["example"] = ...) -> dict[str, Any]: ...
+    @overload
+    def parse_spec(
+        self, *, record: Literal["sequence_example"]
+    ) -> tuple[dict[str, Any], dict[str, Any]]: ...
+    def parse_spec(self, *, record: Record = "example") -> Any:
+        """A flat dict for `tf.io.parse_example`, which then gives the values as they are stored.
+
+        Args:
+            record: "sequence_example" gives the two dicts that `tf.io.parse_sequence_example`
+                takes: that of the context, and that of the feature lists.
+        """
+        if not isinstance(record, str) or record not in get_args(Record):
+            raise UsageError(f"record must be 'example' or 'sequence_example', not {record!r}")
+        if record == "example":
+            _refuse_plain_parse(self._obstacles)
+            return parse.parse_spec(self.root_layout)
+        keys = choose_list_keys(self)
+        obstacles = {p: why for p, why in self._obstacles.items() if why != IN_FEATURE_LIST}
+        _refuse_plain_parse({p: why for p, why in obstacles.items() if keys.get(p, p) == p})
+        return parse.sequence_specs(self.root_layout, keys)
 
     @functools.cached_property
     def _obstacles(self) -> dict[str, str]:
@@ -192,4 +217,6 @@ def _refuse_plain_parse(obstacles: Mapping[str, str]) -> None:
             "values; read it through the dataset that recordloom.load gives, with dataset[i], "
             "dataset.batches() or dataset.as_tf(), or print a tf.io spec with "
             "`recordloom info PATH --parse-spec`"
+            + ", or get it with parse_spec(record='sequence_example')"
+            * (why == IN_FEATURE_LIST)
         )

@@ -19,7 +19,7 @@ from .errors import DamageError, DatasetError, Error
 from .example.value_lists import offsets_of
 from .io.location import Location, Stat
 from .io.range_reader import changed, explaining
-from .io.sniff import Compression
+from .io.sniff import ARRAY_RECORD_MAGIC, Compression
 from .optional_imports import import_extra
 from .record_batch import Origins, Records
 from .tfrecord.file import RecordFile
@@ -168,12 +168,17 @@ class ArrayRecordFile(_Container):
                 raise
 
 
+def import_array_record() -> Any:
+    """The library that reads and writes ArrayRecord files, imported at first use."""
+    return import_extra("array_record.python.array_record_module", "array-record")
+
+
 @functools.lru_cache(maxsize=64)
 def _array_record_reader(location: Location, version: Stat, pid: int) -> tuple[Any, threading.Lock]:
     """Opening reads the file's whole index, so the latest readers are kept."""
-    module = import_extra("array_record.python.array_record_module", "array-record")
     # Without its thread pool the reader survives a fork.
-    reader = module.ArrayRecordReader(location.path, "readahead_buffer_size:0,max_parallelism:0")
+    options = "readahead_buffer_size:0,max_parallelism:0"
+    reader = import_array_record().ArrayRecordReader(location.path, options)
     if not reader.ok():
         reader.close()
         raise RuntimeError("it cannot be opened")
@@ -277,13 +282,30 @@ class ParquetFile(_Container):
         return reason
 
 
+_FORMATS = {"tfrecord": RecordFile, "array_record": ArrayRecordFile, "parquet": ParquetFile}
+
+
+def file_format_of(file: RecordFile) -> str:
+    """The name of an opened file's format."""
+    return next((name for name, kind in _FORMATS.items() if type(file) is kind), "tfrecord")
+
+
+def open_loose_file(location: Location, **options: Any) -> RecordFile:
+    """A file that no directory describes. A local one may be ArrayRecord, going by its content."""
+    head = b""
+    if location.is_local and os.path.isfile(location.path):
+        # The first read explains a file that cannot be opened.
+        with contextlib.suppress(OSError), open(location.path, "rb", buffering=0) as stream:
+            head = stream.read(len(ARRAY_RECORD_MAGIC))
+    return (ArrayRecordFile if head == ARRAY_RECORD_MAGIC else RecordFile)(location, **options)
+
+
 def open_record_file(
     location: Location | str | os.PathLike[str], file_format: str = "tfrecord", **options: Any
 ) -> RecordFile:
     """A `RecordFile` for a "tfrecord", "array_record" or "parquet" file, with its options."""
-    formats = {"tfrecord": RecordFile, "array_record": ArrayRecordFile, "parquet": ParquetFile}
-    if file_format not in formats:
+    if file_format not in _FORMATS:
         raise DatasetError(
-            f"{location}: expected one of the formats {', '.join(formats)}; found {file_format!r}"
+            f"{location}: expected one of the formats {', '.join(_FORMATS)}; found {file_format!r}"
         )
-    return formats[file_format](location, **options)
+    return _FORMATS[file_format](location, **options)

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ...features import FeatureConnector
+from ...features.feature_lists import ListKeys, context_and_lists
 from ...features.inputs.check_level import CheckLevel, checking
 from ...features.inputs.values import Table, Values
 from ...features.row_builder import Rows
 from ...features.stored_marks import taking_stored
+from ...pipelines.parsers.foreign import ForeignParser
+from ...pipelines.parsers.parser import Parser
 from ...records.buffers import Bytes, Pieces
 from ...records.errors import ExampleError
+from ...records.example.decode import decode_examples
+from ...records.example.encode import encode_examples
 from ...records.record_batch import Records
 from ...records.tfrecord.frames import frame
 from ..shards.runs import Sizes
@@ -30,11 +35,30 @@ class Encoded:
 
 @dataclass(frozen=True)
 class Encoder:
-    """Encodes chunks. It gives up on one as soon as it has found more than `skip_bad` errors."""
+    """Encodes chunks. It gives up on one as soon as it has found more than `skip_bad` errors.
+
+    Attributes:
+        list_keys: The feature lists, if the records are to be SequenceExamples.
+    """
 
     features: FeatureConnector
     check: CheckLevel
     skip_bad: int
+    list_keys: ListKeys = field(default_factory=dict)
+
+    def takes_records_of(self, parser: Parser) -> bool:
+        """Whether a dataset with the same features can be copied without a look at its records."""
+        needs_look = self.check == "decode" and parser.features.has_media
+        return parser.trusted and not self.list_keys and not needs_look
+
+    def keeps_messages_of(self, parser: Parser) -> bool:
+        """Whether it has SequenceExamples that can be copied as they are, once they are checked.
+
+        Encoding their values again would not tell a missing key from one that has no kind.
+        """
+        if not self.list_keys or not isinstance(parser, ForeignParser):
+            return False
+        return parser.key_mapping.reads_all_as(self.list_keys)
 
     def __call__(self, chunk: Rows | Values | Records) -> Encoded:
         if not isinstance(chunk, Rows):
@@ -71,16 +95,21 @@ class Encoder:
         return _joined(parts, errors)
 
     def _frames(self, values: Values | Records, rows: range) -> Pieces:
-        if isinstance(values, Records):  # Copied from a dataset with the same features.
+        if isinstance(values, Records):  # Copied from a dataset that stores them in the same way.
             return frame(values)
         if len(rows) < len(values):
             values = rows_of(values, rows.start, rows.stop)
         features = self.features
         if isinstance(values, Table) and values.marks:
             features = taking_stored(features, values.marks)
-        if features._overrides("encode_batch"):
-            return frame(Records.from_arrow(features.encode_batch(values)))
-        return features._encode(values, framed=True)
+        if not features._overrides("encode_batch"):
+            return features._encode(values, framed=True, list_keys=self.list_keys)
+        records = Records.from_arrow(features.encode_batch(values))
+        if not self.list_keys:
+            return frame(records)
+        lists = decode_examples(records, features.stored_kinds)
+        context, steps = context_and_lists(features.root_layout, lists, self.list_keys)
+        return encode_examples(context, len(records), feature_lists=steps, framed=True)
 
 
 def _joined(parts: list[Encoded], errors: list[ExampleError]) -> Encoded:

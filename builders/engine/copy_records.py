@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -41,8 +41,13 @@ def as_stored(dataset: Dataset, encoder: Encoder) -> Iterable[Any]:
             warnings.warn(f"{dataset.path}: {note}", DataWarning, stacklevel=2)
         if comparison.changes:
             view = _ChangedView(view.parser, view.steps, given=features, changes=comparison.changes)
-    elif parser.trusted and not (encoder.check == "decode" and parser.features.has_media):
+    elif encoder.takes_records_of(parser):
         return map(Batch, rows.blocks())
+    elif encoder.keeps_messages_of(parser):
+        groups = View(undecoded(parser)).example_groups
+        return (
+            b for block in rows.blocks() for b in _kept_if_good(block, groups([block]), encoder)
+        )
     elif isinstance(parser, ForeignParser) and (changes := parser.changes):
         plain = with_leaves(
             parser.features, lambda path, f: f if path in changes else f.undecoded()
@@ -51,6 +56,15 @@ def as_stored(dataset: Dataset, encoder: Encoder) -> Iterable[Any]:
     else:
         view = View(undecoded(parser))
     return itertools.chain.from_iterable(view.example_groups(rows.blocks()))
+
+
+def _kept_if_good(
+    records: Records, groups: Iterable[list[Any]], encoder: Encoder
+) -> Iterator[Batch]:
+    """Each group's own records, or else its examples, so that the bad ones fail in their turn."""
+    for examples in groups:
+        own, records = records[: len(examples)], records[len(examples) :]
+        yield Batch(examples if encoder(examples).errors else own)
 
 
 def _with_sounds_as_files(view: View, new: FeatureConnector) -> tuple[View, FeatureConnector]:

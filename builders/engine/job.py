@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from ...features import FeatureConnector
 from ...features.connectors.features_dict import nesting_depth
+from ...features.feature_lists import stored_schema
 from ...features.label_map import label_map_files
 from ...features.tfds import describe_for_tfds
 from ...records.errors import BuildError, Error, ExistsError
@@ -35,6 +36,7 @@ from .chunk_encoder import Encoder
 from .chunker import Chunker
 from .progress import Progress
 from .skip_log import SkipLog, warn
+from .stored_form import choose_form
 
 _DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # Protobuf parses JSON 100 messages deep, and TFDS takes two for each level and a few more.
@@ -99,7 +101,6 @@ class Job:
         """
         mode, compression = self.settings.mode, self.settings.compression
         self.order = order
-        self.encoder = Encoder(features, self.settings.check, self.settings.skip_bad)
         self.appends = self.old is not None and mode == "append"
         self._notes: list[str] = []
         self._split_names = FileNames(self._workspace, "splits")
@@ -114,21 +115,27 @@ class Job:
             )
         if self.old is None and mode == "update":
             raise nothing_to_update(self.location)
-        if self.old is not None and self.settings.revises:
-            is_declared = keeps_features(self.old, features, self.settings, splits)
-            self.info, notes = revised_info(self.old, info, features, self.settings, given)
+        kept = self.old if self.settings.revises else None
+        form = choose_form(self.location, features, self.settings, kept)
+        self.encoder = Encoder(
+            features, self.settings.check, self.settings.skip_bad, form.list_keys
+        )
+        if kept is not None:
+            is_declared = keeps_features(kept, features, self.settings, splits)
+            self.info, notes = revised_info(kept, info, features, self.settings, given)
             self._notes += notes
             for split in self.info.splits:
                 self._split_names.keep(split)
             if is_declared:
-                self._declaration = Declaration.of(self.old)
+                self._declaration = Declaration.of(kept)
                 return
         else:
             info = replace(info, compression=compression, ordered=order is not Order.HASH)
-            self.info = checked_info(info, features)
-        described = describe_for_tfds(features)
+            self.info = checked_info(replace(info, file_format=form.file_format), features)
+        described = describe_for_tfds(features, form.list_keys)
+        schema = stored_schema(features, form.list_keys)
         texts = {**described.label_files, **label_map_files(features)}
-        self._declaration = Declaration(features.to_config(), described.json, texts)
+        self._declaration = Declaration(schema, described.json, texts)
         self._notes += described.notes
         if depth > _TFDS_DEPTH:
             self._notes.append(f"TFDS cannot read features that nest more than {_TFDS_DEPTH} deep")

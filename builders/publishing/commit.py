@@ -93,11 +93,12 @@ class Publication:
         before = self.info.splits[name] if is_extended else Split(name)
         template = _extended(before) if before.shards else self._fresh_template()
         total = len(before.shards) + len(counts)
-        names = shard_names(template, self.info.name, name, "tfrecord", total)
+        names = shard_names(template, self.info.name, name, self.info.file_format, total)
         if names[: len(before.shards)] != [shard.name for shard in before.shards]:
             raise DatasetError(f"split {name!r} cannot grow to {total} shards; add a new split")
+        needs_index = self.info.file_format == "tfrecord"
         self.new_shards[name] = [
-            Shard(file, count, index=index_name(file))
+            Shard(file, count, index=index_name(file) if needs_index else None)
             for file, count in zip(names[len(before.shards) :], counts, strict=True)
         ]
         shards = (*before.shards, *self.new_shards[name])
@@ -151,7 +152,7 @@ class Publication:
     def _new_files(self) -> Iterator[str]:
         for shards in self.new_shards.values():
             for shard in shards:
-                yield from (shard.name, index_name(shard.name))
+                yield from filter(None, (shard.name, shard.index))
 
     def _fixed_name_files(self, skipped: str) -> dict[str, str | None]:
         """The text that each file with a fixed name will have; None removes the file."""

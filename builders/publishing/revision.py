@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...features import FeatureConnector, differences
 from ...features.tfds import features_of
-from ...records.errors import DatasetError, NotFoundError, SchemaError, UsageError
+from ...records.errors import NotFoundError, SchemaError, UsageError
 from ...records.io.location import Location
 from ...records.metadata.dataset_info import DatasetInfo
 from ...records.metadata.directory import Directory
@@ -38,11 +38,6 @@ def keeps_features(
 ) -> bool:
     """Whether the stored features stay. Refuses examples that cannot stand beside those kept."""
     action = "append to" if settings.mode == "append" else "update"
-    if old.info.file_format != "tfrecord":
-        raise DatasetError(
-            f"{old.location} is stored as {old.info.file_format}, and recordloom writes only "
-            "TFRecord; write the old and the new examples to another path"
-        )
     if settings.compression not in (None, old.info.compression):
         raise UsageError(
             f"cannot {action} {old.location} with compressed shards, since it has plain ones"

@@ -18,6 +18,7 @@ from ..engine.progress import Progress
 from ..executors.local import Executor, InProcess
 from ..publishing.commit import Publication
 from . import merge
+from .array_record_shard import ArrayRecordTask
 from .keys import Order
 from .merge import RepeatedRankError, Span
 from .runs import Run
@@ -54,14 +55,7 @@ class Assembly:
         """Writes the planned shards. Returns them by name, with sizes and checksums."""
         shards = [shard for split in self._spans for shard in publication.new_shards[split]]
         tasks = [
-            ShardTask(
-                self._folder,
-                spans,
-                self._order,
-                publication.info.compression,
-                publication.place_of(shard.name),
-                publication.place_of(index_name(shard.name)),
-            )
+            self._task(publication, shard, spans)
             for split, planned in self._spans.items()
             for shard, spans in zip(publication.new_shards[split], planned, strict=True)
         ]
@@ -76,6 +70,15 @@ class Assembly:
             if len(tasks) > 1:
                 progress.advance(1, outcome["size"])
         return written
+
+    def _task(
+        self, publication: Publication, shard: Shard, spans: list[Span]
+    ) -> ShardTask | ArrayRecordTask:
+        info, file = publication.info, publication.place_of(shard.name)
+        if info.file_format == "array_record":
+            return ArrayRecordTask(self._folder, spans, self._order, file)
+        index = publication.place_of(index_name(shard.name))
+        return ShardTask(self._folder, spans, self._order, info.compression, file, index)
 
     def _few_enough(self, runs: list[Run]) -> list[Run]:
         while len(runs) > merge.FAN_IN:

@@ -48,6 +48,8 @@ class Sequence(FeatureConnector):
         length: The number of items, or None if it varies.
     """
 
+    _is_sequence = True
+
     def __init__(
         self, feature: Any, length: int | None = None, **common: Unpack[CommonOptions]
     ) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from ...records.example.value_lists import Kind
 from ..columns.backends import TENSORFLOW, after_check, import_tensorflow
 from ..columns.types import Column, Dense, Lists, Masked, dense
+from ..feature_lists import ListKeys, presence_key, value_slots
 from ..schema.dtypes import dtype_name
 from ..schema.layout import Group, Leaf, Level, Maybe, Node, Repeated, slots, stored_kinds
 
@@ -33,21 +34,40 @@ def fixed_shape(leaf: Leaf, above: tuple[Level, ...]) -> tuple[int, ...] | None:
 
 def parse_spec(node: Node) -> dict[str, Any]:
     """The spec for users of `tf.io.parse_example`, which gives each key its declared shape."""
+    return {leaf.key: _feature_spec(leaf, above) for leaf, above in slots(node)}
+
+
+def sequence_specs(node: Node, keys: ListKeys) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The specs of the context and of the feature lists, for `tf.io.parse_sequence_example`."""
+    tf = import_tensorflow()
+    context, lists = {}, {}
+    for leaf, above in value_slots(node):
+        if leaf.key not in keys:
+            context[leaf.key] = _feature_spec(leaf, above, is_context=True)
+        elif len(above) > 1:
+            lists[keys[leaf.key]] = _ragged_spec(leaf, keys[leaf.key], [])
+        else:
+            dtype, may_lack = tf.as_dtype(WIRE_DTYPES[leaf.kind]), presence_key(above) is not None
+            lists[keys[leaf.key]] = tf.io.FixedLenSequenceFeature(list(leaf.shape), dtype, may_lack)
+    return context, lists
+
+
+def _feature_spec(leaf: Leaf, above: tuple[Level, ...], *, is_context: bool = False) -> Any:
+    tf = import_tensorflow()
+    dtype, level = tf.as_dtype(WIRE_DTYPES[leaf.kind]), above[0] if len(above) == 1 else None
+    if (shape := fixed_shape(leaf, above)) is not None:
+        return tf.io.FixedLenFeature(list(shape), dtype)
+    # TensorFlow takes no FixedLenSequenceFeature for the context of a SequenceExample.
+    if isinstance(level, Repeated) and level.is_tensor_axis and not is_context:
+        return tf.io.FixedLenSequenceFeature(list(leaf.shape), dtype, True)
+    return _ragged_spec(leaf, leaf.values_key(len(above)), leaf.lengths_keys(len(above)))
+
+
+def _ragged_spec(leaf: Leaf, values_key: str, lengths_keys: list[str]) -> Any:
     tf = import_tensorflow()
     ragged = tf.io.RaggedFeature
-    spec = {}
-    for leaf, above in slots(node):
-        dtype = tf.as_dtype(WIRE_DTYPES[leaf.kind])
-        level = above[0] if len(above) == 1 else None
-        if (shape := fixed_shape(leaf, above)) is not None:
-            spec[leaf.key] = tf.io.FixedLenFeature(list(shape), dtype)
-        elif isinstance(level, Repeated) and level.is_tensor_axis:
-            spec[leaf.key] = tf.io.FixedLenSequenceFeature(list(leaf.shape), dtype, True)
-        else:
-            partitions = [ragged.RowLengths(key) for key in leaf.lengths_keys(len(above))]
-            partitions += [ragged.UniformRowLength(size) for size in leaf.shape]
-            spec[leaf.key] = ragged(dtype, leaf.values_key(len(above)), partitions or (), tf.int64)
-    return spec
+    partitions = [*map(ragged.RowLengths, lengths_keys), *map(ragged.UniformRowLength, leaf.shape)]
+    return ragged(tf.as_dtype(WIRE_DTYPES[leaf.kind]), values_key, partitions or (), tf.int64)
 
 
 def flat_shapes(node: Node) -> dict[str, tuple[int, ...] | None]:

@@ -15,6 +15,7 @@ from ..connectors.sequence import Dataset, Sequence
 from ..connectors.tensor import Encoding, Scalar, Tensor
 from ..connectors.text import Text
 from ..connectors.translation import Translation, TranslationVariableLanguages
+from ..feature_lists import ListKeys
 from ..media import Audio, Image, LabeledImage, Video
 from ..schema import layout
 from ..schema.dtypes import Shape, dtype_name, is_float
@@ -39,11 +40,29 @@ class TfdsDescription:
     notes: list[str]
 
 
-def describe_for_tfds(features: FeatureConnector) -> TfdsDescription:
-    """The files that let TFDS read records of `features`."""
-    root, notes = declare(features)
+def describe_for_tfds(
+    features: FeatureConnector, list_keys: ListKeys | None = None
+) -> TfdsDescription:
+    """The files that let TFDS read records of `features`, which may have feature lists."""
+    context = _context_of(features, "", list_keys) if list_keys else features
+    root, notes = declare(FeaturesDict({}) if context is None else context)
+    if list_keys:
+        notes.append(
+            "TFDS reads only the context of a SequenceExample, and not its feature lists; "
+            "recordloom reads both, and so does tf.io.parse_sequence_example"
+        )
     label_files, label_notes = move_names_to_files(root)
     return TfdsDescription(root, label_files, notes + label_notes)
+
+
+def _context_of(feature: FeatureConnector, key: str, lists: ListKeys) -> FeatureConnector | None:
+    """`feature` without its feature lists, which TFDS would take for empty."""
+    if not any(leaf.key in lists for leaf, _ in layout.slots(feature.layout(key))):
+        return feature
+    members = feature.items() if isinstance(feature, FeaturesDict) else ()
+    inner = {name: _context_of(f, layout.join_key(key, name), lists) for name, f in members}
+    kept = {name: member for name, member in inner.items() if member is not None}
+    return FeaturesDict(kept) if kept else None
 
 
 def declare(connector: FeatureConnector) -> tuple[Node, list[str]]:

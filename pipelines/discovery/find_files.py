@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from ...records.containers import open_loose_file
 from ...records.errors import DatasetError, DataWarning, NotFoundError, UsageError
 from ...records.io.location import Location
 from ...records.io.range_reader import explaining
@@ -92,7 +93,8 @@ def find(path: Paths, limits: Limits, storage_options: Mapping[str, Any] | None)
         listings.append(listing)
         splits = _by_name(listing.folder, listing) if listing.folder else {"train": listing.files}
     opened = {
-        name: [RecordFile(file, limits=limits) for file in files] for name, files in splits.items()
+        name: [open_loose_file(file, limits=limits) for file in files]
+        for name, files in splits.items()
     }
     missing = [name for listing in listings for name in _missing_shards(listing)]
     folders = [listing.folder for listing in listings if listing.folder]

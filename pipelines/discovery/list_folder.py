@@ -13,14 +13,14 @@ import numpy as np
 from ...records.io.compression import InflatingStream
 from ...records.io.location import Location
 from ...records.io.range_reader import open_source, read_bytes
-from ...records.io.sniff import HEAD_BYTES, detect_compression
+from ...records.io.sniff import ARRAY_RECORD_MAGIC, HEAD_BYTES, detect_compression
 from ...records.metadata.directory import INFO_FILE
 from ...records.metadata.manifest import OWN_FOLDER, WORK_MARK
 from ...records.tfrecord.frames import HEADER_BYTES, find_headers
 
 # Deep enough for TFDS's name/config/version below a data folder.
 _DEEPEST = 4
-_RECORDS_NAME = re.compile(r"tfrec|\.records?\b|\.recordio\b|\d-of-\d", re.IGNORECASE)
+_RECORDS_NAME = re.compile(r"tfrec|array_?record|\.records?\b|\.recordio\b|\d-of-\d", re.IGNORECASE)
 _SIDECAR_NAME = re.compile(
     r"[._-](idx|\w*index|crc\w*|md5(sum)?|sha\d*(sum)?|checksums?|meta(data)?)$"
     r"|\.(jsonl?|txt|md|[ct]sv|ya?ml|toml|xml|log|pbtxt|lock|np[yz]|pkl|pickle|dvc|py|sh)$",
@@ -106,6 +106,8 @@ def _holds_records(file: Location) -> bool:
         return False
     with open_source(file, None) as source:
         head = np.frombuffer(read_bytes(source, 0, 128 * HEAD_BYTES), np.uint8)
+        if head[:HEAD_BYTES].tobytes().startswith(ARRAY_RECORD_MAGIC):
+            return True
         if compression := detect_compression(head[:HEAD_BYTES].tobytes()):
             head = InflatingStream(source, compression).extend(head[:0], HEADER_BYTES)
     # An archive of record files has their headers too.

@@ -11,7 +11,8 @@ from typing import Any, Literal
 from ...features import FeatureConnector, Image, as_connector
 from ...features.conversion.find_changes import compare, counterparts
 from ...features.example_codec import IN_FEATURE_LIST
-from ...features.inference import Survey, with_overrides
+from ...features.feature_lists import Place, stored_list_keys
+from ...features.inference import Source, Survey, with_overrides
 from ...features.inference import infer as infer_features
 from ...features.schema.layout import Repeated, slots
 from ...features.schema.replace_leaves import with_leaves
@@ -107,7 +108,7 @@ def _redeclared(
     except (SchemaError, DatasetError, LimitError) as error:
         # Giving features is the way to open a directory whose own cannot be made.
         note = f"its own features cannot be compared with those given, since {error}"
-        return ForeignParser(declared, limits), [note]
+        return ForeignParser(declared, limits, schema=_stored_places(directory, declared)), [note]
     comparison = compare(stored, declared, stored=True)
     _check_nesting(stored, declared)
     notes = comparison.notes + [
@@ -116,8 +117,20 @@ def _redeclared(
         if above and isinstance(above[0], Repeated) and not above[0].optional
         if leaf.values_key(len(above)) not in stored.stored_kinds
     ]
-    parser = ForeignParser(declared, limits, schema=InferredSchema(written_with=stored))
-    return _marked(parser, dict.fromkeys(comparison.changes, "is converted as it is read")), notes
+    schema = replace(_stored_places(directory, stored), written_with=stored)
+    parser = ForeignParser(declared, limits, schema=schema)
+    reasons = _not_under_their_keys(parser) if schema.sources else {}
+    reasons |= dict.fromkeys(comparison.changes, "is converted as it is read")
+    return _marked(parser, reasons), notes
+
+
+def _stored_places(directory: Directory, stored: FeatureConnector) -> InferredSchema:
+    """Which features of a directory are feature lists."""
+    if not (keys := stored_list_keys(directory.schema)):
+        return InferredSchema()
+    leaves = (leaf for leaf, _ in slots(stored.root_layout) if leaf.key in keys)
+    sources = {leaf.key: Source(keys[leaf.key], leaf.kind, True) for leaf in leaves}
+    return InferredSchema("sequence_example", sources)
 
 
 def _check_nesting(stored: FeatureConnector, declared: FeatureConnector) -> None:
@@ -160,13 +173,18 @@ def _not_under_their_keys(parser: ForeignParser) -> dict[str, str]:
 
 
 def _marked(parser: ForeignParser, reasons: Mapping[str, str]) -> ForeignParser:
-    """The parser whose features know that only the dataset can read them from its records."""
+    """The parser whose features know where its records hold them, and what a plain parse lacks."""
+    wires = parser.key_mapping.wires if parser.schema.payload == "sequence_example" else ()
+    places = {wire.leaf.key: Place(wire.source.key, wire.source.is_feature_list) for wire in wires}
 
     def mark(path: str, feature: FeatureConnector) -> FeatureConnector:
-        if reasons.get(path) == feature._needs_its_dataset:
+        # One connector may be stored under several keys.
+        keys = [path, *(leaf.key for leaf, _ in slots(feature.layout(path)))] if places else [path]
+        reason = next(filter(None, map(reasons.get, keys)), None)
+        if (reason, places.get(path)) == (feature._needs_its_dataset, feature._found_at):
             return feature
         marked = copy.copy(feature)
-        marked._needs_its_dataset = reasons.get(path)
+        marked._needs_its_dataset, marked._found_at = reason, places.get(path)
         return marked
 
     features = with_leaves(parser.features, mark)
@@ -185,7 +203,12 @@ def stored_parser(directory: Directory, limits: Limits) -> Parser:
     except LimitError as error:
         error.file = str(directory.location)
         raise
-    return Parser(features_of(directory), limits, trusted=directory.schema is not None)
+    features = features_of(directory)
+    if not (schema := _stored_places(directory, features)).sources:
+        return Parser(features, limits, trusted=directory.schema is not None)
+    schema = replace(schema, is_stored=True, whole=frozenset(features.stored_kinds))
+    parser = ForeignParser(features, limits, schema=schema)
+    return _marked(parser, _not_under_their_keys(parser))
 
 
 def surveyed_parser(

@@ -1,4 +1,4 @@
-"""Parsers for records that recordloom did not write.
+"""Parsers for records that recordloom did not write, and for its own SequenceExamples.
 
 Their values are checked in Python for both backends, so that an error names the file and the
 record. TensorFlow is then handed the values, and parses nothing.
@@ -45,6 +45,7 @@ class InferredSchema:
         whole: The stored keys of all features, before any selection.
         written_with: The features that the records were written with, if those are known.
         unparsed: By path, the serialized tensor that each string is, where it is not read as one.
+        is_stored: Whether the dataset declares the features, so that nothing was inferred.
     """
 
     payload: PayloadType = "example"
@@ -56,6 +57,7 @@ class InferredSchema:
     whole: frozenset[str] = frozenset()
     written_with: FeatureConnector | None = None
     unparsed: Mapping[str, Tensor] = field(default_factory=dict)
+    is_stored: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class ForeignParser(Parser):
             has_feature_lists=schema.payload == "sequence_example",
             exact=schema.inferred or frozenset(),
             # Once the user has selected features, other keys are meant to be left behind.
-            strict=schema.inferred is not None
+            strict=(schema.is_stored or schema.inferred is not None)
             and schema.whole == self.features.stored_kinds.keys(),
             limits=self.limits,
         )

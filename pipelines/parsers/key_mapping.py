@@ -12,9 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ...features.feature_lists import ListKeys, fits_in_steps, presence_key, value_slots
 from ...features.inference import Source
 from ...features.inference.mixed_kinds import marked, separate_kinds, unmarked
-from ...features.schema.layout import Leaf, Level, Maybe, Node, Repeated, slots
+from ...features.schema.layout import Leaf, Level, Maybe, Node, Repeated
 from ...records.errors import MismatchError, SchemaError
 from ...records.example.decode import decode_examples, decode_sequence_examples
 from ...records.example.value_lists import FeatureLists, Kind, ValueLists, row_of
@@ -33,8 +34,12 @@ class Wire:
     @property
     def presence_key(self) -> str | None:
         """The key that marks the leaf's outermost list as present, if that is optional."""
-        outer = self.above[0] if self.above else None
-        return outer.presence(0).key if isinstance(outer, Repeated) and outer.optional else None
+        return presence_key(self.above)
+
+    @property
+    def is_under_its_key(self) -> bool:
+        """Whether the values have the key that the layout gives them in an Example."""
+        return self.source.key == self.leaf.values_key(len(self.above))
 
 
 class KeyMapping:
@@ -59,11 +64,12 @@ class KeyMapping:
         limits: Limits,
     ) -> None:
         self._has_feature_lists, self._strict, self._limits = has_feature_lists, strict, limits
-        wires = [
-            Wire(leaf, above, _source_of(leaf, above, sources)) for leaf, above in slots(layout)
+        self.wires = [
+            Wire(leaf, above, _source_of(leaf, above, sources))
+            for leaf, above in value_slots(layout)
         ]
-        flags = {wire.presence_key for wire in wires}
-        self.wires = [wire for wire in wires if wire.leaf.key not in flags]
+        flags = {wire.presence_key for wire in self.wires}
+        self._reads_all = strict and {wire.source for wire in self.wires} >= {*sources.values()}
         self._exact = [wire for wire in self.wires if wire.above and wire.leaf.key in exact]
         known = list(sources.values()) if strict else []
         known += [wire.source for wire in self.wires if wire.leaf.key in sources]
@@ -88,8 +94,14 @@ class KeyMapping:
                 self._unseen.add(wire.leaf.key)
                 self._lists[key] = wire.leaf.kind
         self._is_direct = not (has_feature_lists or self._separated or flags - {None}) and all(
-            wire.source.key == wire.leaf.values_key(len(wire.above)) for wire in self.wires
+            wire.is_under_its_key for wire in self.wires
         )
+
+    def reads_all_as(self, list_keys: ListKeys) -> bool:
+        """Whether the records hold just the features, where a write with these lists puts them."""
+        lists = {w.leaf.key: w.source.key for w in self.wires if w.source.is_feature_list}
+        is_in_place = all(w.is_under_its_key or w.source.is_feature_list for w in self.wires)
+        return self._reads_all and not self._separated and is_in_place and lists == list_keys
 
     def _key(self, source: Source) -> str:
         return marked(source.key, source.kind) if source.key in self._separated else source.key
@@ -160,9 +172,7 @@ def _source_of(leaf: Leaf, above: tuple[Level, ...], sources: Mapping[str, Sourc
 
 
 def _check_declaration(wire: Wire) -> None:
-    outer, *inner = wire.above or (None,)
-    is_optional_list = any(isinstance(level, Repeated) and level.optional for level in inner)
-    if not isinstance(outer, Repeated) or len(inner) > 1 or is_optional_list:
+    if not fits_in_steps(wire.above):
         raise SchemaError(
             f"{wire.leaf.key!r} is a feature list, so declare it as a Sequence of what one step "
             "holds: a value, an optional value, or a list that is not optional"

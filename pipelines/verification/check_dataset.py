@@ -8,6 +8,7 @@ from typing import Any
 
 from ...features.inference import Survey
 from ...records.arguments import require_kind
+from ...records.containers import file_format_of
 from ...records.errors import DatasetError, LimitError, RecordError, SchemaError
 from ...records.io.storage_failures import raise_if_storage_failed
 from ...records.limits import DEFAULT_LIMITS, Limits
@@ -114,7 +115,7 @@ def verify(
         problems += sorted(check.problems, key=lambda p: (p.record is None, p.record))
         records += check.count
     checks = {
-        "CRCs": directory is None or directory.info.file_format == "tfrecord",
+        "CRCs": all(file_format_of(file) == "tfrecord" for file in found.files),
         "counts": directory is not None,
         "checksums": any(shard.checksum for shard in shards),
         "indexes": any(shard.index for shard in shards),

@@ -127,7 +127,7 @@ class FileCheck:
 
     def compare(self, shard: Shard, directory: Location) -> None:
         """Checks an intact file against its stored checksum and index."""
-        if shard.checksum and (found := _checksum(self._file.location)) != shard.checksum:
+        if shard.checksum and (found := checksum_of(self._file.location)) != shard.checksum:
             reason = f"the file has changed: expected the checksum {shard.checksum}, found {found}"
             self.problems.append(Problem(self._name, reason))
         elif shard.index:
@@ -147,7 +147,8 @@ def _index_fault(index: Location, lengths: Any) -> str:
     return "" if is_right else "the index does not match its shard"
 
 
-def _checksum(location: Location) -> str:
+def checksum_of(location: Location) -> str:
+    """The checksum of a file, as a manifest has it."""
     checksum = 0
     with explaining(location), location.open() as stream:
         while block := stream.read(8 << 20):

@@ -11,6 +11,7 @@ Compression = Literal["gzip", "zlib"]
 
 HEAD_BYTES = 512
 GZIP_MAGIC = b"\x1f\x8b\x08"
+ARRAY_RECORD_MAGIC = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f"
 
 _UNPACK = "unpack it first"
 _IN_DIRECTORY = "load the TFDS directory that it belongs to"
@@ -23,7 +24,7 @@ _SIGNATURES = (
     (rb"\xfd7zXZ", f"compressed with xz; {_UNPACK}"),
     (re.escape(GZIP_MAGIC), f"compressed twice; {_UNPACK}"),
     (rb"PAR1", f"a Parquet file; import it as a table, or {_IN_DIRECTORY}"),
-    (rb"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", f"an ArrayRecord or Riegeli file; {_IN_DIRECTORY}"),
+    (re.escape(ARRAY_RECORD_MAGIC), "an ArrayRecord file, which must be local and not packed"),
     (rb"ARROW1", "an Arrow file"),
     (rb"\x93NUMPY", "a NumPy array"),
     (rb"\x89HDF", "an HDF5 file"),

@@ -64,7 +64,7 @@ def _needs_format_2(schema: Any) -> bool:
     pending = [schema]
     while pending:
         if isinstance(node := pending.pop(), dict):
-            if node.get("encoding") == "tensor_proto":
+            if node.get("encoding") == "tensor_proto" or node.get("feature_lists"):
                 return True
             pending += node.values()
         elif isinstance(node, list):

@@ -283,7 +283,7 @@ def test_options_that_cannot_work_are_refused(tmp_path, options, message):
     assert tree(tmp_path) == {}
 
 
-@pytest.mark.parametrize("other, count", [(Writer, 20), (build, 10)])
+@pytest.mark.parametrize("other, count", [(Writer, 22), (build, 12)])
 def test_shared_options_have_the_types_and_defaults_of_write(other, count):
     own, theirs = (inspect.signature(each).parameters for each in (write, other))
     shared = (own.keys() & theirs.keys()) - {"path", "splits"}

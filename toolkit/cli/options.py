@@ -6,11 +6,12 @@ import dataclasses
 import json
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import click
 
-from ..builders.settings import Mode
+from ..builders.settings import FileFormat, Mode
+from ..features.feature_lists import Record
 from ..records.limits import Limits
 
 Command = Callable[..., Any]
@@ -175,6 +176,16 @@ writing_options = _together(
         "--compression",
         type=click.Choice(["gzip"]),
         help="Compress the shards. TFDS cannot read them then.",
+    ),
+    click.option(
+        "--record",
+        type=click.Choice(get_args(Record)),
+        help="The kind of record. In a sequence_example, top-level Sequences are feature lists.",
+    ),
+    click.option(
+        "--file-format",
+        type=click.Choice(get_args(FileFormat)),
+        help="The kind of shard. Grain and tfds.data_source read array_record.",
     ),
     click.option(
         "--skip-bad",

@@ -22,7 +22,8 @@ def spec_source(parser: Parser) -> str:
             elif wire.source.is_feature_list:
                 lists[key] = _feature_list(wire.leaf, wire.above)
             else:
-                context[key] = _feature(wire.leaf, wire.above, is_context=has_lists)
+                name = wire.leaf.key if len(wire.above) > 1 else key
+                context[name] = _feature(wire.leaf, wire.above, is_context=has_lists)
     else:
         for leaf, above in slots(parser.features.root_layout):
             context[leaf.key] = _feature(leaf, above)
@@ -48,11 +49,15 @@ def _feature(leaf: Leaf, above: tuple[Level, ...], *, is_context: bool = False) 
     # TensorFlow takes no FixedLenSequenceFeature for the context of a SequenceExample.
     if is_tensor and not is_context:
         return f"tf.io.FixedLenSequenceFeature({list(leaf.shape)}, {dtype}, allow_missing=True)"
-    partitions = [f"RowLengths({key!r})" for key in leaf.lengths_keys(len(above))]
+    return _ragged(leaf, len(above))
+
+
+def _ragged(leaf: Leaf, depth: int) -> str:
+    partitions = [f"RowLengths({key!r})" for key in leaf.lengths_keys(depth)]
     partitions += [f"UniformRowLength({size})" for size in leaf.shape]
-    arguments = [dtype]
-    if len(above) > 1:
-        arguments.append(f"value_key={leaf.values_key(len(above))!r}")
+    arguments = [f"tf.{WIRE_DTYPES[leaf.kind]}"]
+    if depth > 1:
+        arguments.append(f"value_key={leaf.values_key(depth)!r}")
     if partitions:
         arguments.append(
             f"partitions=[{', '.join(f'tf.io.RaggedFeature.{p}' for p in partitions)}]"
@@ -63,6 +68,6 @@ def _feature(leaf: Leaf, above: tuple[Level, ...], *, is_context: bool = False) 
 def _feature_list(leaf: Leaf, above: tuple[Level, ...]) -> str:
     dtype = f"tf.{WIRE_DTYPES[leaf.kind]}"
     if len(above) > 1:
-        return f"tf.io.RaggedFeature({dtype}, row_splits_dtype=tf.int64)"
+        return _ragged(leaf, 1)
     missing = ", allow_missing=True" if getattr(above[0], "optional", False) else ""
     return f"tf.io.FixedLenSequenceFeature({list(leaf.shape)}, {dtype}{missing})"

@@ -185,8 +185,8 @@ def test_overwrite_what_tfds_wrote(tmp_path):
 
 
 def test_append_to_another_file_format_is_refused(tmp_path):
-    path = prepared(tmp_path, file_format="array_record")
-    with pytest.raises(DatasetError, match="stored as array_record"):
+    path = prepared(tmp_path, file_format="parquet")
+    with pytest.raises(DatasetError, match="stored as parquet"):
         write(path, {"train": [pet(1)]}, mode="append")
 
 

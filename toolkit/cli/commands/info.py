@@ -19,6 +19,7 @@ from ...pipelines.discovery.find_files import Found
 from ...pipelines.load_dataset import dataset_of
 from ...pipelines.parsers.foreign import ForeignParser, RawParser
 from ...pipelines.parsers.parser import Parser
+from ...records.containers import file_format_of
 from ..open_dataset import find_files, parser_for
 from ..options import damage_option, reading_options
 from ..parse_spec_source import spec_source
@@ -76,7 +77,7 @@ def _features_source(features: FeatureConnector) -> str:
 
 
 def _inference(parser: Parser) -> dict[str, Any] | None:
-    if not isinstance(parser, ForeignParser):
+    if not isinstance(parser, ForeignParser) or parser.schema.is_stored:
         return None
     return {"records": parser.schema.surveyed, "complete": parser.schema.is_complete}
 
@@ -106,7 +107,7 @@ def _facts(
         "path": found.label,
         **{name: getattr(stored, name, None) or None for name in _DESCRIPTION},
         "supervised_keys": stored and stored.supervised_keys,
-        "file_format": stored.file_format if stored else "tfrecord",
+        "file_format": stored.file_format if stored else _formats_of(found),
         "payload": "other" if is_raw else payload,
         "splits": splits,
         "inferred_from": _inference(parser),
@@ -114,6 +115,10 @@ def _facts(
         "serialized_tensors": _serialized_tensors(parser),
         "schema": None if is_raw else parser.features.to_config(),
     }
+
+
+def _formats_of(found: Found) -> str:
+    return ", ".join(sorted({file_format_of(file) for file in found.files}))
 
 
 def _serialized_tensors(parser: Parser) -> dict[str, dict[str, Any]]:
