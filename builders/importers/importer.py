@@ -20,7 +20,7 @@ from .assign_splits import Part, Splitter
 from .columns.base import Context
 from .columns.nested import TYPE_NAMES, Structs
 from .match_existing import classes_in, widened
-from .media.pixel_columns import OBJECT_BOXES, SCALED, refuse_stale_pixels, with_scaled_objects
+from .media.pixel_columns import OBJECT_BOXES, refuse_stale_pixels, with_scaled_objects
 from .media.rewrite import rewritten
 from .options import ImportOptions, option
 from .sorted_rows import SortedRows
@@ -130,8 +130,8 @@ class Importer(Builder):
                     f"them is named as in {option('types', {'COLUMN': kind})}"
                 )
         if context.shrinks and self.options.max_side:
-            scaled = SCALED if OBJECT_BOXES in self._declared else ()
-            refuse_stale_pixels(features, {*given, *scaled}, self.options.max_side)
+            has_objects = OBJECT_BOXES in self._declared
+            refuse_stale_pixels(features, given, self.options.max_side, has_objects)
 
     @property
     def takes_files(self) -> bool:

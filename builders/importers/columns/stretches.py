@@ -56,7 +56,7 @@ class Stretches(Files):
             return None
         if stretch["start"] is None:
             return "the file is longer than the stated duration, and only that much is imported"
-        if span[1] == header.length and (stretch["end"] or 0) > _seconds(header) + _MOST_ROUNDING:
+        if span[1] is None and (_overshoot(stretch, header) or 0) > _MOST_ROUNDING:
             return "the stated end is after the recording's, where the sound now ends"
         if header.depth is None and self.context.options.keep_audio:
             return "a part of a lossy file cannot keep its bytes, and is stored as WAV"
@@ -91,16 +91,19 @@ class Stretches(Files):
             yield (stretch | {"recording": path}, header_of(path)) if path else (None, None)
 
 
-def _seconds(header: AudioHeader) -> float:
-    return (header.length or 0) / header.sample_rate
-
-
-def _span(stretch: dict[str, Any], header: AudioHeader) -> tuple[int, int] | None:
-    """The first sample of a stretch and the one after its last. None for the whole file."""
-    start, end, rate, length = stretch["start"], stretch["end"], header.sample_rate, header.length
-    if start is None and (end is None or end >= _seconds(header) - _MOST_ROUNDING):
+def _overshoot(stretch: dict[str, Any], header: AudioHeader) -> float | None:
+    """The seconds by which a stretch ends after its recording, if both ends are known."""
+    if stretch["end"] is None or header.length is None:
         return None
-    first = round((start or 0) * rate)
-    reaches_end = end is None or 0 <= end - _seconds(header) <= _MOST_OVERSHOOT
-    stop = (length or 0) if reaches_end else round(end * rate)
-    return None if (first, stop, stretch["channel"]) == (0, length, None) else (first, stop)
+    return float(stretch["end"] - header.length / header.sample_rate)
+
+
+def _span(stretch: dict[str, Any], header: AudioHeader) -> tuple[int, int | None] | None:
+    """A stretch's first sample, and the one after its last if any is. None for the whole file."""
+    start, end, overshoot = stretch["start"], stretch["end"], _overshoot(stretch, header)
+    if start is None and (overshoot is None or overshoot >= -_MOST_ROUNDING):
+        return None
+    first = round((start or 0) * header.sample_rate)
+    if end is not None and not (overshoot is not None and 0 <= overshoot <= _MOST_OVERSHOOT):
+        return first, round(end * header.sample_rate)
+    return (first, None) if first or stretch["channel"] is not None else None

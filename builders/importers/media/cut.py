@@ -31,6 +31,11 @@ def _is_lossy(file: Any) -> bool:
     return bool(file.subtype in ("VORBIS", "OPUS") or file.subtype.startswith("MPEG"))
 
 
+def _length_of(file: Any) -> int | None:
+    """A FLAC file that was written to a pipe does not know its length."""
+    return int(file.frames) if file.frames < 2**62 else None
+
+
 def _opened(path: str) -> Any:
     return soundfile.SoundFile(os.fsencode(path))
 
@@ -40,8 +45,8 @@ def recording_header(path: str) -> AudioHeader | None:
     with contextlib.suppress(soundfile.LibsndfileError), _opened(path) as file:
         depth = None if _is_lossy(file) else _DEPTHS.get(file.subtype, 16)
         is_float = file.subtype in ("FLOAT", "DOUBLE")
-        format = file.format.lower()
-        return AudioHeader(format, file.samplerate, file.channels, file.frames, depth, is_float)
+        format, length = file.format.lower(), _length_of(file)
+        return AudioHeader(format, file.samplerate, file.channels, length, depth, is_float)
     return None
 
 
@@ -65,12 +70,16 @@ class Cutter:
         return Cutter, (self._keeps_flac,)
 
     def __call__(self, stretch: dict[str, Any]) -> SourceFile | None:
-        """Takes a `recording`, and its `first` and `stop` sample and `channel` or else None."""
+        """Takes a `recording`, with its `first` sample, the `stop` after its last, and a `channel`.
+
+        With no `first` it is the whole file, and with no `stop` all the rest.
+        """
         path, first, stop, channel = map(stretch.get, ("recording", "first", "stop", "channel"))
-        if path is None or first is None or stop is None:
+        if path is None or first is None:
             return as_file(path)
         try:
             with self._seekable(path) as file:
+                stop = file.frames if stop is None else stop
                 return SourceFile(self._cut(file, first, stop, channel), path)
         except soundfile.LibsndfileError as error:
             return SourceFile(name=path, problem=f"the file is damaged: {error.error_string}")
@@ -101,7 +110,7 @@ class Cutter:
     def _seekable(self, path: str) -> Iterator[Any]:
         with self._lock:
             file = _opened(self._copies.get(path, path))
-            if _is_lossy(file) or not file.seekable():
+            if _is_lossy(file) or not file.seekable() or _length_of(file) is None:
                 with file:
                     self._copies[path] = self._decoded(file)
                 file = _opened(self._copies[path])

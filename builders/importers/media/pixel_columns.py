@@ -29,7 +29,7 @@ _POWERS = {
     "area": [_BOTH],
 }
 _MASKS = ("rle", "packed_rle")
-SCALED = frozenset({"height", "width", *(f"objects/{name}" for name in (*_POWERS, *_MASKS))})
+_SCALED = frozenset({"height", "width", *(f"objects/{name}" for name in (*_POWERS, *_MASKS))})
 
 _PIXEL_NAME = re.compile(
     r"(?<![a-z])(width|height|[xy](min|max)?|b?box(es)?|bndbox|polygons?|segmentation"
@@ -107,28 +107,37 @@ def _resized(mask: dict[str, Any], size: list[int]) -> dict[str, Any]:
     return mask | {"size": size, "counts": np.diff(edges, prepend=0, append=flat.size).tolist()}
 
 
-def refuse_stale_pixels(features: FeatureConnector, settled: Collection[str], side: int) -> None:
+def refuse_stale_pixels(
+    features: FeatureConnector, given: Collection[str], side: int, has_objects: bool
+) -> None:
     """Stops where a column seems to count pixels, and nothing says how it would be scaled.
 
     Args:
-        settled: The columns that are scaled, or that the user has given a type.
+        given: The columns that the user has given a type.
+        has_objects: Whether the rows went through `with_scaled_objects`.
     """
-    stale: dict[str, None] = {}
+    stale: dict[str, str] = {}
 
     def look_at(path: str, leaf: FeatureConnector) -> FeatureConnector:
-        is_settled = any(f"{path}/".startswith(f"{each}/") for each in settled)
         if isinstance(leaf, BBoxFeature):
-            if leaf.bbox_format and not leaf.bbox_format.value.startswith("REL_"):
-                stale[path] = None
-        elif isinstance(leaf, Tensor) and not is_settled and _PIXEL_NAME.search(path.lower()):
-            stale[path] = None
+            is_suspect = bool(leaf.bbox_format and not leaf.bbox_format.value.startswith("REL_"))
+        else:
+            is_number = isinstance(leaf, Tensor) and leaf.dtype.kind in "iuf"
+            is_named = _PIXEL_NAME.search(path.lower()) is not None
+            is_suspect = is_number and is_named and not _is_among(path, given)
+        if is_suspect and not (has_objects and _is_among(path, _SCALED)):
+            stale[path] = leaf.dtype.name
         return leaf
 
     with_leaves(features, look_at)
     if stale:
-        first = next(iter(stale))
+        few = dict(list(stale.items())[:8])
         raise UsageError(
             f"{option('max_side', side)} shrinks pictures, and {some(stale)} may count their "
-            f"pixels; leave each out, as in {option('types', {first: 'skip'})}, or keep it as it "
-            f"is by naming its type, as in {option('types', {first: 'float64'})}"
+            f"pixels; leave them out with {option('types', dict.fromkeys(few, 'skip'))}, or keep "
+            f"them as they are by naming their types, as in {option('types', few)}"
         )
+
+
+def _is_among(path: str, columns: Collection[str]) -> bool:
+    return any(f"{path}/".startswith(f"{column}/") for column in columns)

@@ -111,7 +111,7 @@ class KaldiImporter(SpeechImporter):
                     f"ever run, so {column!r} is missing for them; save what they make as files, "
                     "and list those"
                 )
-        for name in (TEXT, MATRICES):
+        for name in (TEXT, MATRICES, "utt2spk"):
             if name in tables.files and (count := tables.count_lacking(name)):
                 self.notes.warn(f"{tables.files[name]} lacks {counted(count, 'utterance')}")
 

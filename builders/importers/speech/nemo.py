@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -22,21 +23,28 @@ from ..source_rows import Rows, brief
 from .utterances import AUDIO, TEXT, folder_with, seconds_in, stretch
 
 PATH_KEYS = ("audio_filepath", "audio_filename")
-_START_CHARACTERS = 1 << 16
+_START_CHARACTERS, _SAMPLE_ENTRIES = 1 << 20, 100
 
 
 def first_recordings(path: Path, encoding: str) -> list[str]:
     """The recordings that a file's first lines name. There are none unless it is a manifest."""
-    found: list[str] = []
-    if extension_of(path) in JsonImporter.extensions and path.is_file():
-        with contextlib.suppress(ValueError, RecursionError, SourceError):
-            with open_text(path, encoding) as file:
-                start = file.read(_START_CHARACTERS)
-            for entry in map(json.loads, filter(str.strip, start.replace("\r", "\n").split("\n"))):
-                if not isinstance(entry, dict) or entry.keys().isdisjoint(("duration", "offset")):
-                    break
-                found += [entry[key] for key in PATH_KEYS if isinstance(entry.get(key), str)]
-    return found
+    if extension_of(path) not in JsonImporter.extensions or not path.is_file():
+        return []
+    entries = list(itertools.islice(_first_objects(path, encoding), _SAMPLE_ENTRIES))
+    if not any("duration" in entry or "offset" in entry for entry in entries):
+        return []
+    names = (entry.get(key) for entry in entries for key in PATH_KEYS)
+    return [name for name in names if isinstance(name, str)]
+
+
+def _first_objects(path: Path, encoding: str) -> Iterator[dict[str, Any]]:
+    """The objects at the start of JSON Lines or of an array. The import itself names any fault."""
+    with contextlib.suppress(ValueError, RecursionError, SourceError):
+        with open_text(path, encoding) as file:
+            start, end = file.read(_START_CHARACTERS), 0
+        while True:
+            entry, end = json.JSONDecoder().raw_decode(start, start.index("{", end))
+            yield entry
 
 
 def folder_of_recordings(manifest: Path, options: ImportOptions) -> Path:
@@ -83,7 +91,7 @@ class NemoImporter(JsonImporter):
             table, names = rows.table, rows.table.column_names
             keys = [key for key in (*PATH_KEYS, "offset", "duration") if key in names]
             entries = table.select(keys).to_pylist() if keys else [{}] * table.num_rows
-            sounds = [_stretch_of(entry, rows.place(at)) for at, entry in enumerate(entries)]
+            sounds = [self._stretch_of(each, rows.place(at)) for at, each in enumerate(entries)]
             if self._audio_column == AUDIO:
                 table = table.add_column(0, AUDIO, pa.array(sounds, STRETCH))
             elif (name := self._audio_column) in names:
@@ -106,15 +114,16 @@ class NemoImporter(JsonImporter):
                 texts.append(file.read().strip())
         return pa.array(texts, pa.large_string())
 
-
-def _stretch_of(entry: dict[str, Any], where: str) -> dict[str, Any]:
-    name = next(filter(None, map(entry.get, PATH_KEYS)), None)
-    if not isinstance(name, str):
-        raise SourceError(f"{where}: expected a path in {PATH_KEYS[0]!r}, found {brief(name)}")
-    offset, duration = (
-        None if entry.get(key) is None else seconds_in(entry[key], key, where)
-        for key in ("offset", "duration")
-    )
-    # To NeMo, a duration of 0 is all the rest.
-    end = (offset or 0) + duration if duration else None
-    return stretch(os.path.expanduser(name), offset, end)
+    def _stretch_of(self, entry: dict[str, Any], where: str) -> dict[str, Any] | None:
+        name = next(filter(None, map(entry.get, PATH_KEYS)), None)
+        if name is None and self._audio_column != AUDIO:
+            return None  # As in any table's column of paths.
+        if not isinstance(name, str):
+            raise SourceError(f"{where}: expected a path in {PATH_KEYS[0]!r}, found {brief(name)}")
+        offset, duration = (
+            None if entry.get(key) is None else seconds_in(entry[key], key, where)
+            for key in ("offset", "duration")
+        )
+        # To NeMo, a duration of 0 is all the rest.
+        end = (offset or 0) + duration if duration else None
+        return stretch(os.path.expanduser(name), offset, end)

@@ -142,6 +142,16 @@ def test_nemo_offsets_give_the_samples_of_the_recording(tmp_path, name, monkeypa
     assert len(decoded) == (name in ("a.ogg", "a.mp3"))
 
 
+def test_a_recording_that_does_not_state_its_length(tmp_path):
+    sound = record(tmp_path / "a.flac")
+    data = (tmp_path / "a.flac").read_bytes()
+    (tmp_path / "a.flac").write_bytes(data[:22] + bytes(4) + data[26:])
+    folder = kaldi(tmp_path / "data", wav_scp="a a.flac", segments="u a 0 0.25\nv a 2 -1")
+    first, last = imported(folder, tmp_path).column("audio")
+    assert np.array_equal(first, sound[:2000])
+    assert np.array_equal(last, sound[2 * RATE :])
+
+
 def test_nemo_without_offsets(tmp_path):
     sound = record(tmp_path / "wav/a.wav")
     entry = {"audio_filepath": "wav/a.wav", "normalized_text": "x", "lang": "en"}
@@ -161,6 +171,12 @@ def test_a_manifest_with_its_paths_marked_as_audio_keeps_that_name(tmp_path):
         (row,) = imported(path, tmp_path, types={"audio_filepath": "audio"}, format=format).rows()
         assert np.array_equal(row["audio_filepath"], sound[RATE : 2 * RATE])
     assert imported(path, tmp_path, format="jsonl").column("audio_filepath") == ["a.wav"]
+
+
+def test_a_manifest_that_was_saved_as_an_array(tmp_path):
+    sound, entry = record(tmp_path / "a.wav"), {"audio_filepath": "a.wav", "offset": 2}
+    (tmp_path / "m.json").write_text(json.dumps([entry], indent=2))
+    assert np.array_equal(imported(tmp_path / "m.json", tmp_path).column("audio"), [sound[16000:]])
 
 
 def test_faults_in_a_manifest(tmp_path):
