@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ...records.core import kernels
 from ...records.example.value_lists import offsets_of
 from ...records.limits import current_limits
 from ...records.optional_imports import import_extra
@@ -124,6 +125,13 @@ class Backend(abc.ABC):
         """The squared magnitudes of the real Fourier transform of each row, padded to `size`."""
 
     @abc.abstractmethod
+    def resampled(self, pixels: Any, starts: Any, steps: Any, size: Any) -> Any:
+        """A picture of `size`, made with a triangle filter that widens with a step above 1.
+
+        Along the height and the width, its pixel `i` is centred at `start + (i + 0.5) * step`.
+        """
+
+    @abc.abstractmethod
     def spread(self, values: Any, present: Any) -> Any:
         """`values` in the rows where `present` is true, and filler in the others."""
 
@@ -205,6 +213,12 @@ class _NumPy(Backend):
     def power_spectra(self, matrix: Any, size: int) -> Any:
         spectra = np.fft.rfft(matrix, size)
         return np.square(spectra.real) + np.square(spectra.imag)
+
+    def resampled(self, pixels: Any, starts: Any, steps: Any, size: Any) -> Any:
+        made = np.empty((*size, pixels.shape[2]), pixels.dtype)
+        pixels = np.require(pixels, requirements=["C", "A"])
+        kernels.resample_pixels(pixels, tuple(starts), tuple(steps), made)
+        return made
 
     def spread(self, values: Any, present: Any) -> Any:
         if len(values) == len(present):
@@ -302,6 +316,19 @@ class _TensorFlow(Backend):
         tf = self.library
         spectra = tf.signal.rfft(matrix, [size])
         return tf.square(tf.math.real(spectra)) + tf.square(tf.math.imag(spectra))
+
+    def resampled(self, pixels: Any, starts: Any, steps: Any, size: Any) -> Any:
+        tf = self.library
+        made = tf.raw_ops.ScaleAndTranslate(
+            images=pixels[None],
+            size=tf.cast(size, tf.int32),
+            scale=tf.cast(1 / steps, tf.float32),
+            translation=tf.cast(-starts / steps, tf.float32),
+            kernel_type="triangle",
+        )[0]
+        if pixels.dtype.is_floating:
+            return made
+        return tf.cast(tf.minimum(made + 0.5, pixels.dtype.max), pixels.dtype)
 
     def spread(self, values: Any, present: Any) -> Any:
         tf = self.library

@@ -7,6 +7,7 @@ import itertools
 from typing import Any, ClassVar, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...records.arguments import as_count, as_flag
 from ...records.core import kernels
@@ -23,9 +24,8 @@ from ..inputs.values import describe
 from ..registry import register
 from ..schema.dtypes import Shape, as_dtype, as_shape, dtype_name
 from .base import Media, array_of, reading
-from .codecs import pillow
+from .codecs import jpeg, pillow
 from .codecs.image_file import ImageFile, check_pixels, image_header, sniff_image
-from .codecs.jpeg import encode_jpeg
 from .codecs.pixels import (
     Picture,
     Pixels,
@@ -276,7 +276,7 @@ class Image(Media):
         if self._is_float:
             # TFDS's layout: the four bytes of each float are the four channels of a pixel.
             pixels = np.ascontiguousarray(pixels, "<f4").view(np.uint8)
-        return encode_jpeg(pixels) if format == "jpeg" else encode_png(pixels)
+        return jpeg.encode_jpeg(pixels) if format == "jpeg" else encode_png(pixels)
 
     # Reading.
 
@@ -314,6 +314,24 @@ class Image(Media):
         if self._holds_labels or self._is_float or picture.samples.dtype.kind != "u":
             return self._converted(picture)
         return as_tensorflow_decodes(file, picture, self._channels, self.decoded_dtype)
+
+    def _measure(self, data: bytes) -> NDArray[np.int64]:
+        """A file's height and width, and 1 if both readers can decode it at a reduced scale."""
+        with reading():
+            file = self._readable(bytes(data))
+        header = file.header
+        takes_jpeg = self.decoded_dtype == np.uint8 and not self._holds_labels
+        is_plain = file.is_common and self._channels in (3, header.channels)
+        is_reducible = bool(file.jpeg and takes_jpeg and is_plain)
+        return np.array([header.height, header.width, is_reducible], np.int64)
+
+    def _reduced(self, data: bytes, reduction: int) -> Pixels:
+        """A file's pixels, with both sides divided by `reduction` if `_measure` allows that."""
+        if reduction == 1:
+            return self.to_array(data)
+        with reading():
+            picture = jpeg.decode(jpeg.parse(bytes(data)), reduction=reduction)
+        return with_channels(picture.samples, self._channels)
 
     def decode_example_np(self, stored: Any) -> Any:
         return self.to_array(stored) if self.decode else stored

@@ -2,6 +2,7 @@
 
 from ...features.columns.types import Arrays, Lists, Masked
 from .audio.mel import MFCC, LogMel
+from .image.resize import Resize
 from .kaldi import Descriptor, DescriptorError
 from .kaldi.transform import SpliceFrames
 from .normalize import Normalize
@@ -27,6 +28,7 @@ __all__ = [
     "Normalize",
     "Ops",
     "RequirementError",
+    "Resize",
     "SpliceFrames",
     "StringToIndex",
     "StringToMask",

@@ -104,6 +104,15 @@ def spread_rows(
 def unfilter_png(lines: _Bytes, row_size: int, step: int, rows: _Bytes, /) -> bool:
     """Fills `rows` from PNG's filtered lines. A pixel has `step` bytes. False for a bad filter."""
 
+def resample_pixels(
+    pixels: NDArray[Any], starts: Sequence[float], steps: Sequence[float], out: NDArray[Any], /
+) -> None:
+    """Fills the picture `out` through a triangle filter, which widens with a step above 1.
+
+    Along the height and the width, its pixel `i` is centred at `start + (i + 0.5) * step`. Both
+    pictures are uint8, uint16 or float32.
+    """
+
 def empty_bytes(size: int, /) -> _Bytes:
     """Like `np.empty`, from memory that is reused, and so needs no page faults."""
 

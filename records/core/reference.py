@@ -308,6 +308,17 @@ def unfilter_png(lines: Any, row_size: int, step: int, rows: Any) -> bool:
     return True
 
 
+def resample_pixels(pixels: Any, starts: Any, steps: Any, out: Any) -> None:
+    for axis, (start, step) in enumerate(zip(starts, steps, strict=True)):
+        lines = []
+        for centre in start + (np.arange(out.shape[axis]) + 0.5) * step:
+            weights = max(step, 1) - abs(np.arange(pixels.shape[axis]) + 0.5 - centre)
+            near = weights > 0
+            lines.append(np.average(pixels.compress(near, axis), axis, weights[near]))
+        pixels = np.stack(lines, axis)
+    out[...] = pixels if out.dtype.kind == "f" else pixels + 0.5
+
+
 def empty_bytes(size: int) -> Any:
     return np.empty(size, np.uint8)
 

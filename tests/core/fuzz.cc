@@ -2,6 +2,7 @@
 #include <random>
 
 #include "../../records/core/kernels/png_rows.h"
+#include "../../records/core/kernels/resample.h"
 #include "checks.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
@@ -195,6 +196,21 @@ void fuzz_png(uint8_t mode, Bytes data) {
   CHECK(!is_known || rows == expected);
 }
 
+// However it is sampled, a picture of one value stays so.
+void fuzz_resample(uint8_t mode, Bytes data) {
+  if (data.size < 8) return;
+  const auto sampling = [](const uint8_t* at) {
+    return Sampling{at[0], at[1] % 32u, at[2] / 7.0, at[3] * at[3] / 300.0};
+  };
+  const Sampling down = sampling(data.data), across = sampling(data.data + 4);
+  if (!down.is_valid() || !across.is_valid()) return;
+  const size_t channels = mode % 6 + 1;
+  const std::vector<uint8_t> pixels(down.size * across.size * channels, mode);
+  std::vector<uint8_t> out(down.made * across.made * channels);
+  resample_pixels(pixels.data(), channels, down, across, out.data());
+  CHECK(out == std::vector<uint8_t>(out.size(), mode));
+}
+
 // Changes one message deep inside, and mends the lengths around it. Plain changes seldom get in.
 std::string mutated(const std::string& message, std::minstd_rand& random) {
   const Bytes bytes = bytes_of(message);
@@ -225,7 +241,7 @@ std::string mutated(const std::string& message, std::minstd_rand& random) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   constexpr std::array targets = {fuzz_decode,  fuzz_varints, fuzz_frames, fuzz_headers,
-                                  fuzz_padding, fuzz_hashes,  fuzz_png};
+                                  fuzz_padding, fuzz_hashes,  fuzz_png,    fuzz_resample};
   if (size < kPrefix) return 0;
   targets[data[0] % targets.size()](data[1], {data + kPrefix, size - kPrefix});
   return 0;

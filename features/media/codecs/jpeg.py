@@ -15,6 +15,9 @@ SIGNATURE = b"\xff\xd8\xff"
 MAX_SIDE = 65_500
 # TensorFlow's default, and so TFDS's.
 QUALITY = 95
+# What a decoder can divide the sides by. Below the least side, two of these may give one size.
+REDUCTIONS = (1, 2, 4, 8)
+LEAST_REDUCED_SIDE = 16
 
 _END, _SCAN, _QUANTIZATION, _EXIF, _ADOBE = 0xFFD9, 0xFFDA, 0xFFDB, 0xFFE1, 0xFFEE
 _CODING_TABLES = frozenset({0xFFC4, 0xFFCC})
@@ -127,24 +130,31 @@ def _end_of_scans(jpeg: Jpeg) -> int:
 
 
 def decode(
-    jpeg: Jpeg, as_grey: bool = False, thorough: bool = False, room: Pixels | None = None
+    jpeg: Jpeg,
+    as_grey: bool = False,
+    thorough: bool = False,
+    room: Pixels | None = None,
+    reduction: int = 1,
 ) -> Picture:
     """The pixels in grey or RGB.
 
     Args:
         thorough: Also refuse damage that decoders paint over.
         room: Flat uint8 memory that the pixels may be put in, if they fill it.
+        reduction: Divide both sides by 1, 2, 4 or 8 and round them up, which saves work.
     """
     import simplejpeg
 
     header = jpeg.header
     space = "GRAY" if as_grey and header.colour == "rgb" else _SPACES[header.colour]
-    size = header.height * header.width * (1 if space == "GRAY" else len(space))
+    height, width = -(-header.height // reduction), -(-header.width // reduction)
+    least = {"min_height": height, "min_width": width} if reduction > 1 else {}
+    size = height * width * (1 if space == "GRAY" else len(space))
     try:
         buffer = room if room is not None and room.size == size else None
-        pixels = simplejpeg.decode_jpeg(jpeg.data, space, buffer=buffer, strict=True)
+        pixels = simplejpeg.decode_jpeg(jpeg.data, space, buffer=buffer, strict=True, **least)
     except ValueError:
-        pixels = _decoded_despite_flaws(jpeg, "L" if space == "GRAY" else space)
+        pixels = _decoded_despite_flaws(jpeg, "L" if space == "GRAY" else space, reduction)
         if thorough:
             _check_scans(jpeg, space)
     if header.colour == "cmyk":
@@ -153,13 +163,13 @@ def decode(
     return Picture(pixels)
 
 
-def _decoded_despite_flaws(jpeg: Jpeg, mode: str) -> Pixels:
+def _decoded_despite_flaws(jpeg: Jpeg, mode: str, reduction: int) -> Pixels:
     """Like TensorFlow, Pillow reads past flaws and takes any subsampling, but refuses a cut."""
     import PIL.Image
 
-    height, width, _ = jpeg.header.shape
+    height, width = (-(-side // reduction) for side in jpeg.header.shape[:2])
     try:
-        image = PIL.Image.frombytes(mode, (width, height), jpeg.data, "jpeg", mode, "")
+        image = PIL.Image.frombytes(mode, (width, height), jpeg.data, "jpeg", mode, "", reduction)
     except (OSError, ValueError) as error:
         raise ValueError(f"the JPEG file is damaged or cut short: {error}") from None
     return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width, -1)

@@ -7,6 +7,7 @@ wrong or fail on goes to the NumPy decoder, which gives the right pixels or says
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -15,11 +16,12 @@ from typing import Any
 import numpy as np
 
 from ...columns.allowance import decoding_allowance
-from ...columns.backends import TENSORFLOW, import_tensorflow
+from ...columns.backends import TENSORFLOW, after_check, import_tensorflow
 from ...columns.types import Column
 from ...schema.dtypes import Shape
 from ...tf.map_rows import RowMaker, stack_cases, stack_rows
 from ...tf.parse import tf_dtype
+from ..codecs.jpeg import REDUCTIONS
 from ..codecs.pixels import Pixels
 from .image_sizes import is_jpeg, jpeg_headers, png_headers
 
@@ -42,7 +44,11 @@ def prechecked(images: Sequence[tuple[Any, Any]]) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class GraphDecoder:
-    """Decodes the files of one `Image` feature."""
+    """Decodes the files of one `Image` feature.
+
+    Attributes:
+        uses_python: If False, the graph can be saved, and fails at a file that needs NumPy.
+    """
 
     shape: Shape
     dtype: np.dtype[Any]
@@ -50,6 +56,7 @@ class GraphDecoder:
     holds_labels: bool
     to_array: Callable[[bytes], Pixels]
     decoded_bytes: Callable[[bytes], int]
+    uses_python: bool = True
 
     def afforded(self, files: Any) -> Any:
         """`files`, once their headers show that they fit in a batch."""
@@ -129,6 +136,35 @@ class GraphDecoder:
             pixels = png_or_other()
         return tf.ensure_shape(pixels, self.shape)
 
+    def measure(self, file: Any) -> Any:
+        """One file's height and width, and 1 if it can be decoded at a reduced scale."""
+        tf = import_tensorflow()
+
+        def of_jpeg() -> Any:
+            height, width, channels = tf.unstack(tf.io.extract_jpeg_shape(file, tf.int64), 3)
+            is_plain = self._is_plain_jpeg(height, width, channels) & self._takes_jpeg
+            return tf.stack([height, width, tf.cast(is_plain, tf.int64)])
+
+        def of_other() -> Any:
+            is_png, (height, width, _), _, _ = png_headers(file[None])
+            size = tf.cond(
+                is_png[0],
+                lambda: tf.concat([height, width], 0),
+                lambda: tf.shape(self._in_python(file), tf.int64)[:2],
+            )
+            return tf.pad(size, [[0, 1]])
+
+        return tf.cond(is_jpeg(file), of_jpeg, of_other)
+
+    def reduced(self, file: Any, reduction: Any) -> Any:
+        """One file's pixels, with both sides divided by `reduction` if `measure` allows that."""
+        tf = import_tensorflow()
+        if not self._takes_jpeg:
+            return self.one(file)
+        smaller = [functools.partial(self._decode_jpeg, file, ratio) for ratio in REDUCTIONS[1:]]
+        chosen = tf.argmax(tf.equal(reduction, REDUCTIONS), output_type=tf.int32)
+        return tf.switch_case(chosen, [lambda: self.one(file), *smaller])
+
     @property
     def _takes_jpeg(self) -> bool:
         return self.dtype == np.uint8 and self.shape[2] not in (2, 4) and not self.holds_labels
@@ -164,19 +200,27 @@ class GraphDecoder:
 
     def _jpeg(self, file: Any) -> Any:
         tf = import_tensorflow()
-        height, width, channels = tf.unstack(tf.io.extract_jpeg_shape(file), 3)
-        plain = self._allows(height, width)
-        if self.shape[2] == 1:
-            # The header does not show whether three channels are CMYK, which has no grey here.
-            plain &= channels == 1
+        shape = tf.unstack(tf.io.extract_jpeg_shape(file), 3)
+        plain = self._is_plain_jpeg(*shape) if self.uses_python else self._allows(*shape[:2])
         return tf.cond(plain, lambda: self._decode_jpeg(file), lambda: self._in_python(file))
 
-    def _decode_jpeg(self, file: Any) -> Any:
+    def _is_plain_jpeg(self, height: Any, width: Any, channels: Any) -> Any:
+        plain = self._allows(height, width)
+        # The header does not show whether three channels are CMYK, which has no grey here.
+        return plain & (channels == 1) if self.shape[2] == 1 else plain
+
+    def _decode_jpeg(self, file: Any, ratio: int = 1) -> Any:
         tf = import_tensorflow()
-        return tf.io.decode_jpeg(file, self.shape[2] or 0, dct_method="INTEGER_ACCURATE")
+        return tf.io.decode_jpeg(file, self.shape[2] or 0, ratio, dct_method="INTEGER_ACCURATE")
 
     def _in_python(self, file: Any) -> Any:
         tf = import_tensorflow()
+        if not self.uses_python:
+            wanted = f"{self.dtype} pixels of shape {self.shape}, at most {self.max_pixels:,}"
+            refused = after_check(file, False, [f"expected a PNG or JPEG file of {wanted}"])
+            # This never runs. It gives the branch a result of the right type.
+            pixels = tf.io.parse_tensor(refused, tf_dtype(self.dtype))
+            return tf.ensure_shape(pixels, self.shape)
 
         def decode(data: Any) -> Pixels:
             # A graph passes bytes, and eager execution an array that holds them.

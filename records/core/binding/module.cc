@@ -9,6 +9,7 @@
 #include "../kernels/key_hash.h"
 #include "../kernels/padding.h"
 #include "../kernels/png_rows.h"
+#include "../kernels/resample.h"
 #include "column_builder.h"
 #include "python.h"
 #include "reading.h"
@@ -328,6 +329,33 @@ Object unfilter(PyObject* arguments) {
       PyBool_FromLong(without_gil([&] { return unfilter_png(lines, row_size, step, out); })));
 }
 
+Object resample(PyObject* arguments) {
+  PyArrayObject *pixels, *out;
+  Sampling down, across;
+  unpack(arguments, "O!(dd)(dd)O!", &PyArray_Type, &pixels, &down.start, &across.start, &down.step,
+         &across.step, &PyArray_Type, &out);
+  const int type = PyArray_TYPE(pixels);
+  require(PyArray_ISCARRAY_RO(pixels) && PyArray_ISCARRAY(out) && PyArray_TYPE(out) == type &&
+              PyArray_NDIM(pixels) == 3 && PyArray_NDIM(out) == 3,
+          "expected two contiguous pictures of one dtype");
+  const npy_intp *from = PyArray_DIMS(pixels), *to = PyArray_DIMS(out);
+  down.size = from[0], across.size = from[1], down.made = to[0], across.made = to[1];
+  require(from[2] > 0 && from[2] == to[2], "expected the same channels");
+  require(down.is_valid() && across.is_valid(), "expected centres inside the picture");
+  require(type == NPY_UINT8 || type == NPY_UINT16 || type == NPY_FLOAT32,
+          "expected uint8, uint16 or float32");
+  const void* source = PyArray_DATA(pixels);
+  void* target = PyArray_DATA(out);
+  const auto run = [&, channels = from[2]](auto sample) {
+    using T = decltype(sample);
+    resample_pixels(static_cast<const T*>(source), channels, down, across, static_cast<T*>(target));
+  };
+  without_gil([&] {
+    type == NPY_UINT8 ? run(uint8_t()) : type == NPY_UINT16 ? run(uint16_t()) : run(float());
+  });
+  return Object::none();
+}
+
 Object empty(PyObject* arguments) {
   Py_ssize_t size;
   unpack(arguments, "n", &size);
@@ -358,6 +386,7 @@ PyMethodDef functions[] = {
     function<hash_integers>("hash_integers"),
     function<spread>("spread_rows"),
     function<unfilter>("unfilter_png"),
+    function<resample>("resample_pixels"),
     function<empty>("empty_bytes"),
     {},
 };
