@@ -236,11 +236,14 @@ def _repair_directory(
                 survivors[name].append((file, sum(s[0] for s in sizes), sum(s[1] for s in sizes)))
     salvage.require_any(sum(map(len, survivors.values())))
 
+    # What TFDS wrote becomes TFRecord, and what recordloom wrote keeps its format.
+    info = replace(old.info, file_format=old.info.file_format if old.schema else "tfrecord")
+    if info.file_format == "array_record":
+        require_local(target)
     workspace = Workspace(target, None, resumable=False)
     try:
         if workspace.current() is not None:
             raise ExistsError(f"another write has just put a dataset at {target}")
-        info = replace(old.info, file_format="tfrecord")
         publication = Publication(workspace, None, info, "create")
         for name, kept in survivors.items():
             publication.add_split(name, [count for _, count, _ in kept], sum(s for *_, s in kept))
@@ -251,6 +254,10 @@ def _repair_directory(
         for name, kept in survivors.items():
             for (file, *_), shard in zip(kept, publication.new_shards[name], strict=True):
                 place = publication.place_of(shard.name)
+                if info.file_format == "array_record":
+                    outcome = write_array_record(place, salvage.kept_blocks(file, report=False))
+                    written[shard.name] = replace(shard, **outcome)
+                    continue
                 copy, index = salvage.copy(file, place, info.compression, report=False)
                 atomic_files.put(publication.place_of(index_name(shard.name)), index)
                 written[shard.name] = replace(shard, size=copy.size, checksum=copy.checksum)

@@ -80,7 +80,8 @@ def context_and_lists(
     layout: Node, lists: Mapping[str, ValueLists], keys: ListKeys
 ) -> tuple[dict[str, ValueLists], dict[str, FeatureLists]]:
     """The two parts of SequenceExamples, from the lists that Examples would hold."""
-    context, feature_lists = {}, {}
+    context: dict[str, ValueLists] = {}
+    feature_lists = {}
     for leaf, above in value_slots(layout):
         values = lists[leaf.values_key(len(above))]
         lengths = {key: lists[key] for key in leaf.lengths_keys(len(above))}

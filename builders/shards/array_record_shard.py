@@ -11,6 +11,7 @@ import numpy as np
 
 from ...pipelines.verification.check_file import checksum_of
 from ...records.containers import import_array_record
+from ...records.errors import BuildError
 from ...records.example.value_lists import offsets_of
 from ...records.io import atomic_files
 from ...records.io.location import Location
@@ -34,8 +35,7 @@ class ArrayRecordTask:
 
     def __call__(self) -> dict[str, Any]:
         """Writes the file. Returns its size and checksum."""
-        write_array_record(self.shard, self._blocks())
-        return {"size": self.shard.stat().size, "checksum": checksum_of(self.shard)}
+        return write_array_record(self.shard, self._blocks())
 
     def _blocks(self) -> Iterator[Records]:
         for frames, table in read_spans(self.folder, self.spans, self.order):
@@ -45,8 +45,8 @@ class ArrayRecordTask:
             )
 
 
-def write_array_record(target: Location, blocks: Iterable[Records]) -> None:
-    """Writes a local file, which has its name only once it is whole."""
+def write_array_record(target: Location, blocks: Iterable[Records]) -> dict[str, Any]:
+    """Writes a local file, which appears only once it is whole. Returns its size and checksum."""
     partial = Location(f"{target.path}.{secrets.token_hex(8)}.partial")
     atomic_files.create(partial).close()
     try:
@@ -58,6 +58,7 @@ def write_array_record(target: Location, blocks: Iterable[Records]) -> None:
         atomic_files.move(partial, target)
     except RuntimeError as error:
         # The library has one error for everything, a full disk included.
-        raise (OSError(str(error)) if type(error) is RuntimeError else error) from None
+        raise BuildError(f"cannot write {target}: {error}") from error
     finally:
         atomic_files.remove(partial)
+    return {"size": target.stat().size, "checksum": checksum_of(target)}

@@ -47,9 +47,10 @@ def describe_for_tfds(
     context = _context_of(features, "", list_keys) if list_keys else features
     root, notes = declare(FeaturesDict({}) if context is None else context)
     if list_keys:
+        nothing = ", and these have none" if context is None else ""
         notes.append(
-            "TFDS reads only the context of a SequenceExample, and not its feature lists; "
-            "recordloom reads both, and so does tf.io.parse_sequence_example"
+            f"TFDS reads only the context of SequenceExamples{nothing}; recordloom reads their "
+            "feature lists too, and so does tf.io.parse_sequence_example"
         )
     label_files, label_notes = move_names_to_files(root)
     return TfdsDescription(root, label_files, notes + label_notes)

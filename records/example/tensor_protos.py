@@ -144,18 +144,18 @@ def parse(data: bytes) -> TensorProto:
 
 
 def parse_all(values: Iterable[bytes]) -> Iterator[TensorProto]:
-    """Parses each value. One with the same header and size as the one before needs no parsing."""
-    header, size, last = b"", -1, TensorProto("", (), None)
+    """Parses each value. One with the size and the header of an earlier one needs no parsing."""
+    by_size: dict[int, tuple[bytes, str, tuple[int, ...]]] = {}
     for data in values:
-        if len(data) == size and data.startswith(header):
-            yield TensorProto(last.dtype, last.shape, memoryview(data)[len(header) :])
+        if (known := by_size.get(len(data))) and data.startswith(known[0]):
+            header, dtype, shape = known
+            yield TensorProto(dtype, shape, memoryview(data)[len(header) :])
             continue
-        last, size = parse(data), -1
-        if last.content is not None:
-            header = header_of(last.dtype, last.shape)
-            if len(header) + len(last.content) == len(data) and data.startswith(header):
-                size = len(data)
-        yield last
+        tensor = parse(data)
+        if tensor.content is not None:
+            header = header_of(tensor.dtype, tensor.shape)
+            by_size[len(header) + len(tensor.content)] = header, tensor.dtype, tensor.shape
+        yield tensor
 
 
 @functools.lru_cache(maxsize=4096)

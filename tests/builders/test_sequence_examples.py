@@ -1,9 +1,7 @@
 """`record="sequence_example"`, judged by protobuf, TensorFlow and TFDS."""
 
 import json
-import os
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +11,7 @@ import tensorflow as tf
 import recordloom as rl
 from recordloom import features as F
 from recordloom.cli import main
+from support import DATA, needs_data
 from support.building import tree
 from support.foreign import (
     KINDLESS,
@@ -290,13 +289,12 @@ def test_a_copy_checks_what_it_keeps(theirs, tmp_path):
     assert rl.write(tmp_path / "a", dataset, skip_bad=1, **SEQUENCE).written == {"train": 1}
 
 
+@needs_data
 @pytest.mark.parametrize(
     "name", ["tfx_sequence.gz", "ml4ir_ranking.tfrecord", "gdmix_per_member.tfrecord"]
 )
 def test_real_files_copy_to_equal_messages(tmp_path, name):
-    source = Path(os.environ.get("RECORDLOOM_TEST_DATA", "missing"), "records", name)
-    if not source.exists():
-        pytest.skip("RECORDLOOM_TEST_DATA does not have this file")
+    source = DATA / "records" / name
     rl.write(tmp_path, rl.load(source), **SEQUENCE)
     assert messages(tmp_path) == messages(source)
     copy = rl.load(tmp_path)

@@ -130,4 +130,5 @@ def test_damage_is_found_and_repaired(path, loose, tmp_path):
         [problem] = rl.verify(source).problems
         kept = rl.load(rl.repair(source, tmp_path / f"fixed-{source.name}").path)
         assert ids(kept) == [n for n in range(30) if n != 15 + problem.record]
+    assert len(shards(tmp_path / "fixed-1.0.0")) == 2 and rl.verify(tmp_path / "fixed-1.0.0").ok
     assert (tmp_path / "fixed-loose" / "first").read_bytes() == (loose / "first").read_bytes()
