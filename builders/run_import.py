@@ -82,16 +82,16 @@ def import_dataset(
     progress: bool | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> ImportResult:
-    """Makes a dataset from a folder, COCO files or a table, with features that hold every value.
+    """Makes a dataset from files or a table, with features that hold every value.
 
     Args:
-        source: A folder; a CSV, JSON Lines, Parquet or COCO file, or a list or pattern of them; a
-            pandas frame, Arrow table or Hugging Face dataset; a dict of files or tables by split;
-            or an `Importer`.
+        source: A folder of media, of annotated pictures or of speech; a CSV, JSON Lines, Parquet,
+            COCO, NeMo or WebDataset file, or a list or pattern of them; a pandas frame, Arrow table
+            or Hugging Face dataset; a dict of files or tables by split; or an `Importer`.
         path: The dataset's own directory: a local path or an fsspec URL.
-        format: "csv", "jsonl", "parquet", "coco", "voc", "yolo", "boxes" for a table of
-            them, or for a folder "image", "audio" or "text".
-            By default, the names of the files decide.
+        format: "csv", "jsonl", "parquet", "coco", "voc", "yolo", "boxes" for a table of them,
+            "kaldi", "nemo", "librispeech", "webdataset", or for a folder "image", "audio" or
+            "text". By default, the names of the files decide.
         label: The column that holds the class.
         types: By column, or by path such as "objects/kind": "text", "bytes", a dtype, "label",
             "image", "rgb", "upright", "audio", "skip", or a connector.

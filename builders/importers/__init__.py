@@ -1,4 +1,4 @@
-"""Importers: builders for folders, COCO files and tables."""
+"""Importers: builders for folders, annotated pictures, speech corpora, tar shards and tables."""
 
 from .importer import FileImporter, Importer
 from .source_rows import Rows

@@ -48,10 +48,11 @@ def is_shard(path: Path) -> bool:
 
 
 def are_mostly_shards(paths: Sequence[Path]) -> bool:
-    """Whether a folder's files are shards, not counting those beside them with the same names."""
-    stems = {re.split(r"[._]", path.name)[0] for path in paths if is_shard(path)}
-    others = sum(re.split(r"[._]", path.name)[0] not in stems for path in paths)
-    return others < sum(map(is_shard, paths))
+    """Whether a folder's files are shards, besides those such as `00000_stats.json` about them."""
+    shards = set(filter(is_shard, paths))
+    numbers = {number for path in shards if (number := path.name.partition(".")[0]).isdecimal()}
+    others = (path for path in paths if re.split(r"[._]", path.name)[0] not in numbers)
+    return sum(path not in shards for path in others) < len(shards)
 
 
 @dataclass
@@ -87,7 +88,7 @@ class WebDatasetImporter(FileImporter):
     def _kind_of(self, name: str) -> str:
         """What a field holds. With another type than its own, its content is left as it is."""
         kind, wanted = _KINDS.get(name.rpartition(".")[2], "bytes"), self._given.get(name)
-        if wanted == "label" and kind in ("integer", "bytes"):
+        if wanted == "label" and kind in ("integer", "text", "bytes"):
             return "word"
         return wanted if wanted in ("text", "bytes", "skip") else kind
 

@@ -12,8 +12,6 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-import soundfile
-
 from ....features.media import AudioHeader
 from ....features.media.audio import MAX_SAMPLES
 from ....features.media.codecs.audio_file import check_samples
@@ -36,13 +34,26 @@ def _length_of(file: Any) -> int | None:
     return int(file.frames) if file.frames < 2**62 else None
 
 
-def _opened(path: str) -> Any:
-    return soundfile.SoundFile(os.fsencode(path))
+@contextlib.contextmanager
+def _libsndfile() -> Iterator[Any]:
+    """The library, loaded at first use. Its complaints become `ValueError`s."""
+    import soundfile
+
+    try:
+        yield soundfile
+    except soundfile.LibsndfileError as error:
+        raise ValueError(f"the file is damaged: {error.error_string}") from None
+
+
+def _opened(file: Any, *options: Any, **named: Any) -> Any:
+    with _libsndfile() as soundfile:
+        file = os.fsencode(file) if isinstance(file, str) else file
+        return soundfile.SoundFile(file, *options, **named)
 
 
 def recording_header(path: str) -> AudioHeader | None:
     """Describes a recording without reading it through. None if it is absent or is no sound."""
-    with contextlib.suppress(soundfile.LibsndfileError), _opened(path) as file:
+    with contextlib.suppress(ValueError), _opened(path) as file:
         depth = None if _is_lossy(file) else _DEPTHS.get(file.subtype, 16)
         is_float = file.subtype in ("FLOAT", "DOUBLE")
         format, length = file.format.lower(), _length_of(file)
@@ -78,11 +89,9 @@ class Cutter:
         if path is None or first is None:
             return as_file(path)
         try:
-            with self._seekable(path) as file:
+            with _libsndfile(), self._seekable(path) as file:
                 stop = file.frames if stop is None else stop
                 return SourceFile(self._cut(file, first, stop, channel), path)
-        except soundfile.LibsndfileError as error:
-            return SourceFile(name=path, problem=f"the file is damaged: {error.error_string}")
         except ValueError as error:
             return SourceFile(name=path, problem=str(error))
 
@@ -103,7 +112,8 @@ class Cutter:
         if not (self._keeps_flac and file.format == "FLAC"):
             return encode_wav(samples, rate)
         flac = io.BytesIO()
-        soundfile.write(flac, samples, rate, file.subtype, format="FLAC")
+        with _opened(flac, "w", rate, samples.shape[1], file.subtype, format="FLAC") as out:
+            out.write(samples)
         return flac.getvalue()
 
     @contextlib.contextmanager
@@ -130,7 +140,7 @@ class Cutter:
             os.remove(oldest)
         descriptor, path = tempfile.mkstemp(dir=self._folder)
         layout = (file.samplerate, file.channels, "FLOAT")
-        with soundfile.SoundFile(descriptor, "w", *layout, format="RF64") as copy:
+        with _opened(descriptor, "w", *layout, format="RF64") as copy:
             file.seekable = lambda: False  # Otherwise each read ends with a seek.
             while len(block := file.read(_BLOCK, "float32")):
                 copy.write(block)

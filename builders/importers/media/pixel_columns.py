@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ....features import BBoxFeature, FeatureConnector, Tensor
 from ....features.inputs.arrow import is_list, list_offsets, null_mask
+from ....features.media.codecs.run_lengths import runs_in, unpacked_runs
 from ....features.schema.replace_leaves import with_leaves
 from ....records.errors import SourceError, UsageError
 from ....records.optional_imports import import_extra
@@ -68,8 +69,8 @@ def _scaled_objects(objects: Any, old: Any, new: Any) -> Any:
         if field.name in _POWERS:
             array = _multiplied(array, (scales ** np.array(_POWERS[field.name])).prod(axis=2))
         elif field.name in _MASKS:
-            masks = zip(array.to_pylist(), new.tolist(), strict=True)
-            array = pa.array([mask and _resized(mask, size) for mask, size in masks], array.type)
+            masks = map(_resized, array.to_pylist(), old.tolist(), new.tolist())
+            array = pa.array(list(masks), array.type)
         arrays.append(array)
         fields.append(field.with_type(array.type))
     return pa.StructArray.from_arrays(arrays, fields=fields, mask=null_mask(objects))
@@ -93,18 +94,22 @@ def _multiplied(array: Any, factors: Any) -> Any:
     return pa.LargeListArray.from_arrays(offsets, items, mask=null_mask(array))
 
 
-def _resized(mask: dict[str, Any], size: list[int]) -> dict[str, Any]:
-    """A run-length mask, whose runs go down the columns and start with the background."""
-    if mask["size"] == size:
+def _resized(mask: dict[str, Any] | None, old: list[int], new: list[int]) -> dict[str, Any] | None:
+    """A run-length mask at another size, in the form that it had."""
+    if mask is None or old == new:
         return mask
-    if isinstance(mask["counts"], str):
-        codec = import_extra("pycocotools.mask", "coco")
-        pixels = np.asfortranarray(nearest(codec.decode(mask), *size))
-        return mask | {"size": size, "counts": codec.encode(pixels)["counts"].decode()}
-    runs = np.repeat(np.arange(len(mask["counts"])) % 2 == 1, mask["counts"])
-    flat = nearest(runs.reshape(mask["size"], order="F"), *size).ravel(order="F")
-    edges = np.flatnonzero(np.diff(flat, prepend=False))
-    return mask | {"size": size, "counts": np.diff(edges, prepend=0, append=flat.size).tolist()}
+    is_packed = isinstance(mask["counts"], str)
+    counts = unpacked_runs(mask["counts"].encode()) if is_packed else mask["counts"]
+    if mask["size"] != old or sum(counts) != old[0] * old[1]:
+        raise ValueError(
+            f"a run-length mask does not cover its picture of {old[1]}x{old[0]} pixels"
+        )
+    inside = np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(old, order="F")
+    runs = {"size": new, "counts": runs_in(nearest(inside, *new))}
+    if is_packed:
+        packed = import_extra("pycocotools.mask", "coco").frPyObjects(runs, *new)
+        runs["counts"] = packed["counts"].decode()
+    return mask | runs
 
 
 def refuse_stale_pixels(

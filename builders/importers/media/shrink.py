@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import PIL.Image
-import simplejpeg
 
 from ....features.media.codecs import jpeg
 from ....features.media.codecs.image_file import ImageFile
@@ -120,6 +118,8 @@ class Shrinker:
 
 def _scaled_jpeg(file: ImageFile, height: int, width: int) -> Pixels:
     """libjpeg decodes at a half, a quarter or an eighth of the size in far less time."""
+    import simplejpeg
+
     header = file.header
     most = min(header.height // height, header.width // width)
     divisor = next(each for each in (8, 4, 2, 1) if each <= most)
@@ -139,7 +139,7 @@ def _has_few_colours(pixels: Pixels) -> bool:
 
 def _blended(pixels: Pixels, height: int, width: int, box: Any = None) -> Pixels:
     def resized(samples: Pixels) -> Pixels:
-        image = _as_image(samples).resize((width, height), PIL.Image.Resampling.BICUBIC, box)
+        image = _as_image(samples).resize((width, height), box=box)  # Bicubic.
         return np.atleast_3d(np.asarray(image))
 
     if pixels.dtype == np.uint8:
@@ -151,7 +151,9 @@ def _blended(pixels: Pixels, height: int, width: int, box: Any = None) -> Pixels
     return blended
 
 
-def _as_image(pixels: Pixels) -> PIL.Image.Image:
+def _as_image(pixels: Pixels) -> Any:
+    import PIL.Image
+
     return PIL.Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 

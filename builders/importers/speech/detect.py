@@ -89,7 +89,7 @@ def _manifests(sources: Sources, format: str | None, options: ImportOptions) -> 
         return sources
     warn(
         f"{paths[0]} looks like a NeMo manifest, but there is no file {folder / names[0]}, so it "
-        "is imported with no sound; say what its paths start from with "
+        "is not imported as one; say what its paths start from with "
         f"{option('media_root', 'DIR')}"
     )
     return None

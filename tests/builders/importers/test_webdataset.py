@@ -102,7 +102,10 @@ def test_a_damaged_shard_is_never_taken_for_a_shorter_one(tmp_path):
 
 
 def test_an_archive_among_other_files_does_not_make_a_webdataset(tmp_path):
-    shard(tmp_path / "backup.tar", [("a.txt", b"x")])
+    shard(tmp_path / "rows.tar", [("a.txt", b"x")])
     (tmp_path / "rows.jsonl").write_text('{"n": 1}\n')
     assert imported(tmp_path, tmp_path).rows() == [{"n": 1}]
     assert imported(tmp_path, tmp_path, format="webdataset").column("txt") == ["x"]
+    (tmp_path / "rows.tar").rename(tmp_path / "00000.tar")
+    (tmp_path / "rows.jsonl").rename(tmp_path / "00000_stats.json")
+    assert imported(tmp_path, tmp_path).column("txt") == ["x"]

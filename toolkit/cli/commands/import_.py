@@ -60,6 +60,8 @@ def _source(sources: tuple[str, ...]) -> Any:
         "recordloom import penguins.csv --out data/penguins --label species",
         "recordloom import clips.jsonl --out data/clips --audio path --split train=0.9,test=0.1",
         "recordloom import instances.json captions.json --out data/coco --media-root val2017",
+        "recordloom import LibriSpeech --out data/libri --keep-audio",
+        "recordloom import 'shards/*.tar' --out data/web --max-side 512 --jpeg-quality 90",
         "recordloom import train=2023.parquet test=2024.parquet --out data/trips",
     ),
 )
@@ -69,7 +71,8 @@ def _source(sources: tuple[str, ...]) -> Any:
 @click.option(
     "--format",
     metavar="NAME",
-    help="csv, jsonl, parquet, coco, voc, yolo, boxes, image, audio or text.",
+    help="csv, jsonl, parquet, coco, voc, yolo, boxes, kaldi, nemo, librispeech, webdataset, "
+    "image, audio or text.",
 )
 @click.option("--label", metavar="COLUMN", help="The column that holds the class.")
 @click.option("--image", multiple=True, metavar="COLUMN", help="A column of paths of images.")
@@ -150,11 +153,11 @@ def import_(
     update: bool,
     **options: Any,
 ) -> None:
-    """Make a dataset from a folder, COCO files or a table.
+    """Make a dataset from a folder, annotations, a corpus or a table.
 
-    SOURCE is a folder of images, audio or text, or one or more CSV, JSON Lines, Parquet or COCO
-    files, or a pattern of them. Write SPLIT=FILE to put a file in a split. The schema that was
-    chosen is printed.
+    SOURCE is a folder of images, audio or text; a VOC, YOLO, Kaldi or LibriSpeech folder; or one or
+    more CSV, JSON Lines, Parquet, COCO, NeMo or WebDataset files, or a pattern of them. Write
+    SPLIT=FILE to put a file in a split. The schema that was chosen is printed.
     """
     from ...builders.importers.options import spelling
 
