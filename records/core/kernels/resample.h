@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <type_traits>
 #include <vector>
@@ -23,7 +24,13 @@ struct Sampling {
 
 namespace resampling {
 
-constexpr size_t kLanes = 4;
+// Several channels, of several rows, are summed side by side.
+#if defined(__GNUC__) && !defined(RECORDLOOM_NO_SIMD)
+using Lanes = float __attribute__((vector_size(16)));
+#else
+using Lanes = float;
+#endif
+constexpr size_t kLanes = sizeof(Lanes) / sizeof(float), kRows = 4;
 
 // Pixel `i` is made from `counts[i]` pixels from `firsts[i]` on. Its weights start at `i * stride`.
 struct Filter {
@@ -51,47 +58,79 @@ struct Filter {
   }
 };
 
+// Makes the `size` sums of one row, from source rows that are `pitch` apart.
+template <typename T>
+void filter_down(const Filter& filter, size_t row, const T* pixels, size_t pitch, size_t size,
+                 float* __restrict sums) {
+  const T* source = pixels + filter.firsts[row] * pitch;
+  const float* weights = &filter.weights[row * filter.stride];
+  const size_t count = filter.counts[row];
+  // Two source rows at a time halve the passes over `sums`.
+  for (size_t at = 0; at < size; ++at) sums[at] = count % 2 ? weights[0] * source[at] : 0;
+  for (size_t tap = count % 2; tap < count; tap += 2) {
+    const T *upper = source + tap * pitch, *lower = upper + pitch;
+    const float first = weights[tap], second = weights[tap + 1];
+    for (size_t at = 0; at < size; ++at) sums[at] += first * upper[at] + second * lower[at];
+  }
+}
+
+// Makes `kRows` rows from their sums, which start at the first pixel that is used. Lanes past the
+// last channel spill into the next pixel, which then overwrites them.
+inline void filter_across(const Filter& filter, size_t channels, const float* __restrict sums,
+                          size_t sums_pitch, float* __restrict results, size_t results_pitch) {
+  for (size_t column = 0; column < filter.firsts.size(); ++column) {
+    const float* weights = &filter.weights[column * filter.stride];
+    const float* first = sums + (filter.firsts[column] - filter.firsts[0]) * channels;
+    for (size_t channel = 0; channel < channels; channel += kLanes) {
+      Lanes totals[kRows] = {};
+      for (size_t tap = 0; tap < filter.counts[column]; ++tap) {
+        for (size_t row = 0; row < kRows; ++row) {
+          Lanes source;
+          std::memcpy(&source, first + row * sums_pitch + tap * channels + channel, sizeof source);
+          totals[row] += weights[tap] * source;
+        }
+      }
+      for (size_t row = 0; row < kRows; ++row) {
+        std::memcpy(results + row * results_pitch + column * channels + channel, &totals[row],
+                    sizeof(Lanes));
+      }
+    }
+  }
+}
+
+template <typename T>
+T rounded(float value) {
+  if constexpr (std::is_integral_v<T>) {
+    const auto nearest = static_cast<int32_t>(value + 0.5f);
+    return static_cast<T>(std::min<int32_t>(nearest, std::numeric_limits<T>::max()));
+  } else {
+    return value;
+  }
+}
+
 }  // namespace resampling
 
-// Both samplings must be valid, and `channels` above 0. Whole rows are added up first, since that
-// is most of the work and vectorizes well.
+// Both samplings must be valid, and `channels` above 0. The height is filtered first, since that
+// pass reads the most and vectorizes best.
 template <typename T>
 void resample_pixels(const T* pixels, size_t channels, const Sampling& down, const Sampling& across,
                      T* out) {
-  using resampling::kLanes;
-  const resampling::Filter rows(down), columns(across);
-  const size_t pitch = across.size * channels, left = columns.firsts.front() * channels;
+  using namespace resampling;
+  const Filter rows(down), columns(across);
+  const size_t left = columns.firsts.front() * channels, made = across.made * channels;
   const size_t used = (columns.firsts.back() + columns.counts.back()) * channels - left;
-  const size_t made = across.made * channels;
-  std::vector<float> tall(used + kLanes), wide(made + kLanes);
-  float* __restrict sums = tall.data();
-  float* __restrict results = wide.data();
-  for (size_t row = 0; row < down.made; ++row, out += made) {
-    std::fill_n(sums, used, 0.0f);
-    for (size_t tap = 0; tap < rows.counts[row]; ++tap) {
-      const T* source = pixels + (rows.firsts[row] + tap) * pitch + left;
-      const float weight = rows.weights[row * rows.stride + tap];
-      for (size_t at = 0; at < used; ++at) sums[at] += weight * source[at];
+  const size_t sums_pitch = used + kLanes, results_pitch = made + kLanes;
+  std::vector<float> sums(kRows * sums_pitch), results(kRows * results_pitch);
+  for (size_t top = 0; top < down.made; top += kRows) {
+    const size_t count = std::min(kRows, down.made - top);
+    for (size_t row = 0; row < count; ++row) {
+      filter_down(rows, top + row, pixels + left, across.size * channels, used,
+                  &sums[row * sums_pitch]);
     }
-    // Lanes past the last channel spill into the next pixel, which then overwrites them.
-    for (size_t column = 0; column < across.made; ++column) {
-      const float* weights = &columns.weights[column * columns.stride];
-      for (size_t channel = 0; channel < channels; channel += kLanes) {
-        const float* source = sums + columns.firsts[column] * channels - left + channel;
-        float lanes[kLanes] = {};
-        for (size_t tap = 0; tap < columns.counts[column]; ++tap, source += channels) {
-          for (size_t lane = 0; lane < kLanes; ++lane) lanes[lane] += weights[tap] * source[lane];
-        }
-        std::copy_n(lanes, kLanes, results + column * channels + channel);
-      }
-    }
-    for (size_t at = 0; at < made; ++at) {
-      if constexpr (std::is_integral_v<T>) {
-        const float most = std::numeric_limits<T>::max();
-        out[at] = static_cast<T>(static_cast<int32_t>(std::min(results[at] + 0.5f, most)));
-      } else {
-        out[at] = results[at];
-      }
+    filter_across(columns, channels, sums.data(), sums_pitch, results.data(), results_pitch);
+    for (size_t row = 0; row < count; ++row) {
+      std::transform(&results[row * results_pitch], &results[row * results_pitch + made],
+                     out + (top + row) * made, rounded<T>);
     }
   }
 }
