@@ -213,7 +213,7 @@ def _appearing_whole(target: Location) -> Iterator[Location]:
     try:
         yield folder
         if is_renamed:
-            os.rename(folder.path, target.path)
+            atomic_files.move_folder(folder, target)
     except BaseException:
         for name in atomic_files.names_in(folder):
             (atomic_files.remove_tree if (folder / name).is_dir() else atomic_files.remove)(
@@ -262,6 +262,7 @@ def _repair_directory(
                 atomic_files.put(publication.place_of(index_name(shard.name)), index)
                 written[shard.name] = replace(shard, size=copy.size, checksum=copy.checksum)
         publication.commit(written)
+        settle(workspace)
     except BaseException:
         with contextlib.suppress(OSError, DatasetError):
             settle(workspace)

@@ -21,8 +21,9 @@ from ..records.metadata.dataset_info import DatasetInfo
 from ..records.metadata.directory import Directory, read_directory, read_json
 from ..records.metadata.manifest import FORMAT_VERSION
 from .dry_run import try_examples
-from .engine.job import Job, storage_errors
+from .engine.job import Job
 from .engine.skip_log import SkipLog, error_from_json, warn
+from .engine.storage_errors import storage_errors
 from .engine.stored_form import require_form
 from .executors.local import Executor, InProcess, send_code_if_unimportable
 from .publishing.revision import schema_changes
@@ -35,6 +36,7 @@ from .resume.fingerprints import digest
 from .settings import Compression, FileFormat, Mode, PathLike, Settings, checked_metadata
 from .shards.keys import DuplicateKeyError
 from .shards.runs import Run
+from .shards.shard_plan import first_missing
 
 DRY_RUN_EXAMPLES = 10
 
@@ -106,7 +108,8 @@ def build(
         _require_same(old, recipe, settings)
         return _reuse(old)
     with contextlib.closing(Job(location, settings, executor=executor, resumable=True)) as job:
-        intent = read_json(job.scratch / _INTENT_FILE)
+        with storage_errors(location):
+            intent = read_json(job.scratch / _INTENT_FILE)
         has_committed = bool(job.old and intent and intent["state"] == job.old.fingerprint)
         job.keeps_scratch = not has_committed and _has_saved_work(job)
         if job.old is not None and mode == "create":
@@ -132,7 +135,8 @@ def build(
                 atomic_files.put(job.scratch / _INTENT_FILE, atomic_files.json_bytes(intent))
             result = job.publish()
         # The receipts go before the intent does, so that no later call resumes from them.
-        atomic_files.remove_tree(job.scratch / checkpoints.PARTS_FOLDER)
+        with job.tidying():
+            atomic_files.remove_tree(job.scratch / checkpoints.PARTS_FOLDER)
         return replace(
             result, resumed_items=sum(checkpoint.stop - checkpoint.start for checkpoint in saved)
         )
@@ -161,10 +165,11 @@ def _require_same(old: Directory, recipe: Recipe, settings: Settings) -> None:
 
 
 def _reuse(old: Directory) -> WriteResult:
-    for shard in (shard for split in old.info.splits.values() for shard in split.shards):
-        file = old.location / shard.name
-        if not file.exists() or shard.size not in (None, file.stat().size):
-            raise BuildError(f'{file} is missing or changed; mode="overwrite" builds it again')
+    shards = (shard for split in old.info.splits.values() for shard in split.shards)
+    with storage_errors(old.location):
+        file = first_missing({old.location / shard.name: shard.size for shard in shards})
+    if file is not None:
+        raise BuildError(f'{file} is missing or changed; mode="overwrite" builds it again')
     warn(f'{old.location} is already built and was reused; mode="overwrite" builds it again')
     return WriteResult(path=str(old.location), info=old.info, reused=True)
 
@@ -211,11 +216,7 @@ def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Checkpoint]) -> lis
     )
     is_here = recipe.is_bound_to_process or isinstance(job.executor, InProcess)
     finished = _run_here(job, maker, tasks) if is_here else _run_on_workers(job, maker, tasks)
-    made = (
-        checkpoint
-        for task in finished
-        for checkpoint in checkpoints.checkpoints_of(job.scratch, task)
-    )
+    made = (checkpoint for task in finished for checkpoint in _checkpoints_of(job, task))
     done = []
     job.progress.start("Encoding")
     with storage_errors(job.location, only_disk_full=True), contextlib.closing(finished):
@@ -230,6 +231,11 @@ def _encode(job: Job, recipe: Recipe, plan: str, saved: list[Checkpoint]) -> lis
         error_from_json(error) for checkpoint in done for error in checkpoint.errors
     ]
     return done
+
+
+def _checkpoints_of(job: Job, task: Task) -> list[Checkpoint]:
+    with storage_errors(job.scratch):
+        return checkpoints.checkpoints_of(job.scratch, task)
 
 
 def _run_here(

@@ -21,6 +21,7 @@ from ..records.arguments import as_flag
 from ..records.errors import DataWarning, ExampleError, ExistsError, NotFoundError, UsageError
 from ..records.io.location import Location
 from ..records.metadata.directory import read_directory
+from .engine.storage_errors import storage_errors
 from .result import WriteResult
 from .run_builder import build
 from .settings import Compression, FileFormat, Mode, PathLike, Settings, identity_from
@@ -145,7 +146,7 @@ def import_dataset(
         dry_run = as_flag("dry_run", dry_run)
     started, location = time.monotonic(), Location(path, storage_options)
     stored = None
-    with contextlib.suppress(NotFoundError):
+    with contextlib.suppress(NotFoundError), storage_errors(location):
         if mode in ("append", "update"):
             stored = features_of(read_directory(location))
         elif mode == "create" and not dry_run:

@@ -18,7 +18,8 @@ from ..records.io import atomic_files
 from ..records.io.location import Location
 from ..records.metadata.dataset_info import DatasetInfo
 from .engine.chunker import Chunker
-from .engine.job import Job, storage_errors
+from .engine.job import Job
+from .engine.storage_errors import storage_errors
 from .publishing.revision import nothing_to_update
 from .result import WriteResult
 from .settings import (

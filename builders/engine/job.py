@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import errno
 import json
 import time
 from collections.abc import Collection, Iterator, Mapping
@@ -15,7 +14,7 @@ from ...features.connectors.features_dict import nesting_depth
 from ...features.feature_lists import stored_schema
 from ...features.label_map import label_map_files
 from ...features.tfds import describe_for_tfds
-from ...records.errors import BuildError, Error, ExistsError
+from ...records.errors import Error, ExistsError
 from ...records.io.location import Location
 from ...records.limits import DEFAULT_LIMITS
 from ...records.metadata.dataset_info import DatasetInfo
@@ -36,9 +35,9 @@ from .chunk_encoder import Encoder
 from .chunker import Chunker
 from .progress import Progress
 from .skip_log import SkipLog, warn
+from .storage_errors import storage_errors
 from .stored_form import choose_form
 
-_DISK_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # Protobuf parses JSON 100 messages deep, and TFDS takes two for each level and a few more.
 _TFDS_DEPTH = 48
 
@@ -72,6 +71,7 @@ class Job:
         self._chunkers: list[Chunker] = []
         # Until this write begins its own work, what an earlier build saved is left alone.
         self.keeps_scratch = True
+        self._can_undo, self._is_published, self._is_untidy = True, False, False
         with storage_errors(self.location):
             self._workspace = Workspace(location, settings.work_dir, resumable=resumable)
             self.scratch = self._workspace.scratch
@@ -196,9 +196,20 @@ class Job:
 
     def publish(self) -> WriteResult:
         """Writes the planned shards and commits them."""
-        with storage_errors(self.location):
-            self._publication.commit(self._assembly.write(self._publication, self.progress))
-        self.keeps_scratch = False
+        try:
+            with storage_errors(self.location):
+                self._publication.commit(self._assembly.write(self._publication, self.progress))
+        except BaseException as error:
+            # A cluster's task, or a request that got no answer, may yet take effect.
+            is_elsewhere = self.executor is not self.pool and type(self.executor) is not InProcess
+            is_committing = self._publication.is_committing
+            self._can_undo = self.location.is_local or not (is_elsewhere or is_committing)
+            if is_committing and not self._can_undo:
+                error.add_note("this was the last step, which may have taken effect; look first")
+            raise
+        self.keeps_scratch, self._is_published = False, True
+        with self.tidying():
+            settle(self._workspace)
         return WriteResult(
             path=str(self.location),
             info=self._publication.info,
@@ -222,9 +233,22 @@ class Job:
         for note in notes:
             warn(note)
 
+    @contextlib.contextmanager
+    def tidying(self) -> Iterator[None]:
+        """After the commit a failure only warns, since a caller might otherwise append again."""
+        try:
+            with storage_errors(self.location):
+                yield
+        except Error as error:
+            if not self._is_published:
+                raise
+            if not self._is_untidy:
+                self._is_untidy = True
+                warn(f"the dataset is written, and its next write will finish tidying: {error}")
+
     def close(self) -> None:
         """Ends the workers, undoes whatever was not committed, and releases the lock."""
-        with storage_errors(self.location), contextlib.ExitStack() as last:
+        with self.tidying(), contextlib.ExitStack() as last:
             last.callback(lambda: self._workspace.close(keep_scratch=self.keeps_scratch))
             if self.pool is not None:
                 self.pool.close()
@@ -233,22 +257,6 @@ class Job:
                 with contextlib.suppress(OSError):
                     chunker.close()
             # If this fails too, the journal stays and the next write settles it.
-            with contextlib.suppress(OSError, Error):
-                if self._workspace.is_locked():
+            with contextlib.suppress(Error), storage_errors(self.location):
+                if self._can_undo and not self._is_published and self._workspace.is_locked():
                     settle(self._workspace)
-
-
-@contextlib.contextmanager
-def storage_errors(location: Location, *, only_disk_full: bool = False) -> Iterator[None]:
-    """Reports a failure of the storage as a `BuildError`.
-
-    Around the user's own code, only a full disk is taken to be one.
-    """
-    try:
-        yield
-    except OSError as error:
-        is_full = error.errno in _DISK_FULL
-        if isinstance(error, Error) or (only_disk_full and not is_full):
-            raise
-        advice = "; make room and call again" if is_full else ""
-        raise BuildError(f"cannot write {location}: {error}{advice}") from error

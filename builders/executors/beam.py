@@ -19,6 +19,8 @@ from ...records.optional_imports import import_extra
 from ..engine.skip_log import warn
 from .local import Executor, ProcessPool, Task, pickled, unpickled
 
+_LOCAL_RUNNER = "FnApiRunner"
+
 
 class BeamExecutor(Executor):
     """Runs a build on Apache Beam: one pipeline encodes, and a later one writes the shards.
@@ -27,7 +29,8 @@ class BeamExecutor(Executor):
 
     Args:
         options: Beam's `PipelineOptions`, or its command-line flags as a list.
-        runner: A Beam runner or its name, where `options` do not give one.
+        runner: A Beam runner or its name, where `options` do not give one. By default it is
+            `FnApiRunner`, which runs on this machine.
     """
 
     tasks_per_split = 4096
@@ -50,7 +53,9 @@ class BeamExecutor(Executor):
             raise UsageError("one of Beam's flags has a wrong value, as Beam has printed") from None
         if runner is not None and named and _family(runner) != _family(named):
             warn(f"runner={runner!r} is used, though the options name {named!r}; give only one")
-        self._options, self._runner = options, runner
+        self._options = options
+        # Beam's own default is Prism, which downloads a program.
+        self._runner = (named or _LOCAL_RUNNER) if runner is None else runner
 
     def run(self, function: Callable[[Task], None], tasks: Sequence[Task]) -> Iterator[Task]:
         if not tasks:
@@ -64,10 +69,12 @@ class BeamExecutor(Executor):
             list(map(os.path.abspath, sys.path)),
         )
         direct = self._options.view_as(beam.options.pipeline_options.DirectOptions)
-        if direct.direct_running_mode == "multi_processing":
-            # A runner object cannot be pickled, and in this mode the options set it up.
-            runner = self._runner if isinstance(self._runner, str | None) else type(self._runner)
-            # Closing the pool also ends Beam's processes, which nothing else can stop.
+        is_object = not isinstance(self._runner, str | type)
+        is_local = not is_object and _name(self._runner) == "fnapi"
+        if is_local or direct.direct_running_mode == "multi_processing":
+            # A runner object cannot be pickled, and in that mode the options set it up.
+            runner = type(self._runner) if is_object else self._runner
+            # Closing the pool also ends Beam's threads and processes, which nothing else can stop.
             with contextlib.closing(ProcessPool(1)) as pool:
                 pool.result(pool.submit(_watch_workers, functools.partial(pipeline.run, runner)))
         else:
@@ -97,19 +104,39 @@ class _Pipeline:
             | "Run" >> beam.ParDo(_task_runner(beam), self.function, self.import_path)
         )
         try:
-            state = pipeline.run().wait_until_finish()
+            state = _wait_or_cancel(pipeline.run())
         except Exception as error:
             raise _failure(error) from error
         if state not in (None, "DONE"):
             raise BuildError(f"the Beam pipeline ended in the state {state}")
 
 
-def _family(runner: Any) -> str:
-    """One name for all the ways in which Beam spells a runner. Its local ones count as one."""
+def _wait_or_cancel(job: Any) -> Any:
+    """The final state of a job. A cluster would go on with one that nobody waits for."""
+    try:
+        return job.wait_until_finish()
+    except Exception:
+        with contextlib.suppress(Exception):  # Most often it has ended.
+            job.cancel()
+        raise
+    except BaseException as interruption:
+        try:
+            job.cancel()
+        except Exception as error:
+            interruption.add_note(f"the Beam job may still run; cancelling it failed: {error!r}")
+        raise
+
+
+def _name(runner: Any) -> str:
+    """One name for all the ways in which Beam spells a runner."""
     kind = runner if isinstance(runner, type) else type(runner)
     name = (runner if isinstance(runner, str) else kind.__name__).rpartition(".")[2]
-    name = name.lower().removesuffix("runner")
-    return "direct" if name.endswith(("direct", "fnapi")) else name
+    return name.lower().removesuffix("runner")
+
+
+def _family(runner: Any) -> str:
+    """The name of a runner, with Beam's local ones counted as one."""
+    return "direct" if _name(runner).endswith(("direct", "fnapi")) else _name(runner)
 
 
 def _failure(error: BaseException | None) -> BuildError:

@@ -47,6 +47,7 @@ from ...records.metadata.manifest import (
     manifest_name,
     manifest_to_json,
 )
+from ..executors.threads import REQUESTS_AT_ONCE, overlapped
 from ..settings import Mode
 from .file_names import folded
 from .workspace import WORK_FOLDER, Workspace
@@ -72,6 +73,7 @@ class Publication:
     Attributes:
         info: The dataset as it will be.
         new_shards: By split, the shards that are still to be written.
+        is_committing: Whether the new `dataset_info.json` may have been sent.
     """
 
     def __init__(
@@ -84,6 +86,7 @@ class Publication:
         self._generation = _generation(old) + (old is not None and not self._appends)
         self.info = replace(info, splits=dict(self._kept.info.splits) if self._kept else {})
         self.new_shards: dict[str, list[Shard]] = {}
+        self.is_committing = False
 
     def add_split(self, name: str, counts: Sequence[int], num_bytes: int) -> None:
         """Names the new shards of a split, which come after any that it keeps."""
@@ -179,7 +182,7 @@ class Publication:
         return "".join(line for line in report.splitlines(True) if not line.startswith(starts))
 
     def commit(self, written: Mapping[str, Shard]) -> None:
-        """Publishes the new shards, given by name with their sizes and checksums."""
+        """Publishes the new shards, given by name with sizes and checksums. `settle` comes next."""
         workspace, target = self._workspace, self._workspace.target
         for name, split in self.info.splits.items():
             shards = tuple(written.get(shard.name, shard) for shard in split.shards)
@@ -195,9 +198,9 @@ class Publication:
         self._put(manifest_name(self._state), atomic_files.json_bytes(manifest))
         self._sync(target / OWN_FOLDER)
         self._sync(target)
+        self.is_committing = True
         self._put(INFO_FILE, atomic_files.json_bytes(self._info_json()))
         self._sync(target)
-        settle(workspace)
         workspace.reveal()
 
     def _info_json(self) -> dict[str, Any]:
@@ -241,9 +244,8 @@ def settle(workspace: Workspace) -> None:
                 atomic_files.put(target / inside(name), text.encode(), via=workspace.staging)
     elif current:
         in_use |= set(fixed_names(current))
-    for name in journal["files"]:
-        if name not in in_use:
-            atomic_files.remove(target / inside(name))
+    unused = [target / inside(name) for name in journal["files"] if name not in in_use]
+    list(overlapped(atomic_files.remove, unused, 1 if target.is_local else REQUESTS_AT_ONCE))
     atomic_files.remove(target / JOURNAL_FILE)
 
 

@@ -5,19 +5,23 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import secrets
 import socket
 import threading
 import time
 from typing import Any, Protocol
 
-from ...records.errors import BuildError
+from ...records.errors import BuildError, DatasetError
 from ...records.io import atomic_files
 from ...records.io.location import Location
 from ...records.metadata.directory import read_json
 
 RENEWAL_SECONDS = 30
 LEASE_SECONDS = 300
+
+# The tokens of this process's leases that it could not remove, which need not keep it waiting.
+_given_up: set[str] = set()
 
 
 class Lock(Protocol):
@@ -32,8 +36,10 @@ class Lock(Protocol):
 
 def take_lock(folder: Location, dataset: Location) -> Lock:
     """Takes the lock in `folder`, or raises `BuildError` at once if another write has it."""
-    if folder.is_local and os.name == "posix":
-        return _FileLock(folder / "lock", dataset)
+    # A lease in a local folder is that of a machine on which `flock` does not work.
+    if folder.is_local and not _lease_numbers(folder):
+        with contextlib.suppress(_NoFileLocksError):
+            return _FileLock(folder / "lock", dataset)
     return _Lease(folder, dataset)
 
 
@@ -42,13 +48,25 @@ def is_lock(name: str) -> bool:
     return name.partition("-")[0] == "lock"
 
 
+def _lease_numbers(folder: Location) -> list[int]:
+    matches = (re.fullmatch(r"lock-(\d+)", name) for name in atomic_files.names_in(folder))
+    return sorted(int(match[1]) for match in matches if match)
+
+
+class _NoFileLocksError(Exception):
+    """This system, or this file system, has no `flock`."""
+
+
 class _FileLock:
     """The kernel's lock, which ends with its process."""
 
     def __init__(self, location: Location, dataset: Location) -> None:
-        import fcntl
+        try:
+            import fcntl
+        except ImportError:
+            raise _NoFileLocksError from None
 
-        self._location = location
+        self._location, self._token = location, secrets.token_hex(8).encode()
         # The last holder removes the file and its folder, perhaps between any two steps here.
         while True:
             os.makedirs(os.path.dirname(location.path), exist_ok=True)
@@ -63,13 +81,22 @@ class _FileLock:
                 raise BuildError(
                     f"another write into {dataset} is running; wait for it, or use another path"
                 ) from None
+            except OSError:
+                os.close(self._descriptor)
+                atomic_files.remove(location)
+                raise _NoFileLocksError from None
+            with contextlib.suppress(OSError):  # A full disk is for the write to report.
+                os.write(self._descriptor, self._token)
             if self.is_held():
                 return
             os.close(self._descriptor)
 
     def is_held(self) -> bool:
         try:
-            return os.path.samestat(os.fstat(self._descriptor), os.stat(self._location.path))
+            if os.path.samestat(os.fstat(self._descriptor), os.stat(self._location.path)):
+                return True
+            # Some mounts give a file a new inode number each time that it is looked up.
+            return self._location.read_bytes() == self._token
         except FileNotFoundError:
             return False
 
@@ -93,37 +120,45 @@ class _Lease:
         self._number = max(self._numbers(), default=-1) + 1
         self._refuse_if_others_live(dataset)
         try:
-            folder.fs.pipe_file(self._file(self._number).path, self._content(), mode="create")
-        except FileExistsError:
-            raise BuildError(f"another write into {dataset} has just started") from None
-        try:
+            # If the answer is lost and the client asks again, it finds this very lease there.
+            with contextlib.suppress(FileExistsError):
+                atomic_files.put_new(self._file(self._number), self._content())
+            if not self._is_own_file():
+                raise BuildError(f"another write into {dataset} has just started")
             self._refuse_if_others_live(dataset)
         except BaseException:
-            atomic_files.remove(self._file(self._number))
+            _given_up.add(self._holder["token"])
+            with contextlib.suppress(Exception):
+                if self._is_own_file():
+                    atomic_files.remove(self._file(self._number))
             raise
         self._released = threading.Event()
         self._renewer = threading.Thread(target=self._renew, daemon=True)
         self._renewer.start()
 
     def is_held(self) -> bool:
-        if max(self._numbers(), default=-1) != self._number:
-            return False
-        holder = read_json(self._file(self._number))
+        return max(self._numbers(), default=-1) == self._number and self._is_own_file()
+
+    def _is_own_file(self) -> bool:
+        holder = _holder_of(self._file(self._number))
         return holder is not None and holder["token"] == self._holder["token"]
 
     def release(self) -> None:
         self._released.set()
         self._renewer.join()
-        if self.is_held():
-            for number in self._numbers():
-                atomic_files.remove(self._file(number))
+        try:
+            if self.is_held():
+                for number in self._numbers():
+                    atomic_files.remove(self._file(number))
+        except BaseException:
+            _given_up.add(self._holder["token"])
+            raise
 
     def _file(self, number: int) -> Location:
         return self._folder / f"lock-{number}"
 
     def _numbers(self) -> list[int]:
-        names = filter(is_lock, atomic_files.names_in(self._folder))
-        return sorted(int(name.partition("-")[2]) for name in names)
+        return _lease_numbers(self._folder)
 
     def _content(self) -> bytes:
         return json.dumps(self._holder | {"renewed": time.time()}).encode()
@@ -137,13 +172,24 @@ class _Lease:
 
     def _refuse_if_others_live(self, dataset: Location) -> None:
         for number in self._numbers():
-            holder = read_json(self._file(number))
+            holder = _holder_of(self._file(number))
             if holder and holder["token"] != self._holder["token"] and _is_live(holder):
                 raise BuildError(
                     f"another write into {dataset} is running, as process {holder['pid']} on "
                     f"{holder['host']}; if that has died, its lock lapses within "
                     f"{LEASE_SECONDS // 60} minutes, or you can delete {self._file(number)}"
                 )
+
+
+def _holder_of(file: Location) -> dict[str, Any] | None:
+    try:
+        holder: dict[str, Any] | None = read_json(file)
+    except DatasetError:
+        if not file.is_local:
+            raise
+        # A local file is made first and filled afterwards, and a kill can come between.
+        return {"host": "?", "pid": "?", "token": "", "renewed": os.path.getmtime(file.path)}
+    return holder
 
 
 def _host() -> str:
@@ -154,6 +200,8 @@ def _host() -> str:
 
 
 def _is_live(holder: dict[str, Any]) -> bool:
+    if holder["token"] in _given_up:
+        return False
     if holder["host"] == _host() and os.name == "posix":
         try:
             os.kill(holder["pid"], 0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import secrets
 import tempfile
 
 from ...records.errors import BuildError, ExistsError, UsageError
@@ -41,14 +42,19 @@ class Workspace:
         self.location = location
         self._lock_folder()
         self.target = self._folder / "dataset" if self._is_new else location
-        self.staging = self._folder / "staging"
+        # A name of its own keeps out the late tasks of an earlier write.
+        self.staging = self._folder / f"staging-{secrets.token_hex(4)}"
         self.scratch = self._folder / _SCRATCH
         if work_dir is not None:
             digest = hashlib.sha256(os.fsencode(location.absolute)).hexdigest()[:16]
             self.scratch = work_dir / f"{WORK_MARK}-{digest}"
         elif not location.is_local and not resumable:
             self.scratch = Location(tempfile.mkdtemp(prefix=f"{WORK_MARK}-"))
-        self._clear()
+        try:
+            self._clear()
+        except BaseException:
+            self._unlock()
+            raise
 
     def _lock_folder(self) -> None:
         while True:
@@ -74,7 +80,9 @@ class Workspace:
 
     def current(self) -> Directory | None:
         """The dataset now at `target`, if there is one."""
-        return read_directory(self.target) if (self.target / INFO_FILE).exists() else None
+        # Not `exists`, which may take a failure for an absence: the old shards would be litter.
+        is_there = INFO_FILE in atomic_files.names_in(self.target)
+        return read_directory(self.target) if is_there else None
 
     def require_empty(self) -> None:
         """Refuses a directory that holds files of someone else's."""
@@ -95,7 +103,13 @@ class Workspace:
     def reveal(self) -> None:
         """Gives a new local dataset its name."""
         if self._is_new:
-            os.rename(self.target.path, self.location.path)
+            # File by file, the journal goes first and the commit last, as in any other directory.
+            turns = {JOURNAL_FILE: -1, INFO_FILE: 1}
+            try:
+                atomic_files.move_folder(self.target, self.location, lambda n: turns.get(n, 0))
+            finally:
+                if not self.target.exists() or (self.location / JOURNAL_FILE).exists():
+                    self.target = self.location
 
     def close(self, *, keep_scratch: bool) -> None:
         """Removes the work, unless it is to be resumed, and releases the lock."""

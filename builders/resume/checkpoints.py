@@ -10,7 +10,7 @@ import reprlib
 import secrets
 import socket
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,6 +57,7 @@ class Checkpoint:
     Attributes:
         plan: The digest of the features, the version and all else that the examples depend on.
         items: The digest of these items and of the files that they name.
+        earlier: In a task's last receipt, the names of the others from the same attempt.
     """
 
     plan: str
@@ -67,6 +68,7 @@ class Checkpoint:
     runs: list[Run]
     errors: list[dict[str, Any]]
     warnings: list[WorkerWarning]
+    earlier: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,7 @@ class CheckpointMaker:
         """Encodes the task's items, and saves them as one checkpoint or several."""
         spill = Spill(self.folder, task.split, self.order, in_task=True)
         done = 0
+        earlier: list[str] = []
         with contextlib.closing(Chunker(spill, self.encoder, skip_log, pool)) as chunker:
             while done < len(task.items):
                 start, began, errors_before = (
@@ -130,7 +133,13 @@ class CheckpointMaker:
                 checkpoint = Checkpoint(
                     self.plan, task.split, start, stop, items, runs, errors, list(warned)
                 )
-                receipt = _receipt(self.folder, task, start)
+                # Two attempts at a task may save at other items, so each keeps to its own receipts.
+                if done < len(task.items):
+                    receipt = self.folder / PARTS_FOLDER / f"{secrets.token_hex(8)}.json"
+                    earlier.append(receipt.name)
+                else:
+                    receipt = _last_receipt(self.folder, task)
+                    checkpoint = dataclasses.replace(checkpoint, earlier=earlier)
                 atomic_files.put(receipt, atomic_files.json_bytes(dataclasses.asdict(checkpoint)))
 
     def _add_item(self, chunker: Chunker, task: Task, position: int) -> None:
@@ -144,15 +153,16 @@ class CheckpointMaker:
             raise
 
 
-def checkpoints_of(folder: Location, task: Task) -> Iterator[Checkpoint]:
-    """The checkpoints that a finished task has left."""
-    start = task.start
-    while start < task.start + len(task.items):
-        checkpoint = _read(_receipt(folder, task, start))
-        if checkpoint is None:
-            raise unshared(_receipt(folder, task, start))
-        yield checkpoint
-        start = checkpoint.stop
+def checkpoints_of(folder: Location, task: Task) -> list[Checkpoint]:
+    """The checkpoints that one finished attempt at a task has left."""
+
+    def read(receipt: Location) -> Checkpoint:
+        if (checkpoint := _read(receipt)) is None:
+            raise unshared(receipt)
+        return checkpoint
+
+    last = read(_last_receipt(folder, task))
+    return [*(read(folder / PARTS_FOLDER / name) for name in last.earlier), last]
 
 
 def recover(
@@ -208,8 +218,8 @@ def _joined(digests: Iterable[str]) -> str:
     return digest("".join(digests))
 
 
-def _receipt(folder: Location, task: Task, start: int) -> Location:
-    return folder / PARTS_FOLDER / f"{task.name}-{start}.json"
+def _last_receipt(folder: Location, task: Task) -> Location:
+    return folder / PARTS_FOLDER / f"{task.name}.json"
 
 
 def _read(receipt: Location) -> Checkpoint | None:

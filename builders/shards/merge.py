@@ -140,13 +140,18 @@ class _Cursor:
     def has_more(self) -> bool:
         return self._next < self._stop
 
-    def refill(self) -> None:
-        if self.has_more and len(self.entries) <= self._capacity // 2:
-            more = np.empty(min(self._capacity, self._stop - self._next) * ENTRY.itemsize, np.uint8)
-            start = self._next * ENTRY.itemsize
-            atomic_files.read_ranges([(self._file, start, start + len(more))], more.data)
-            self._next += len(more) // ENTRY.itemsize
-            self.entries = _joined([self.entries, more.view(ENTRY)])
+    @property
+    def is_low(self) -> bool:
+        return self.has_more and len(self.entries) <= self._capacity // 2
+
+    def next_range(self) -> tuple[Location, int, int]:
+        """Where in its table the entries lie that are to be added next."""
+        stop = min(self._next + self._capacity, self._stop)
+        return self._file, self._next * ENTRY.itemsize, stop * ENTRY.itemsize
+
+    def add(self, more: Table) -> None:
+        self._next += len(more)
+        self.entries = _joined([self.entries, more])
 
     def take(self, bound: tuple[int, int] | None) -> Table:
         """Gives up the entries whose rank is at most `bound`, or all of them."""
@@ -160,6 +165,16 @@ class _Cursor:
         return taken
 
 
+def _refill(cursors: Sequence[_Cursor]) -> None:
+    """Reads on for all at once, so that requests to an object store overlap."""
+    ranges = [cursor.next_range() for cursor in cursors]
+    ends = [0, *itertools.accumulate(stop - start for _, start, stop in ranges)]
+    content = np.empty(ends[-1], np.uint8)
+    atomic_files.read_ranges(ranges, content.data)
+    for cursor, (start, stop) in zip(cursors, itertools.pairwise(ends), strict=True):
+        cursor.add(content[start:stop].view(ENTRY))
+
+
 def _joined(tables: Sequence[Table]) -> Table:
     # NumPy copies structured arrays a field at a time, and plain bytes all at once.
     return np.concatenate([table.view(np.uint8) for table in tables]).view(ENTRY)
@@ -171,8 +186,7 @@ def _merged_tables(
     """Yields table entries in order of rank, each with the number of its span."""
     cursors = [_Cursor(folder, span, max(WINDOW_ENTRIES // len(spans), 2)) for span in spans]
     while any(cursor.has_more or len(cursor.entries) for cursor in cursors):
-        for cursor in cursors:
-            cursor.refill()
+        _refill([cursor for cursor in cursors if cursor.is_low])
         # No entry that is still on disk can come before this rank.
         bound = min((_rank(c.entries[-1]) for c in cursors if c.has_more), default=None)
         tables = [cursor.take(bound if len(spans) > 1 else None) for cursor in cursors]

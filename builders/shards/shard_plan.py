@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...records.errors import BuildError
@@ -16,6 +18,7 @@ from ...records.metadata.directory import read_json
 from ...records.metadata.manifest import index_name
 from ..engine.progress import Progress
 from ..executors.local import Executor, InProcess
+from ..executors.threads import REQUESTS_AT_ONCE, overlapped
 from ..publishing.commit import Publication
 from . import merge
 from .array_record_shard import ArrayRecordTask
@@ -23,6 +26,8 @@ from .keys import Order
 from .merge import RepeatedRankError, Span
 from .runs import Run
 from .shard_writer import ShardTask, shard_ends
+
+_UPLOADS_AT_ONCE = 8
 
 
 class Assembly:
@@ -62,13 +67,11 @@ class Assembly:
         if len(tasks) > 1:
             progress.start("Writing shards", "shards", len(tasks))
         written = {}
-        for number, outcome in self._run(tasks):
-            shard = written[shards[number].name] = dataclasses.replace(shards[number], **outcome)
-            file = tasks[number].shard
-            if not file.exists() or file.stat().size != shard.size:
-                raise unshared(file)
-            if len(tasks) > 1:
-                progress.advance(1, outcome["size"])
+        with contextlib.closing(self._write(tasks)) as outcomes:
+            for number, outcome in outcomes:
+                written[shards[number].name] = dataclasses.replace(shards[number], **outcome)
+                if len(tasks) > 1:
+                    progress.advance(1, outcome["size"])
         return written
 
     def _task(
@@ -79,6 +82,27 @@ class Assembly:
             return ArrayRecordTask(self._folder, spans, self._order, file)
         index = publication.place_of(index_name(shard.name))
         return ShardTask(self._folder, spans, self._order, info.compression, file, index)
+
+    def _write(
+        self, tasks: Sequence[ShardTask | ArrayRecordTask]
+    ) -> Generator[tuple[int, Any], None, None]:
+        """Yields each task's number and its outcome."""
+        uploads = [t for t in tasks if isinstance(t, ShardTask) and not t.shard.is_local]
+        if len(tasks) > 1 and type(self._executor) is not InProcess:
+            sizes = {}
+            for number, outcome in self._run(tasks):
+                sizes[tasks[number].shard] = outcome["size"]
+                yield number, outcome
+            if missing := first_missing(sizes):
+                raise unshared(missing)
+        elif len(uploads) == len(tasks):
+            stop = threading.Event()
+            # Runs in a store are read in large windows, so fewer tasks fit in memory.
+            threads = _UPLOADS_AT_ONCE // (1 if self._folder.is_local else 2)
+            with contextlib.closing(overlapped(lambda t: t(stop), uploads, threads, stop)) as done:
+                yield from enumerate(done)
+        else:
+            yield from enumerate(task() for task in tasks)
 
     def _few_enough(self, runs: list[Run]) -> list[Run]:
         while len(runs) > merge.FAN_IN:
@@ -95,11 +119,24 @@ class Assembly:
         """Yields each task's number and the JSON that it returns, as they finish."""
         folder = self._folder / "outcomes" / secrets.token_hex(8)
         numbered = [(number, task, folder / f"{number}.json") for number, task in enumerate(tasks)]
-        executor = self._executor if len(tasks) > 1 else InProcess()
-        for number, _, file in executor.run(_run_and_record, numbered):
+        for number, _, file in self._executor.run(_run_and_record, numbered):
             if (outcome := read_json(file)) is None:
                 raise unshared(file)
             yield number, outcome
+
+
+def first_missing(sizes: Mapping[Location, int | None]) -> Location | None:
+    """The first of the files that is not there, or has another size than the one given."""
+
+    def is_whole(file: Location) -> bool:
+        try:
+            size = file.stat().size
+        except FileNotFoundError:
+            return False
+        return sizes[file] in (None, size)
+
+    found = list(overlapped(is_whole, list(sizes), REQUESTS_AT_ONCE))
+    return next((file for file, is_there in zip(sizes, found, strict=True) if not is_there), None)
 
 
 def unshared(file: Location) -> BuildError:

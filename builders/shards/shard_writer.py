@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import threading
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any
 
 import google_crc32c
 import numpy as np
 
+from ...records.errors import BuildError
 from ...records.io import atomic_files
 from ...records.io.location import Location
+from ...records.io.uploads import Upload, request
 from ...records.tfrecord.frames import FRAME_OVERHEAD
 from ...records.tfrecord.index import encode_index
 from .keys import Order
@@ -21,6 +25,7 @@ from .runs import Sizes
 _SMALLEST_SHARD = 64 << 20
 _LARGEST_SHARD = 1 << 30
 _GZIP_BLOCK = 1 << 18
+_COMPARED_BLOCK = 8 << 20
 
 
 def shard_ends(count: int, size: int, num_shards: int | None, shard_size: int | None) -> list[int]:
@@ -52,7 +57,10 @@ def _usual_shard_count(count: int, size: int) -> int:
 
 @dataclass(frozen=True)
 class ShardTask:
-    """The writing of one shard and its index, from spans of the runs in `folder`."""
+    """The writing of one shard and its index, from spans of the runs in `folder`.
+
+    It is safe to run twice, at once or late: a file that is there is never changed.
+    """
 
     folder: Location
     spans: list[Span]
@@ -61,29 +69,74 @@ class ShardTask:
     shard: Location
     index: Location
 
-    def __call__(self) -> dict[str, Any]:
-        """Writes both files. Returns the shard's size and checksum."""
+    def __call__(self, stop: threading.Event | None = None) -> dict[str, Any]:
+        """Writes both files. Returns the shard's size and checksum.
+
+        Args:
+            stop: Makes it give up, once it is set.
+        """
         sizes: list[Sizes] = []
+
+        def blocks() -> Iterator[Any]:
+            frames = self._frames(sizes, stop)
+            return compressed(frames, self.compression) if self.compression else frames
+
         run = self.spans[0].run
         is_the_run = self.compression is None and self.spans == whole([run])
         if is_the_run and atomic_files.link(run.file(self.folder, "frames"), self.shard):
             size, checksum = run.size, run.checksum
             sizes.append(run.sizes(self.folder))
         else:
-            size = checksum = 0
-            blocks = self._frames(sizes)
-            with atomic_files.replacing(self.shard) as file:
-                for block in compressed(blocks, self.compression) if self.compression else blocks:
-                    checksum = google_crc32c.extend(checksum, block)
-                    size += len(block)
-                    file.write(block)
-        atomic_files.put(self.index, encode_index(np.concatenate(sizes) - FRAME_OVERHEAD))
+            estimate = sum(s.run.size * (s.stop - s.start) // s.run.count for s in self.spans)
+            size, checksum = _write_once(self.shard, blocks, estimate)
+        index = encode_index(np.concatenate(sizes) - FRAME_OVERHEAD)
+        _write_once(self.index, lambda: [index], len(index))
         return {"size": size, "checksum": f"crc32c:{checksum:08x}"}
 
-    def _frames(self, sizes: list[Sizes]) -> Iterator[Any]:
+    def _frames(self, sizes: list[Sizes], stop: threading.Event | None) -> Iterator[Any]:
+        sizes.clear()
         for frames, table in read_spans(self.folder, self.spans, self.order):
+            if stop is not None and stop.is_set():
+                raise CancelledError
             sizes.append(table["size"].copy())
             yield frames
+
+
+def _write_once(file: Location, blocks: Callable[[], Iterable[Any]], size: int) -> tuple[int, int]:
+    """Writes a file unless another attempt has. Returns its size and checksum.
+
+    A local file is only staged. An object has its final name, and may be published already.
+    """
+    if file.is_local:
+        with atomic_files.replacing(file) as stream:
+            return _measured(blocks(), stream)
+    try:
+        with Upload(file, exclusive=True, size=size) as upload:
+            return _measured(blocks(), upload)
+    except FileExistsError:
+        pass
+    wanted = _measured(blocks())
+    if request(file, _measure_object) != wanted:
+        raise BuildError(
+            f"{file} is there already with other content, perhaps from a task of an earlier "
+            "write that still runs; stop that, and call again"
+        )
+    return wanted
+
+
+def _measured(blocks: Iterable[Any], copy: Any = None) -> tuple[int, int]:
+    size = checksum = 0
+    for block in blocks:
+        checksum = google_crc32c.extend(checksum, block)
+        size += len(block)
+        if copy is not None:
+            copy.write(block)
+    return size, checksum
+
+
+def _measure_object(fs: Any, path: str) -> tuple[int, int]:
+    with fs.open(path, "rb") as stream:
+        return _measured(iter(lambda: stream.read(_COMPARED_BLOCK), b""))
 
 
 def compressed(blocks: Iterable[Any], compression: str) -> Iterator[bytes]:

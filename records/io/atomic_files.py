@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import glob
 import json
 import os
+import pathlib
 import secrets
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .location import Location
+from .uploads import Upload, request
+
+_CANNOT_SYNC = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 
 
 def create(location: Location) -> Any:
     """Opens a file for writing, making its folder if need be."""
     _make_folder_of(location)
-    return location.open("wb")
+    return location.open("wb") if location.is_local else Upload(location)
 
 
 @contextlib.contextmanager
 def replacing(
     location: Location, *, durable: bool = False, via: Location | None = None
 ) -> Iterator[Any]:
-    """Opens a file that appears only once it is closed; a local one, only on a clean exit.
+    """Opens a file that appears only on a clean exit.
 
     Args:
         location: The file.
@@ -32,8 +36,8 @@ def replacing(
         via: The folder that holds it meanwhile, if not its own.
     """
     if not location.is_local:
-        with location.open("wb") as file:
-            yield file
+        with Upload(location) as upload:
+            yield upload
         return
     folder = os.path.dirname(location.path) if via is None else via.path
     partial = Location(folder) / f"{secrets.token_hex(8)}.partial"
@@ -54,7 +58,17 @@ def put(
         with replacing(location, durable=durable, via=via) as file:
             file.write(content)
     else:
-        location.fs.pipe_file(location.path, content)
+        request(location, lambda fs, path: fs.pipe_file(path, content))
+
+
+def put_new(location: Location, content: bytes) -> None:
+    """Writes a small file, or raises `FileExistsError` if it is there."""
+    if location.is_local:
+        _make_folder_of(location)
+        with location.open("xb") as file:
+            file.write(content)
+    else:
+        request(location, lambda fs, path: fs.pipe_file(path, content, mode="create"))
 
 
 def json_bytes(value: Any) -> bytes:
@@ -68,6 +82,22 @@ def move(source: Location, target: Location, *, durable: bool = False) -> None:
         sync(source)
     _make_folder_of(target)
     os.replace(source.path, target.path)
+
+
+def move_folder(source: Location, target: Location, key: Callable[[str], Any] = str) -> None:
+    """Gives a local folder a new name.
+
+    A mounted bucket may rename only files. They then go one by one, with their relative paths
+    in the order of `key`.
+    """
+    try:
+        os.rename(source.path, target.path)
+    except OSError:
+        os.mkdir(target.path)
+        files = (path for path in pathlib.Path(source.path).rglob("*") if path.is_file())
+        for name in sorted((file.relative_to(source.path).as_posix() for file in files), key=key):
+            move(source / name, target / name)
+        remove_tree(source)
 
 
 def link(source: Location, target: Location) -> bool:
@@ -84,34 +114,57 @@ def link(source: Location, target: Location) -> bool:
 
 def sync(location: Location) -> None:
     """Waits until a local file, or a folder's list of names, would survive a power cut."""
-    if location.is_local and os.name == "posix":
-        descriptor = os.open(location.path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    # Windows cannot open a folder, and syncs only a file that is open for writing.
+    is_posix = os.name == "posix"
+    if not location.is_local or (location.is_dir() and not is_posix):
+        return
+    descriptor = os.open(location.path, os.O_RDONLY if is_posix else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def remove(location: Location) -> None:
     """Removes a file, if it is there."""
     with contextlib.suppress(FileNotFoundError):
-        (os.unlink if location.is_local else location.fs.rm_file)(location.path)
+        if location.is_local:
+            os.unlink(location.path)
+        else:
+            request(location, lambda fs, path: fs.rm_file(path))
 
 
 def remove_tree(location: Location) -> None:
     """Removes a folder and all in it, if it is there."""
     if location.is_local:
-        # A worker of a killed build may still be adding to it; the next write tries again.
-        shutil.rmtree(location.path, ignore_errors=True)
+        _remove_files(location.path)
         return
-    fs, path = location.fs, location.path
     with contextlib.suppress(FileNotFoundError):
-        if not glob.has_magic(path):
-            fs.rm(path, recursive=True)
+        request(location, _remove_objects)
+
+
+def _remove_files(folder: str) -> None:
+    """`shutil.rmtree` gives up on a mount whose inode numbers change."""
+    # A worker of a killed build may still be adding to it; the next write tries again.
+    with contextlib.suppress(OSError):
+        if os.path.islink(folder):
             return
-        # `rm` would take `run[1]` for a pattern, and remove what belongs to `run1`.
-        for file in fs.find(path):
-            fs.rm_file(file)
+        for entry in list(os.scandir(folder)):
+            with contextlib.suppress(OSError):
+                (_remove_files if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+        os.rmdir(folder)
+
+
+def _remove_objects(fs: Any, path: str) -> None:
+    if not glob.has_magic(path):
+        fs.rm(path, recursive=True)
+        return
+    # `rm` would take `run[1]` for a pattern, and remove what belongs to `run1`.
+    for file in fs.find(path):
+        fs.rm_file(file)
 
 
 def remove_if_empty(location: Location) -> None:
@@ -124,7 +177,9 @@ def remove_if_empty(location: Location) -> None:
 def names_in(location: Location) -> list[str]:
     """The names in a folder as it is now; none if there is no folder."""
     try:
-        return sorted(location.entries())
+        if location.is_local:
+            return sorted(location.entries())
+        return sorted(request(location, lambda *_: location.entries()))
     except FileNotFoundError:
         return []
 
@@ -144,20 +199,26 @@ def read_ranges(ranges: Sequence[tuple[Location, int, int]], into: memoryview) -
     if ranges and not ranges[0][0].is_local:
         locations, starts, stops = map(list, zip(*ranges, strict=True))
         paths = [location.path for location in locations]
-        fetched = locations[0].fs.cat_ranges(paths, starts, stops, on_error="raise")
+        fetched = request(locations[0], lambda fs, _: _fetch(fs, paths, starts, stops))
     for number, (location, start, stop) in enumerate(ranges):
         if fetched is None:
             with open(location.path, "rb") as file:
                 file.seek(start)
                 found = file.readinto(into[: stop - start])
-        elif isinstance(content := fetched[number], Exception):
-            raise content
         else:
-            found = len(content)
+            found = len(content := fetched[number])
             into[:found] = content
         if found != stop - start:
             raise OSError(f"{location} ends at byte {start + found}, expected at least {stop}")
         into = into[found:]
+
+
+def _fetch(fs: Any, paths: list[Any], starts: list[Any], stops: list[Any]) -> list[bytes]:
+    fetched: list[bytes] = fs.cat_ranges(paths, starts, stops, on_error="raise")
+    for content in fetched:
+        if isinstance(content, Exception):
+            raise content
+    return fetched
 
 
 def _make_folder_of(location: Location) -> None:

@@ -1,4 +1,4 @@
-"""Writing to an object store, against a real S3-protocol server on loopback."""
+"""Writing to an object store, against an S3 server and a GCS emulator on loopback."""
 
 import itertools
 import json
@@ -23,20 +23,33 @@ from support.building import (
     shard_bytes,
     stored_ids,
 )
-from support.s3 import s3_server
+from support.stores import serving
 
 _numbers = itertools.count()
 
 
+on_both_stores = pytest.mark.parametrize("protocol", ["s3", "gs"])
+
+
 @pytest.fixture(scope="module")
-def options():
-    with s3_server("builds") as options:
-        yield options
+def stores():
+    with serving("s3", "builds") as s3, serving("gs") as gs:
+        yield {"s3": s3, "gs": gs}
 
 
 @pytest.fixture
-def url():
-    return f"s3://builds/{next(_numbers)}/numbers"
+def protocol():
+    return "s3"
+
+
+@pytest.fixture
+def options(stores, protocol):
+    return stores[protocol].options
+
+
+@pytest.fixture
+def url(stores, protocol):
+    return f"{stores[protocol].url}/{next(_numbers)}/numbers"
 
 
 def objects(url, options):
@@ -45,12 +58,14 @@ def objects(url, options):
 
 
 @pytest.mark.filterwarnings("ignore:storage_options has no effect")
-def test_create_append_and_overwrite(url, options, tmp_path):
+@on_both_stores
+def test_every_mode_gives_the_files_of_a_local_write(url, options, tmp_path):
     local = tmp_path / "numbers"
-    for mode, ids in [("create", range(50)), ("append", range(50, 60)), ("overwrite", range(9))]:
+    for mode, split in [("create", "a"), ("append", "b"), ("update", "a"), ("overwrite", "b")]:
+        ids = range(10 * len(mode))
         for path in (url, local):
             common = {"features": FEATURES, "shuffle": True, "num_shards": 2}
-            write(path, {"train": rows(ids)}, mode=mode, storage_options=options, **common)
+            write(path, {split: rows(ids)}, mode=mode, storage_options=options, **common)
         assert shard_bytes(url, **options) == shard_bytes(local)
         assert objects(url, options) == objects(local, {})
 
@@ -70,7 +85,9 @@ def test_metadata_is_published_last(url, options, monkeypatch):
     assert len(seen) == 3
 
 
-@pytest.mark.parametrize("mode, new", [("overwrite", [2, 3]), ("append", [1, 2, 3])])
+@pytest.mark.parametrize(
+    "mode, new", [("overwrite", [2, 3]), ("append", [1, 2, 3]), ("update", [2, 3])]
+)
 def test_a_reader_finds_the_old_or_the_new_after_every_request(
     url, options, monkeypatch, mode, new
 ):
@@ -101,11 +118,13 @@ def test_a_failed_write_leaves_nothing_and_other_objects_are_refused(url, option
         write(url, {"train": rows([1])}, features=FEATURES, storage_options=options)
 
 
+@on_both_stores
 def test_a_killed_build_resumes_at_once_and_workers_write_to_the_store(url, options, tmp_path):
     (tmp_path / "kill-2").touch()
     code = """
         import json, pathlib
         from recordloom.builders import build
+        import support.stores  # It keeps the clients on loopback.
         from support.building import Numbers
         builder = Numbers(items=3, control=pathlib.Path(sys.argv[1]))
         build(builder, sys.argv[2], storage_options=json.loads(sys.argv[3]))
@@ -120,6 +139,7 @@ def test_a_killed_build_resumes_at_once_and_workers_write_to_the_store(url, opti
     assert objects(url, options) == objects(tmp_path / "local", {})
 
 
+@on_both_stores
 def test_a_second_write_is_refused(url, options):
     with Writer(url, features=FEATURES, storage_options=options) as writer:
         writer.write_batch(rows(range(5)))
@@ -183,7 +203,7 @@ def test_a_write_that_has_lost_its_lock_publishes_nothing(url, options):
     assert objects(url, options) == ["/recordloom-meta/work/lock-0"]
 
 
-@pytest.mark.parametrize("mode", ["create", "overwrite", "append"])
+@pytest.mark.parametrize("mode", ["create", "overwrite", "append", "update"])
 def test_the_next_write_recovers_from_a_kill_at_any_step(tmp_path, monkeypatch, mode):
     """A kill leaves a store as it was after some request, so each such state is restored."""
     url = f"memory://{tmp_path.name}/numbers"

@@ -1,9 +1,15 @@
 """Beam's FnApiRunner, each time from a script of its own, as a cluster job is started."""
 
+import json
+import signal
+import subprocess
+import time
+
 import pytest
 
-from recordloom.builders import build
-from support.building import Numbers, items_begun, run_python, shard_bytes
+from recordloom.builders import BeamExecutor, build
+from support.building import Numbers, items_begun, python_command, run_python, shard_bytes
+from support.stores import serving
 
 SCRIPT = """
     import pathlib, warnings
@@ -70,3 +76,69 @@ def test_the_death_of_one_of_beam_s_own_workers_is_an_error(tmp_path):
     finished = run_python(script, tmp_path / "out")
     assert "BuildError: the Beam pipeline failed: Worker subprocess exited" in finished.stderr
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("protocol", ["s3", "gs"])
+def test_with_no_runner_the_tested_one_builds_in_a_bucket(tmp_path, protocol):
+    script = """
+        import json
+        from recordloom.builders import BeamExecutor, build
+        from support.building import Numbers
+
+        executor = BeamExecutor()
+        assert executor._runner == "FnApiRunner"  # Any other might download something.
+        options = json.loads(sys.argv[2])
+        build(Numbers(items=2), sys.argv[1], executor=executor, storage_options=options)
+    """
+    build(Numbers(items=2), tmp_path / "local")
+    with serving(protocol, "beam") as store:
+        finished = run_python(script, f"{store.url}/d", json.dumps(store.options))
+        assert finished.returncode == 0, finished.stderr[-2000:]
+        assert shard_bytes(f"{store.url}/d", **store.options) == shard_bytes(tmp_path / "local")
+
+
+def test_ctrl_c_cancels_a_job_on_a_cluster(tmp_path):
+    from apache_beam.runners import runner
+
+    class Cluster(runner.PipelineRunner):
+        cancelled = 0
+
+        def run_pipeline(self, pipeline, options):
+            return self
+
+        def wait_until_finish(self):
+            raise KeyboardInterrupt
+
+        def cancel(self):
+            self.cancelled += 1
+
+    cluster = Cluster()
+    with pytest.raises(KeyboardInterrupt):
+        build(Numbers(), tmp_path / "out", executor=BeamExecutor(runner=cluster))
+    assert cluster.cancelled == 1
+
+
+def test_ctrl_c_ends_the_tasks_of_a_local_job(tmp_path):
+    script = """
+        import pathlib, time
+        from recordloom.builders import BeamExecutor, build
+        from support.building import Numbers
+
+        class Endless(Numbers):
+            def examples(self, item):
+                (self.control / "begun").touch()
+                time.sleep(600)
+
+        folder = pathlib.Path(sys.argv[1])
+        build(Endless(control=folder), folder / "out", executor=BeamExecutor(runner="FnApiRunner"))
+    """
+    with subprocess.Popen(python_command(script, tmp_path), stderr=subprocess.PIPE) as process:
+        try:
+            while process.poll() is None and not (tmp_path / "begun").exists():
+                time.sleep(0.05)
+            process.send_signal(signal.SIGINT)
+            # The pipe ends only once every process that has inherited it is gone.
+            assert b"KeyboardInterrupt" in process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
+    assert [path.name for path in tmp_path.iterdir()] == ["begun"]

@@ -58,6 +58,7 @@ def test_a_write_that_fails_half_way_changes_nothing(path, mode):
     assert tree(path.parent) == before
 
 
+@pytest.mark.filterwarnings("ignore:the dataset is written")
 @pytest.mark.parametrize("mode", ["overwrite", "append", "update"])
 def test_a_full_disk_at_any_step_changes_nothing(path, mode, monkeypatch):
     before, create = tree(path.parent), atomic_files.create

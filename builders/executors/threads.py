@@ -1,0 +1,36 @@
+"""Overlapping the calls of a write that mostly wait for an object store."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+REQUESTS_AT_ONCE = 16
+
+
+def overlapped(
+    function: Callable[[T], R],
+    items: Sequence[T],
+    threads: int,
+    stop: threading.Event | None = None,
+) -> Generator[R, None, None]:
+    """The result for each item, in order. No call is still running once this has ended.
+
+    Args:
+        stop: Is set when no more results are wanted, so that long calls can give up.
+    """
+    if threads == 1 or len(items) < 2:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from pool.map(function, items)
+    finally:
+        if stop is not None:
+            stop.set()
+        pool.shutdown(cancel_futures=True)
