@@ -14,7 +14,7 @@ import numpy as np
 from ..features import FeatureConnector
 from ..features.feature_lists import Record
 from ..features.inputs.check_level import CheckLevel
-from ..records.arguments import as_count, as_flag
+from ..records.arguments import as_count, as_flag, require_one_of
 from ..records.errors import SchemaError, UsageError
 from ..records.io.location import Location
 from ..records.metadata.dataset_info import DatasetInfo
@@ -68,11 +68,11 @@ class Settings:
         return self.mode in ("append", "update")
 
     def __post_init__(self) -> None:
-        _require_one_of("mode", self.mode, get_args(Mode))
-        _require_one_of("compression", self.compression, (None, *get_args(Compression)))
-        _require_one_of("record", self.record, (None, *get_args(Record)))
-        _require_one_of("file_format", self.file_format, (None, *get_args(FileFormat)))
-        _require_one_of("check", self.check, get_args(CheckLevel))
+        require_one_of("mode", self.mode, get_args(Mode))
+        require_one_of("compression", self.compression, (None, *get_args(Compression)))
+        require_one_of("record", self.record, (None, *get_args(Record)))
+        require_one_of("file_format", self.file_format, (None, *get_args(FileFormat)))
+        require_one_of("check", self.check, get_args(CheckLevel))
         as_flag("progress", self.progress)
         for name, least in {"workers": 1, "skip_bad": 0, "num_shards": 1, "shard_size": 1}.items():
             if (value := getattr(self, name)) is not None or name in ("workers", "skip_bad"):
@@ -80,11 +80,6 @@ class Settings:
                 object.__setattr__(self, name, as_count(name, value, least))
         if self.num_shards is not None and self.shard_size is not None:
             raise UsageError("give num_shards or shard_size, not both")
-
-
-def _require_one_of(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if not isinstance(value, str | None) or value not in choices:
-        raise UsageError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def checked_split_name(name: Any) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,14 +15,12 @@ def splits_of(dataset: Dataset) -> dict[str, Dataset]:
     """Each of its splits, or else its chosen examples under the name of their split."""
     if dataset.split is None:
         return {name: dataset[name] for name in dataset.splits}
-    words = set(re.findall(r"[\w-]+", re.sub(r"\[[^\]]*\]", "", dataset.split)))
-    names = [name for name in dataset.splits if name in words and "all" not in words]
-    if len(names := names or list(dataset.splits)) != 1:
+    if (name := dataset._split_name) is None:
         raise UsageError(
             f"the examples of {dataset.split!r} come from several splits; name the one that they "
             "are to be, as in write(path, {'train': dataset})"
         )
-    return {names[0]: dataset}
+    return {name: dataset}
 
 
 def description_of(dataset: Dataset, arguments: Mapping[str, Any]) -> dict[str, Any]:

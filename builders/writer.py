@@ -10,6 +10,7 @@ from typing import Any, Self
 from ..features import FeatureConnector, as_connector
 from ..features.feature_lists import Record
 from ..features.inputs.check_level import CheckLevel
+from ..features.schema.replace_leaves import as_declared
 from ..features.tfds import features_of
 from ..pipelines import Dataset
 from ..records.arguments import as_flag
@@ -315,7 +316,8 @@ def write(
         )
     if features is None:
         own = (getattr(source, "features", None) for source in splits.values())
-        arguments["features"] = next((f for f in own if isinstance(f, FeatureConnector)), None)
+        declared = (as_declared(f) for f in own if isinstance(f, FeatureConnector))
+        arguments["features"] = next(declared, None)
     if whole is not None and mode not in ("append", "update"):
         arguments |= description_of(whole, arguments)
     with Writer(**arguments) as writer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
@@ -63,6 +64,8 @@ class FeatureConnector(Declaration, Serializing):
     is_media: ClassVar[bool] = False
     # Set on connectors that came from TFDS: a check that TFDS does not make then only warns.
     _lenient = False
+    # Set on what `undecoded` gives: the connector that it stands for.
+    _decoding_form: FeatureConnector | None = None
     # Whether an array that is written must have the shape that is read.
     _takes_its_shape: ClassVar[bool] = False
 
@@ -222,7 +225,15 @@ class FeatureConnector(Declaration, Serializing):
         """The connector that reads the same records, but leaves media as the stored bytes."""
         if not self.is_media:
             return self
-        return self.storage.undecoded().replace(optional=self.optional, doc=self.doc)
+        plain = self.storage.undecoded().replace(optional=self.optional, doc=self.doc)
+        plain._decoding_form = self
+        return plain
+
+    def _as_optional(self) -> FeatureConnector:
+        # A subclass may have a constructor of its own, which `replace` could not call.
+        other = copy.copy(self)
+        other.optional = True
+        return self if self.optional else other
 
     # Copies of users' values; `snapshots` says why.
 

@@ -82,11 +82,17 @@ class Serializing(abc.ABC):
         return binary_array(*self._encode(as_values(examples), framed=False))
 
     def _encode(self, values: Values, *, framed: bool, list_keys: ListKeys | None = None) -> Pieces:
-        lists = store(self.root_layout, self.to_stored(values), len(values))
+        stored = self.to_stored(values)
+        return self._encode_stored(stored, len(values), framed=framed, list_keys=list_keys)
+
+    def _encode_stored(
+        self, column: Column, count: int, *, framed: bool, list_keys: ListKeys | None = None
+    ) -> Pieces:
+        lists = store(self.root_layout, column, count)
         if not list_keys:
-            return encode_examples(lists, len(values), framed=framed)
+            return encode_examples(lists, count, framed=framed)
         context, steps = context_and_lists(self.root_layout, lists, list_keys)
-        return encode_examples(context, len(values), feature_lists=steps, framed=framed)
+        return encode_examples(context, count, feature_lists=steps, framed=framed)
 
     def decode_batch(
         self, records: Records, *, limits: Limits | None = None, strict: bool = False
@@ -99,15 +105,21 @@ class Serializing(abc.ABC):
             )
         if limits is not None and not isinstance(limits, Limits):
             raise UsageError(f"limits must be a recordloom.Limits, not {limits!r}")
-        kinds, plan, limits = self.stored_kinds, self._assembly_plan, limits or current_limits()
         try:
-            stored = None if strict or not plan else decode_by_plan(records, kinds, plan, limits)
-            if stored is None:
-                lists = decode_examples(records, kinds, limits=limits, strict=strict)
-                stored = restore(self.root_layout, lists, strict=strict)
+            stored = self._decode_stored(records, limits or current_limits(), strict)
             return stored if self._is_read_as_stored else self.from_stored(stored)
         except RecordError as error:
             raise records.locate(error) from error.__cause__
+
+    def _decode_stored(self, records: Records, limits: Limits, strict: bool = False) -> Column:
+        kinds, plan = self.stored_kinds, self._assembly_plan
+        stored: Column | None = None
+        if plan and not strict:
+            stored = decode_by_plan(records, kinds, plan, limits)
+        if stored is None:
+            lists = decode_examples(records, kinds, limits=limits, strict=strict)
+            return restore(self.root_layout, lists, strict=strict)
+        return stored
 
     @functools.cached_property
     def _assembly_plan(self) -> Plan | None:

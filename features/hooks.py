@@ -6,7 +6,7 @@ when `recordloom` is imported.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
@@ -32,3 +32,6 @@ from_tfds: Hook[FeatureConnector] = Hook()
 to_tfds: Hook[Any] = Hook()
 # A connector or a dataset as the output of a notebook's cell. Implemented in `report`.
 to_html: Hook[str] = Hook()
+# For a table and some declared features: all its features, and its rows as values of those.
+# Implemented in `recordloom`, which loads the importers when it is first called.
+infer_table: Hook[tuple[FeatureConnector, Iterable[Any]]] = Hook()

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import operator
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, SupportsIndex, Unpack, overload
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, SupportsIndex, Unpack, overload
 
 import numpy as np
 
@@ -15,38 +14,44 @@ from ..features import FeatureConnector, hooks
 from ..features.columns.backends import NUMPY
 from ..features.columns.pad_option import checked_pad
 from ..features.columns.to_batch import Pad, to_batch
-from ..records.errors import DataWarning, UsageError
+from ..features.conversion.widen import Missing
+from ..records.errors import DataWarning, ExampleError, UsageError
 from ..records.limits import limited_by
 from ..records.metadata.dataset_info import DatasetInfo
 from ..records.tfrecord.file import Damage
 from ..records.tfrecord.intact_file import IntactRecords
-from .discovery.split_spec import Splits, TfdsSplit, is_split, select_split, split_string
+from .discovery.split_spec import Splits, TfdsSplit, is_split, name_of, select_split, split_string
+from .operations import choose_rows
+from .operations.choose_rows import OutOfRangeError
+from .operations.held_table import table_reading
+from .operations.join import On, Repeated, joined
 from .order.read_plan import OrderOptions, Plan, check_options
 from .output.batch_format import BatchFormat, unknown_to_pad
 from .output.collate import column_of_examples, to_torch
 from .output.numpy_batches import Batches, check_state, resumed
 from .output.resumable_iterators import Flattened
 from .output.tf.pipeline import to_tf_data
-from .sources.record_ranges import Rows
-from .sources.select import Selection
-from .sources.view import View
+from .reading import Reading
+from .sources.marked import Marked
+from .sources.source import Files, Source
+from .steps.map import Map
+from .steps.row_function import RowFunction
+from .steps.select import Drop, Selection, select_inputs
+from .steps.view import View
 from .transforms.requirements import require
 from .transforms.transform import Transform
 
 _WHOLE_NUMBERS = (int, np.integer)
 
 
-class OutOfRangeError(UsageError, IndexError):
-    """A dataset has no example at the given index."""
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Examples in stored order, as `recordloom.load` gives them.
 
-    Index it with a number for a NumPy example, with a slice for a smaller dataset, or with a
-    split string for that split of the same path. It pickles, and serves as a PyTorch dataset or
-    a Grain source.
+    Index it with a number for a NumPy example; with a slice, a list of numbers or a mask for a
+    dataset of those examples; or with a split string for that split of the same path. It pickles,
+    and serves as a PyTorch dataset or a Grain source. Each operation gives a new dataset, and
+    applies to every split if none is chosen.
 
     Attributes:
         path: What was loaded.
@@ -59,7 +64,7 @@ class Dataset:
     split: str | None
     info: DatasetInfo | None
     _splits: Splits
-    _chosen: Rows | None
+    _chosen: Source | None
     _view: View
 
     @property
@@ -75,7 +80,10 @@ class Dataset:
     @property
     def files(self) -> list[str]:
         """The files that hold the examples. It warns if they hold others too, as for a slice."""
-        if not self._rows.fills_its_files:
+        source = self._source
+        if not (
+            isinstance(source, Files) and source.store.fills_its_files and self._view.keeps_records
+        ):
             warnings.warn(
                 f"these files do not hold just the {len(self):,} examples of {self.split!r}, so "
                 "whatever reads them whole gets other examples; use as_tf() or records(), or "
@@ -83,16 +91,18 @@ class Dataset:
                 DataWarning,
                 stacklevel=2,
             )
-        return list(dict.fromkeys(span.file.location.absolute for span in self._rows.spans))
+        return list(dict.fromkeys(span.file.location.absolute for span in source.store.spans))
 
     @property
     def damage(self) -> list[Damage]:
         """What this process has skipped so far, with `on_damage="skip"`."""
-        files = itertools.chain.from_iterable(self._splits.values())
+        files = dict.fromkeys(
+            span.file for source in self._sources.values() for span in source.store.spans
+        )
         return [entry for file in files if isinstance(file, IntactRecords) for entry in file.damage]
 
     @property
-    def _rows(self) -> Rows:
+    def _source(self) -> Source:
         if self._chosen is None:
             # Reading on would mix test examples into training without a word.
             raise UsageError(
@@ -100,6 +110,37 @@ class Dataset:
                 f"split={self.splits[0]!r} or dataset[{self.splits[0]!r}], or take 'all'"
             )
         return self._chosen
+
+    @property
+    def _split_name(self) -> str | None:
+        """The split that all chosen examples are from."""
+        return None if self.split is None else name_of(self._splits, self.split)
+
+    @property
+    def _sources(self) -> dict[str | None, Source]:
+        """Each split's source, and under None the chosen one."""
+        return {**self._splits} | ({} if self._chosen is None else {None: self._chosen})
+
+    @property
+    def _own_splits(self) -> Mapping[str, Source]:
+        """What an operation applies to: the chosen examples, or else every split."""
+        return self._splits if self._chosen is None else {self._split_name or "": self._chosen}
+
+    def _with_rows(self, sources: Mapping[str, Source], view: View | None = None) -> Dataset:
+        """The dataset with new `_own_splits`. It lacks the splits that were not chosen."""
+        chosen = None if self._chosen is None else next(iter(sources.values()))
+        splits = {name: source for name, source in sources.items() if name}
+        return dataclasses.replace(self, _splits=splits, _chosen=chosen, _view=view or self._view)
+
+    def _choosing(self, choose: Callable[[Reading], Source]) -> Dataset:
+        sources = {}
+        for name, source in self._own_splits.items():
+            try:
+                sources[name] = choose(Reading(source, self._view))
+            except ExampleError as error:
+                error.split = name if self.split is None else self.split
+                raise
+        return self._with_rows(sources)
 
     def _repr_html_(self) -> str:
         return hooks.to_html(self)
@@ -109,14 +150,14 @@ class Dataset:
         return f"<Dataset {self.path!r} {chosen}>"
 
     def __len__(self) -> int:
-        return self._rows.count
+        return self._source.count
 
     def __iter__(self) -> Iterator[Any]:
-        rows, groups = self._rows, self._view.example_groups
-        return Flattened(lambda start: groups(rows.after(start).blocks()))
+        source, groups = self._source, self._view.example_groups
+        return Flattened(lambda start: groups(source.blocks(start=start)))
 
     @overload
-    def __getitem__(self, index: str | TfdsSplit | slice) -> Dataset: ...
+    def __getitem__(self, index: str | TfdsSplit | slice | Iterable[Any]) -> Dataset: ...
     @overload
     def __getitem__(self, index: SupportsIndex) -> Any: ...
     def __getitem__(self, index: Any) -> Any:
@@ -125,22 +166,33 @@ class Dataset:
         if is_split(index):
             split = split_string(self._splits, index)
             return dataclasses.replace(self, split=split, _chosen=select_split(self._splits, split))
+        if _is_index(index):
+            return self._examples([index])[0]
+        source = self._source
         if not isinstance(index, slice):
-            return self.__getitems__([index])[0]
-        if not all(n is None or _is_index(n) for n in (index.start, index.stop)):
-            raise UsageError(f"slice with whole numbers, not {index.start!r}:{index.stop!r}")
-        if index.step is not None and not (_is_index(index.step) and index.step == 1):
-            raise UsageError(f"a slice of a dataset takes no step, found {index.step!r}")
-        start, stop, _ = index.indices(len(self))
-        split = f"({self.split})[{start}:{stop}]"
-        return dataclasses.replace(self, split=split, _chosen=self._rows.between(start, stop))
+            rows = choose_rows.as_index(index, source.count)
+            label, chosen = f"{len(rows):,} chosen", choose_rows.chosen(source, rows)
+        else:
+            if not all(n is None or _is_index(n) for n in (index.start, index.stop, index.step)):
+                raise UsageError(
+                    f"slice with whole numbers, not {index.start!r}:{index.stop!r}:{index.step!r}"
+                )
+            if index.step == 0:
+                raise UsageError("the step of a slice cannot be 0")
+            start, stop, step = index.indices(source.count)
+            label = f"{start}:{stop}" + ("" if step == 1 else f":{step}")
+            if step == 1:
+                chosen = source.between(start, max(start, stop))
+            else:
+                chosen = choose_rows.chosen(source, range(start, stop, step))
+        return dataclasses.replace(self, split=f"({self.split})[{label}]", _chosen=chosen)
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
         """Several examples in one read. PyTorch's `DataLoader` and Grain call this."""
         return self._examples(_listed(indices, "indices"))
 
     def _examples(self, indices: list[Any]) -> list[Any]:
-        rows, numbers = self._rows, []
+        rows, numbers = self._source, []
         count = rows.count
         for index in indices:
             if not (isinstance(index, _WHOLE_NUMBERS) or _is_index(index)):
@@ -152,9 +204,21 @@ class Dataset:
         return self._view.examples(rows.take(np.array(numbers, np.int64)))
 
     def records(self) -> Iterator[bytes]:
-        """The serialized records, with their checksums verified."""
-        rows = self._rows
-        return Flattened(lambda start: rows.after(start).blocks())
+        """The serialized records, with their checksums verified.
+
+        They are the stored ones, also after `select` and `transform`. Any other change to the
+        features makes new ones.
+        """
+        source, view = self._source, self._view
+        if view.keeps_records:
+            return Flattened(lambda start: source.blocks(start=start))
+        return Flattened(
+            lambda start: (
+                records
+                for block in source.blocks(start=start)
+                for _, records in view.in_groups(view.encoded, block)
+            )
+        )
 
     def select(self, features: Selection) -> Dataset:
         """The same examples with some features only. The others are not decoded.
@@ -164,6 +228,104 @@ class Dataset:
                 path, such as `{"label": "objects/label"}`.
         """
         return dataclasses.replace(self, _view=self._view.select(features))
+
+    def drop(self, features: str | Iterable[str]) -> Dataset:
+        """The same examples without the features at these paths."""
+        return dataclasses.replace(self, _view=self._view.then(Drop(self.features, features)))
+
+    def map(
+        self,
+        function: Callable[..., Any],
+        *,
+        features: Mapping[str, Any] | FeatureConnector | None = None,
+        inputs: str | Iterable[str] | None = None,
+        batched: bool = False,
+        random: bool = False,
+        seed: int | None = None,
+    ) -> Dataset:
+        """The same examples, with what `function` returns put in. It runs as they are read.
+
+        Args:
+            function: Takes an example, and returns a dict of the features to add or replace. They
+                are checked as a write would check them.
+            features: By path, the features that are new, or that become another kind. A path such
+                as "objects/area" declares one item of a `Sequence`.
+            inputs: The features that `function` is given. By default it is given all.
+            batched: Give it a batch of any size, as `batches` would, and take a dict of columns.
+            random: Also give it a `numpy.random.Generator`, which depends only on the reader's
+                seed, the epoch and the example's index here. A batch then has one example.
+            seed: Sets these random numbers apart from those of an otherwise equal `map`.
+        """
+        view, before = self._view.as_dict()
+        at = max(source.mark_count for source in self._sources.values())
+        call = RowFunction("map", function, before, inputs, batched)
+        step = Map(before, call, features, random=random, seed=seed, marks_at=at)
+        splits = {name: Marked(source, at) for name, source in self._splits.items()}
+        chosen = self._chosen and Marked(self._chosen, at)
+        return dataclasses.replace(self, _splits=splits, _chosen=chosen, _view=view.then(step))
+
+    def filter(
+        self,
+        function: Callable[[Any], Any],
+        *,
+        inputs: str | Iterable[str] | None = None,
+        batched: bool = False,
+    ) -> Dataset:
+        """The examples for which `function` is true. It runs now, once for each.
+
+        Args:
+            inputs: The features that `function` is given. No other is decoded.
+            batched: Give it a batch of any size, and take a boolean for each example.
+        """
+        call = RowFunction("filter", function, self.features, inputs, batched)
+        return self._choosing(lambda reading: choose_rows.filtered(reading, call))
+
+    def unique(self, on: str | Iterable[str] | None = None) -> Dataset:
+        """The first example with each value of the features `on`, or of all. They are read now."""
+        paths, _ = select_inputs(self.features, on)
+        return self._choosing(lambda reading: choose_rows.first_of_each(reading, paths))
+
+    def join(
+        self,
+        other: Any,
+        on: On = None,
+        *,
+        missing: Missing = "error",
+        repeated: Repeated = "error",
+        features: Mapping[str, Any] | FeatureConnector | None = None,
+    ) -> Dataset:
+        """The same examples, with the features of their partners in `other`. Keys are read now.
+
+        Args:
+            other: A dataset; or a table of Arrow, pandas or Polars, or a dict of columns. If
+                neither dataset has its split chosen, splits of the same name are joined.
+            on: The key: a path, a list of paths, or a dict from a path here to one in `other`.
+                Without it, examples are paired by position.
+            missing: What an example without a partner causes: an "error"; that the added features
+                are "optional"; or "drop", which leaves it out.
+            repeated: What a key causes that `other` has more than once: an "error"; that the
+                "first" or the "last" is the partner; or an example for "all" of them.
+            features: For a table, the features of any columns whose kind is not to be inferred.
+        """
+        own = self._own_splits
+        if not isinstance(other, Dataset):
+            source, view = table_reading(other, features)
+            partners = dict.fromkeys(own, source)
+        elif features is not None:
+            raise UsageError("features= is for a table, and a dataset has its own")
+        else:
+            view, partners = other._view, {name: other._partner_of(self, name) for name in own}
+        options = {"on": on, "missing": missing, "repeated": repeated}
+        return self._with_rows(*joined(own, self._view, partners, view, **options))  # type: ignore[arg-type]
+
+    def _partner_of(self, dataset: Dataset, split: str) -> Source:
+        if self._chosen is not None or dataset.split is not None:
+            return self._source
+        if split not in self._splits:
+            raise UsageError(
+                f"the other side of the join has no split {split!r}; choose one in both"
+            )
+        return self._splits[split]
 
     def transform(self, *transforms: Transform) -> Dataset:
         """The same examples with the outputs of `transforms` added. The chain is checked now."""
@@ -237,12 +399,12 @@ class Dataset:
         return to_torch(self.collate(examples, pad=pad))
 
     def _plan(self, batch_size: int, order: OrderOptions, state: Mapping[str, int] | None) -> Plan:
-        check_options(order)
+        check_options(order, is_random=self._view.is_random)
         batch_size, order, state = _unwrapped((batch_size, order, state))
         path = order.get("bucket_by")
         lengths_of = None if path is None else self._view.for_lengths(path).lengths
         options = order if state is None else resumed(order, state)
-        plan = Plan(self._rows, batch_size, options, lengths_of)
+        plan = Plan(self._source, batch_size, options, lengths_of)
         if state is not None:
             check_state(plan, order, self.info, state)
         return plan
@@ -291,18 +453,6 @@ def _listed(items: Any, what: str) -> list[Any]:
     raise UsageError(f"expected a list of {what}, found {items!r:.60}")
 
 
-class Internals(NamedTuple):
-    """What a dataset is made of, for the layers above this one. Users have no need of it.
-
-    Attributes:
-        rows: Which records it holds.
-        view: What it makes of them.
-    """
-
-    rows: Rows
-    view: View
-
-
-def internals(dataset: Dataset) -> Internals:
+def internals(dataset: Dataset) -> Reading:
     """The parts of a dataset whose split is chosen."""
-    return Internals(dataset._rows, dataset._view)
+    return Reading(dataset._source, dataset._view)

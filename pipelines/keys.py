@@ -212,7 +212,7 @@ def equal_pairs(left: Iterable[Keys], right: Iterable[Keys]) -> Positions:
 
     Rows whose key is `MISSING_KEY` pair with nothing.
     """
-    rows, firsts = match_rows(left, _never_missing(right))
+    rows, firsts = match_rows(left, never_missing(right))
     found = np.flatnonzero(rows >= 0)
     rows = rows[found]
     order = np.argsort(firsts, kind="stable")
@@ -235,7 +235,7 @@ def is_missing(keys: Keys) -> NDArray[np.bool_]:
     return flags
 
 
-def _never_missing(pieces: Iterable[Keys]) -> Iterator[Keys]:
+def never_missing(pieces: Iterable[Keys]) -> Iterator[Keys]:
     """The keys, with one that no value has in place of `MISSING_KEY`."""
     for keys in pieces:
         yield np.where(is_missing(keys)[:, None], MISSING_KEY + 1, keys)

@@ -21,7 +21,9 @@ from .discovery.split_spec import TfdsSplit, is_split
 from .parsers.choose_parser import Infer, choose_parser
 from .parsers.foreign import RawParser
 from .parsers.parser import Parser
-from .sources.view import View
+from .sources.record_ranges import Span
+from .sources.source import Files
+from .steps.view import View
 
 OnDamage = Literal["raise", "skip"]
 Decode = bool | Mapping[str, bool]
@@ -160,7 +162,8 @@ def dataset_of(found: Found, parser: Parser, split: Split | None, on_damage: OnD
     if split is None and len(splits) <= 1:
         split = next(iter(splits), "all")
     info = None if found.directory is None else found.directory.info
-    whole = Dataset(found.label, None, info, splits, None, View(parser))
+    sources = {name: Files(map(Span, files)) for name, files in splits.items()}
+    whole = Dataset(found.label, None, info, sources, None, View(parser))
     return whole if split is None else _chosen(whole, split)
 
 

@@ -43,3 +43,9 @@ def require_kind(name: str, value: Any, kind: Any, what: str) -> None:
     """Refuses a value that is no instance of `kind`, which `what` puts in words."""
     if not isinstance(value, kind):
         raise UsageError(f"{name} must be {what}, not {value!r:.80}")
+
+
+def require_one_of(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    """Refuses a value that is none of some words."""
+    if not isinstance(value, str | None) or value not in choices:
+        raise UsageError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -18,6 +18,7 @@ from .example.value_lists import Offsets, offsets_of
 _E = TypeVar("_E", bound=RecordError)
 UNKNOWN = -1
 _FRAMING_BYTES = 32
+_PLACES = 3
 
 
 @dataclass(slots=True)
@@ -27,7 +28,7 @@ class Origins:
     Attributes:
         files: The names of the files.
         places: A row per record: its file's position in `files`, its number in that file, and its
-            offset there. Each is `UNKNOWN` where it does not apply.
+            offset there. Each is `UNKNOWN` where it does not apply. Any marks follow.
     """
 
     files: tuple[str, ...]
@@ -162,10 +163,21 @@ class Records:
         origins = self.origins and Origins(self.origins.files, self.origins.places[rows])
         return Records(self.data, self.starts[rows], self.stops[rows], origins)
 
+    def marked(self, at: int, marks: Positions) -> Records:
+        """The same records, each carrying a row of `marks` from the place `at` on."""
+        files, places = (self.origins.files, self.origins.places) if self.origins else ((), None)
+        origins = Origins(files, with_columns(places, _PLACES + at, marks))
+        return Records(self.data, self.starts, self.stops, origins)
+
+    def marks(self, at: int) -> Positions:
+        """The mark that each record carries in this place."""
+        assert self.origins is not None
+        return np.ascontiguousarray(self.origins.places[:, _PLACES + at])
+
     def locate(self, error: _E) -> _E:
         """Gives `error` the file, number and offset of record `error.index`, and returns it."""
         if self.origins is not None and error.file is None and 0 <= error.index < len(self):
-            file, number, offset = self.origins.places[error.index].tolist()
+            file, number, offset = self.origins.places[error.index, :_PLACES].tolist()
             if file != UNKNOWN:
                 error.file, error.record = self.origins.files[file], number
                 error.offset = None if offset == UNKNOWN else offset
@@ -181,8 +193,24 @@ def concat_origins(parts: Sequence[Records]) -> Origins | None:
         ids.append(UNKNOWN)
         bases.append(len(ids))
         ids += [files.setdefault(file, len(files)) for file in origins.files]
-    if not files:
+    width = max(origins.places.shape[1] for origins in known)
+    if not files and width == _PLACES:
         return None
-    places = np.concatenate([origins.places for origins in known])
+    places = np.concatenate([_widened(origins.places, width) for origins in known])
     places[:, 0] = np.array(ids)[places[:, 0] + np.repeat(bases, list(map(len, parts)))]
     return Origins(tuple(files), places)
+
+
+def with_columns(table: Positions | None, at: int, columns: Positions) -> Positions:
+    """A table of at most `at` columns, filled up to those with `UNKNOWN`, and then `columns`."""
+    wider = _widened(columns[:, :0] if table is None else table, at + columns.shape[1])
+    wider[:, at:] = columns
+    return wider
+
+
+def _widened(table: Positions, width: int) -> Positions:
+    if table.shape[1] == width:
+        return table
+    wider = np.full((len(table), width), UNKNOWN)
+    wider[:, : table.shape[1]] = table
+    return wider

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from . import features, transforms
 from ._version import __version__ as __version__
 from .features import Ragged
-from .pipelines import Batches, Dataset, Problem, VerifyResult, load, verify
+from .pipelines import Batches, Dataset, Problem, VerifyResult, concat, load, mix, verify
 from .records.errors import (
     BuildError,
     DamageError,
@@ -82,9 +82,11 @@ __all__ = [
     "WriteResult",
     "Writer",
     "build",
+    "concat",
     "features",
     "import_dataset",
     "load",
+    "mix",
     "repair",
     "show",
     "testing",
@@ -92,6 +94,15 @@ __all__ = [
     "verify",
     "write",
 ]
+
+
+def _infer_table(arguments: tuple[Any, Any]) -> Any:
+    from .builders.importers.in_memory import features_and_rows
+
+    return features_and_rows(*arguments)
+
+
+features.hooks.infer_table.implement(_infer_table)
 
 # Pickles of earlier releases name this module.
 sys.modules[f"{__name__}.records.dataset_info"] = sys.modules[DatasetInfo.__module__]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,8 +13,6 @@ from ...features.inputs.check_level import CheckLevel, checking
 from ...features.inputs.values import Table, Values
 from ...features.row_builder import Rows
 from ...features.stored_marks import taking_stored
-from ...pipelines.parsers.foreign import ForeignParser
-from ...pipelines.parsers.parser import Parser
 from ...records.buffers import Bytes, Pieces
 from ...records.errors import ExampleError
 from ...records.example.decode import decode_examples
@@ -39,26 +38,14 @@ class Encoder:
 
     Attributes:
         list_keys: The feature lists, if the records are to be SequenceExamples.
+        frames_of: What becomes of a chunk of another dataset's records.
     """
 
     features: FeatureConnector
     check: CheckLevel
     skip_bad: int
     list_keys: ListKeys = field(default_factory=dict)
-
-    def takes_records_of(self, parser: Parser) -> bool:
-        """Whether a dataset with the same features can be copied without a look at its records."""
-        needs_look = self.check == "decode" and parser.features.has_media
-        return parser.trusted and not self.list_keys and not needs_look
-
-    def keeps_messages_of(self, parser: Parser) -> bool:
-        """Whether it has SequenceExamples that can be copied as they are, once they are checked.
-
-        Encoding their values again would not tell a missing key from one that has no kind.
-        """
-        if not self.list_keys or not isinstance(parser, ForeignParser):
-            return False
-        return parser.key_mapping.reads_all_as(self.list_keys)
+    frames_of: Callable[[Records], Pieces] = frame
 
     def __call__(self, chunk: Rows | Values | Records) -> Encoded:
         if not isinstance(chunk, Rows):
@@ -95,10 +82,12 @@ class Encoder:
         return _joined(parts, errors)
 
     def _frames(self, values: Values | Records, rows: range) -> Pieces:
-        if isinstance(values, Records):  # Copied from a dataset that stores them in the same way.
-            return frame(values)
         if len(rows) < len(values):
             values = rows_of(values, rows.start, rows.stop)
+        return self.frames_of(values) if isinstance(values, Records) else self.frames(values)
+
+    def frames(self, values: Values) -> Pieces:
+        """The framed records of examples, of which none may be bad."""
         features = self.features
         if isinstance(values, Table) and values.marks:
             features = taking_stored(features, values.marks)

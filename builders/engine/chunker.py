@@ -12,14 +12,14 @@ import numpy as np
 
 from ...features.inputs.values import Values, as_list, slice_of
 from ...features.row_builder import RowBuilder, Rows, SnapshotError
-from ...pipelines import Dataset
+from ...pipelines.dataset import Dataset, internals
 from ...records.errors import ExampleError, UsageError
 from ...records.record_batch import Records
 from ..executors.local import ProcessPool
 from ..shards.keys import Order, plain_key
 from ..shards.runs import Run, Spill, blocks_of
 from .chunk_encoder import Encoded, Encoder
-from .copy_records import as_stored
+from .dataset_copy import encoder_for
 from .foreign_classes import description_of, require_same_classes
 from .input_batches import (
     Batch,
@@ -105,7 +105,8 @@ class Chunker:
         """Adds all that `write` takes for one split."""
         self._check_classes(source)
         if isinstance(source, Dataset):
-            source = as_stored(source, self._encoder)
+            self._add_dataset(source, None)
+            return
         if (tables := tables_of(source)) is None:
             if isinstance(source, str | bytes) or not is_iterable(source):
                 raise UsageError(
@@ -164,18 +165,33 @@ class Chunker:
             require_same_classes(description, self._encoder.features)
             self._description = description
 
-    def _sliceable(self, columns: Any) -> Values | Records:
+    def _sliceable(self, columns: Any) -> Values | Records | Dataset:
         self._check_classes(columns)
-        if isinstance(columns, Dataset) and columns.features != self._encoder.features:
-            columns = list(as_stored(columns, self._encoder))
+        if isinstance(columns, Dataset):
+            return columns
         try:
             return sliceable(columns, self._encoder.features)
         except ExampleError as error:
             error.split = self._spill.split
             raise
 
-    def _add_values(self, values: Values | Records, keys: Any) -> None:
+    def _add_dataset(self, dataset: Dataset, keys: Any) -> None:
+        """Its steps run where the chunks are encoded."""
+        source, view = internals(dataset)
+        encoder, first = encoder_for(view, self._encoder, dataset.path), self.position
+        self._flush()
+        if not view.is_plain:  # A step may make much of a small record.
+            self._rows_that_fit = 1 if self._has_media else _FIRST_ROWS
+        for block in source.blocks():
+            for start, stop in self._chunks(block):
+                chunk_keys = self._next_keys(keys, first, stop - start)
+                self._send(block[start:stop], chunk_keys, positional=keys is None, encoder=encoder)
+
+    def _add_values(self, values: Values | Records | Dataset, keys: Any) -> None:
         keys = None if keys is None else checked_keys(keys, len(values))
+        if isinstance(values, Dataset):
+            self._add_dataset(values, keys)
+            return
         # The neighbours of a bad example are encoded twice, and a file object or an iterator can
         # be read only once. A snapshot holds its content.
         copies = bool(self._has_media or self._encoder.skip_bad)
@@ -238,15 +254,25 @@ class Chunker:
             self._send(self._rows.take(), keys, positional=False)
 
     def _send(
-        self, values: Rows | Values | Records, keys: Sequence[Any], *, positional: bool
+        self,
+        values: Rows | Values | Records,
+        keys: Sequence[Any],
+        *,
+        positional: bool,
+        encoder: Encoder | None = None,
     ) -> None:
         if not len(keys):
             return
-        if self._pool is None or isinstance(values, Records):
-            self._receive(self._skip_log.scope.run(self._encoder, values), keys, positional)
+        encoder = encoder or self._encoder
+        if self._pool is None or (isinstance(values, Records) and encoder is self._encoder):
+            if self._pool is not None:
+                self._wait(self._pool, leaving=0)
+            self._receive(self._skip_log.scope.run(encoder, values), keys, positional)
             return
-        chunk = values if isinstance(values, Rows) else compact(values)
-        self._in_flight.append((self._pool.submit(self._encoder, chunk), keys, positional))
+        if isinstance(values, Records):
+            values = values.copy()
+        chunk = values if isinstance(values, Rows | Records) else compact(values)
+        self._in_flight.append((self._pool.submit(encoder, chunk), keys, positional))
         self._wait(self._pool, leaving=2 * self._pool.workers)
 
     def _wait(self, pool: ProcessPool, leaving: int) -> None:

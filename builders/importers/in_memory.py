@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ...features import Tensor
+from ...features.inputs.values import Table, as_list, table_of
 from ...records.errors import SourceError
 from .hugging_face import types_in
 from .importer import Importer
@@ -19,6 +21,7 @@ from .source_rows import DOC, Notes, Rows, counting, require_few_columns
 from .table_batches import UNSEEN_ROWS, in_batches
 
 _JSON_SCALARS = {bool, int, float, str}
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_in_memory(source: Any) -> bool:
@@ -158,3 +161,33 @@ def _is_json(value: Any) -> bool:
     if type(value) is dict:
         return all(type(key) is str and _is_json(item) for key, item in value.items())
     return value is None or type(value) in _JSON_SCALARS
+
+
+def features_and_rows(table: Any, declared: Mapping[str, Any]) -> tuple[Any, Iterator[Any]]:
+    """Features that hold a table or a dict of columns, and its rows as values of those."""
+    types: dict[str, Any] = {}
+    if isinstance(table, Mapping):
+        table = _from_columns(table, types)
+    table = pa.concat_tables(map(pa.table, _Held(table).tables(Notes())))
+    # An import would take some strings for the names of files.
+    types |= {field.name: "text" for field in table.schema if field.type in _TEXTS}
+    importer = MemoryImporter({"table": table}, types={**types, **declared})
+    features, (item,) = importer.features, importer.splits()["table"]
+    return features, (batch.columns for batch in importer.examples(item))
+
+
+def _from_columns(columns: Mapping[str, Any], types: dict[str, Any]) -> Any:
+    """A table of the columns. Those that are arrays of tensors are noted in `types`."""
+    arrays = {}
+    for name, column in table_of(columns).columns.items():
+        try:
+            if isinstance(column, np.ndarray) and column.ndim > 1:
+                types[name] = Tensor(shape=column.shape[1:], dtype=column.dtype)
+                arrays[name] = pa.array(column.reshape(-1))
+                for size in reversed(column.shape[1:]):
+                    arrays[name] = pa.FixedSizeListArray.from_arrays(arrays[name], size)
+            else:
+                arrays[name] = pa.array(as_list(column) if isinstance(column, Table) else column)
+        except (pa.ArrowException, OverflowError) as error:
+            raise SourceError(f"column {name!r} cannot be stored: {error}") from None
+    return pa.table(arrays)

@@ -62,3 +62,13 @@ def among_present(present: NDArray[np.bool_]) -> Iterator[None]:
     except ValueAtError as error:
         error.index = int(np.flatnonzero(present)[error.index])
         raise
+
+
+@contextlib.contextmanager
+def among_rows(rows: NDArray[np.int64]) -> Iterator[None]:
+    """Turns an error's index among some rows into its index among all."""
+    try:
+        yield
+    except ValueAtError as error:
+        error.index = int(rows[min(error.index, len(rows) - 1)])
+        raise

@@ -11,7 +11,7 @@ from ...records.core import kernels
 from ...records.example.value_lists import Offsets, offsets_of
 from .backends import NUMPY
 from .to_batch import to_ragged
-from .types import Arrays, Column, Lists, Masked
+from .types import Arrays, Column, Lists, Masked, dense
 
 
 def to_examples(column: Column, count: int) -> list[Any]:
@@ -31,7 +31,7 @@ def _simplified(column: Column, count: int) -> Any:
             column.values[start:stop].reshape(shape)
             for (start, stop), shape in zip(bounds, column.shapes.tolist(), strict=True)
         ]
-    return list(column)
+    return list(dense(column))
 
 
 def _in_lists(items: Column, offsets: Offsets) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 import numpy as np
+import pyarrow as pa
 
 from ...records.example.value_lists import Kind, Offsets, ValueLists, offsets_of
 from ..schema.layout import Group, Leaf, Maybe, Node
@@ -49,6 +50,8 @@ def _store_leaf(
     if leaf.kind is not Kind.BYTES:
         values = np.ascontiguousarray(column, np.float32 if leaf.kind is Kind.FLOAT else None)
         values = values.reshape(-1)
+    elif isinstance(column, np.ndarray):  # As a reader has them.
+        values = pa.array(column.reshape(-1), pa.large_binary())
     if not levels:
         lists[leaf.key] = ValueLists(leaf.kind, values, _even(count, leaf.size), width=leaf.size)
         return

@@ -6,7 +6,8 @@ below. The arrays inside are NumPy's or TensorFlow's; `backends` has the operati
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, repeat, starmap
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -72,9 +73,34 @@ class Arrays:
     shape: Shape
 
 
-Column: TypeAlias = Dense | Lists | Masked | Arrays | dict[str, "Column"]
+class Deferred:
+    """The values of a feature that is read in another form than it is stored in, such as pictures.
 
-_NESTED = (Lists, Masked, Arrays, dict)
+    Each form is made when it is first needed, so what nothing looks at is never decoded.
+    """
+
+    def __init__(
+        self, count: int, decode: Callable[[], Column], store: Callable[[], Column]
+    ) -> None:
+        self._count, self._decode, self._store = count, decode, store
+
+    def __len__(self) -> int:
+        return self._count
+
+    @functools.cached_property
+    def decoded(self) -> Column:
+        """The values as readers return them."""
+        return self._decode()
+
+    @functools.cached_property
+    def stored(self) -> Column:
+        """The values as the feature's layout describes them."""
+        return self._store()
+
+
+Column: TypeAlias = Dense | Lists | Masked | Arrays | Deferred | dict[str, "Column"]
+
+_NESTED = (Lists, Masked, Arrays, Deferred, dict)
 
 
 def dense(column: Column) -> Dense:
@@ -139,7 +165,7 @@ def slice_rows(column: Column, start: Any, stop: Any, backend: Backend) -> Colum
         ends = backend.offsets(backend.products(column.shapes))
         values = column.values[ends[start] : ends[stop]]
         return Arrays(values, column.shapes[start:stop], column.shape)
-    rows: Dense = column[start:stop]
+    rows: Dense = dense(column)[start:stop]
     return rows
 
 
@@ -162,11 +188,46 @@ def _cut(column: Column, bounds: Offsets, slices: list[slice]) -> Iterator[Colum
     if isinstance(column, Arrays):
         values = cut_rows(column.values, offsets_of(column.shapes.prod(axis=1))[bounds])
         return map(Arrays, values, _cut(column.shapes, bounds, slices), repeat(column.shape))
-    return map(column.__getitem__, slices)
+    return map(dense(column).__getitem__, slices)
 
 
 def _slices(bounds: Offsets) -> list[slice]:
     return list(starmap(slice, pairwise(bounds.tolist())))
+
+
+def take_rows(column: Column, rows: Offsets) -> Column:
+    """The given rows of a NumPy column, in that order."""
+    if isinstance(column, dict):
+        return {key: take_rows(child, rows) for key, child in column.items()}
+    if isinstance(column, Lists):
+        items, offsets = _ranges(column.offsets, rows)
+        return Lists(take_rows(column.values, items), offsets, column.length)
+    if isinstance(column, Masked):
+        present = column.present[rows]
+        return Masked(take_rows(column.values, offsets_of(column.present)[rows[present]]), present)
+    if isinstance(column, Arrays):
+        # Arrays are large, so a position for each value would take many times their memory.
+        bounds = offsets_of(column.shapes.prod(axis=1))
+        parts = map(slice, bounds[rows].tolist(), bounds[rows + 1].tolist())
+        values = np.concatenate([column.values[:0], *map(column.values.__getitem__, parts)])
+        return Arrays(
+            values.astype(column.values.dtype, copy=False), column.shapes[rows], column.shape
+        )
+    if isinstance(column, Deferred):
+        both = column
+        return Deferred(
+            len(rows), lambda: take_rows(both.decoded, rows), lambda: take_rows(both.stored, rows)
+        )
+    taken: Dense = column[rows]
+    return taken
+
+
+def _ranges(offsets: Offsets, rows: Offsets) -> tuple[Offsets, Offsets]:
+    """The positions of the items in some lists, and the offsets of those lists among them."""
+    starts = offsets[rows]
+    lengths = offsets[rows + 1] - starts
+    taken = offsets_of(lengths)
+    return np.repeat(starts - taken[:-1], lengths) + np.arange(taken[-1]), taken
 
 
 def pick(column: Column, keys: Sequence[str], backend: Backend) -> Column:
@@ -180,6 +241,8 @@ def pick(column: Column, keys: Sequence[str], backend: Backend) -> Column:
         if isinstance(inner, Masked):
             return Masked(inner.values, backend.spread(inner.present, column.present))
         return Masked(inner, column.present)
+    if isinstance(column, Deferred):
+        return pick(column.decoded, keys, backend)
     assert not isinstance(column, Arrays)
     return pick(column[keys[0]], keys[1:], backend)
 
@@ -191,6 +254,12 @@ def concatenate(columns: Sequence[Any]) -> Column:
         return first
     if isinstance(first, dict):
         return {key: concatenate([column[key] for column in columns]) for key in first}
+    if isinstance(first, Deferred):
+        return Deferred(
+            sum(map(len, columns)),
+            lambda: concatenate([column.decoded for column in columns]),
+            lambda: concatenate([column.stored for column in columns]),
+        )
     if not isinstance(first, Lists | Masked | Arrays):
         joined = np.empty((sum(map(len, columns)), *first.shape[1:]), first.dtype)
         return np.concatenate(columns, out=joined)

@@ -74,7 +74,7 @@ def _read(change: Change, column: Column) -> Column:
         takes_files = isinstance(change.new, Image)
         return _objects(_file(change, data) for data in dense(column)) if takes_files else column
     if change.formula:
-        column = _with_numbers(column, change.formula)
+        column = with_numbers(column, change.formula)
     if change.rate:
         sounds = to_examples(column, count_rows(column, NUMPY))
         return _objects({"array": sound, "sampling_rate": change.rate} for sound in sounds)
@@ -87,9 +87,10 @@ def _file(change: Change, data: bytes) -> bytes:
     return encode_png(change.formula(pixels.reshape(-1)).reshape(pixels.shape))
 
 
-def _with_numbers(column: Column, formula: Callable[[Any], Any]) -> Column:
+def with_numbers(column: Column, formula: Callable[[Any], Any]) -> Column:
+    """A column with what `formula` makes of its flat numbers."""
     if isinstance(column, Lists | Arrays | Masked):
-        return replace(column, values=_with_numbers(column.values, formula))
+        return replace(column, values=with_numbers(column.values, formula))
     numbers = np.asarray(dense(column))
     changed: Dense = formula(numbers.reshape(-1)).reshape(numbers.shape)
     return changed

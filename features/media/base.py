@@ -85,6 +85,7 @@ class Media(FeatureConnector):
         # A subclass may have a constructor of its own, which `replace` could not call.
         plain = copy.copy(self)
         plain.decode, plain._element, plain._axes = False, None, None
+        plain._decoding_form = self
         return plain if self.decode else self
 
     def options(self) -> dict[str, Any]:

@@ -33,3 +33,15 @@ def with_leaves(feature: FeatureConnector, exchange: Exchange, path: str = "") -
     rebuilt = copy.copy(feature)
     vars(rebuilt).update(changes)
     return rebuilt
+
+
+def as_declared(feature: FeatureConnector) -> FeatureConnector:
+    """`feature` as it was before a reader chose to leave its media undecoded."""
+    return with_leaves(feature, lambda _, leaf: _declared(leaf))
+
+
+def _declared(leaf: FeatureConnector) -> FeatureConnector:
+    declared = leaf._decoding_form
+    if declared is None:
+        return leaf
+    return declared._as_optional() if leaf.optional else declared

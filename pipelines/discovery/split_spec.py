@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeGuard
 
 from ...features.connectors.features_dict import did_you_mean
 from ...records.errors import Error, UsageError
-from ...records.tfrecord.file import RecordFile
-from ..sources.record_ranges import Rows, Span
+from ..sources.combined import end_to_end
+from ..sources.source import Source
 
-Splits = Mapping[str, Sequence[RecordFile]]
+Splits = Mapping[str, Source]
 
 _BOUND = r"-?[0-9][0-9_]{0,99}(?:\.[0-9]+)?(?:%|shard)?"
 _TERM = re.compile(
@@ -39,7 +38,7 @@ def split_string(splits: Splits, split: str | TfdsSplit) -> str:
     if isinstance(split, str):
         return split
     try:
-        terms = split.to_absolute({name: _SplitInfo(files) for name, files in splits.items()})
+        terms = split.to_absolute({name: _SplitInfo(source) for name, source in splits.items()})
     except Error:
         raise
     except (ValueError, AssertionError) as error:
@@ -51,28 +50,37 @@ def split_string(splits: Splits, split: str | TfdsSplit) -> str:
 class _SplitInfo:
     """What TFDS asks about a split. Only the files of one that it asks about are counted."""
 
-    files: Sequence[RecordFile]
+    source: Source
 
     @property
     def shard_lengths(self) -> list[int]:
-        return list(map(len, self.files))
+        return self.source.shard_lengths
 
     @property
     def num_examples(self) -> int:
         return sum(self.shard_lengths)
 
 
-def select_split(splits: Splits, split: str) -> Rows:
+def select_split(splits: Splits, split: str) -> Source:
     """The rows that a split string names."""
-    terms = split.split("+")
-    whole = functools.cache(lambda name: Rows(map(Span, splits[name])))
     try:
-        return Rows(span for term in terms for span in _term(splits, term.strip(), whole))
+        return end_to_end(
+            [part for term in split.split("+") for part in _term(splits, term.strip())]
+        )
     except UsageError as error:
         raise UsageError(f"split {split!r}: {error}") from None
 
 
-def _term(splits: Splits, term: str, whole: Callable[[str], Rows]) -> Sequence[Span]:
+def name_of(splits: Splits, split: str) -> str | None:
+    """The one split that a split string takes all its rows from, if there is one."""
+    words = set(re.findall(r"[\w-]+", re.sub(r"\[[^\]]*\]", "", split)))
+    names = [name for name in splits if name in words]
+    if "all" in words and "all" not in splits:
+        names = list(splits)
+    return names[0] if len(names) == 1 else None
+
+
+def _term(splits: Splits, term: str) -> Sequence[Source]:
     match = _TERM.fullmatch(term)
     if match is None:
         raise UsageError(
@@ -83,30 +91,31 @@ def _term(splits: Splits, term: str, whole: Callable[[str], Rows]) -> Sequence[S
     if name == "all" and name not in splits:
         if term != name:
             raise UsageError("'all' takes no slice; slice each split, as in train[:10%]+test[:10%]")
-        return [Span(file) for files in splits.values() for file in files]
+        return list(splits.values())
     if name not in splits:
         raise UsageError(f"the splits are {list(splits)}{did_you_mean(name, splits)}")
-    files = splits[name]
+    whole = splits[name]
+    files = whole.shards if "shard" in term.removeprefix(name) else ()
     if match["shard"]:
         shard = int(match["shard"])
         if not -len(files) <= shard < len(files):
             raise UsageError(f"{name!r} has {len(files)} shards, numbered from 0")
-        return [Span(files[shard])]
+        return [files[shard]]
     bounds = match["start"], match["stop"]
     if bounds == (None, None):
-        return whole(name).spans
+        return [whole]
     units = [unit for bound in bounds if bound and (unit := bound.lstrip("-_.0123456789"))]
     if len(set(units)) > 1:
         raise UsageError("the two bounds have different units")
     unit = units[0] if units else ""
-    total = len(files) if unit == "shard" else whole(name).count
+    total = len(files) if unit == "shard" else whole.count
     start = 0 if bounds[0] is None else _position(bounds[0], unit, total)
     stop = total if bounds[1] is None else _position(bounds[1], unit, total)
     if start > stop:
         raise UsageError(f"the range starts at {start}, after its end at {stop}")
     if unit == "shard":
-        return list(map(Span, files[start:stop]))
-    return whole(name).between(start, stop).spans
+        return files[start:stop]
+    return [whole.between(start, stop)]
 
 
 def _position(bound: str, unit: str, total: int) -> int:

@@ -16,7 +16,9 @@ from ...features.connectors.features_dict import did_you_mean
 from ...records.arguments import as_count, as_flag
 from ...records.errors import DataWarning, UsageError
 from ...records.record_batch import Records
-from ..sources.record_ranges import Rows, regrouped, runs
+from ..sources.combined import end_to_end
+from ..sources.record_ranges import regrouped
+from ..sources.source import Picks, Source, Visit
 from .permutation import permutation, permuted
 from .shuffle_buffer import rearranged, shuffled
 
@@ -64,7 +66,7 @@ class OrderOptions(TypedDict, total=False):
     shuffle_buffer: int
 
 
-def check_options(options: OrderOptions) -> None:
+def check_options(options: OrderOptions, *, is_random: bool) -> None:
     """Refuses names that are unknown, and options whose user has forgotten what they belong to."""
     known = OrderOptions.__annotations__
     for name in options.keys() - known.keys():
@@ -75,7 +77,7 @@ def check_options(options: OrderOptions) -> None:
     if "shuffle" not in options:
         if "shuffle_buffer" in options:
             raise UsageError("shuffle_buffer does nothing alone; add shuffle=True")
-        if options.get("seed") is not None:
+        if options.get("seed") is not None and not is_random:
             message = "seed does nothing alone, so the examples come in order; add shuffle=True"
             warnings.warn(message, DataWarning, stacklevel=4)
 
@@ -94,12 +96,12 @@ class Plan:
 
     def __init__(
         self,
-        rows: Rows,
+        source: Source,
         batch_size: int,
         options: OrderOptions,
         lengths_of: Callable[[Records], NDArray[np.int64]] | None,
     ) -> None:
-        self.rows = rows
+        self.source, rows = source, source.store
         self.batch_size = as_count("batch_size", batch_size, 1)
         self.shuffle = as_flag("shuffle", options.get("shuffle"))
         self.drop_remainder = as_flag("drop_remainder", options.get("drop_remainder"))
@@ -111,7 +113,11 @@ class Plan:
         self.has_drawn_seed = self.shuffle and seed is None
         if self.has_drawn_seed and (self.shard[1] > 1 or self.start):
             raise UsageError("shard= and start= need a seed, so that every reader shuffles alike")
-        self.seed = secrets.randbits(32) if seed is None else as_count("seed", seed, 0)
+        self.seed = (
+            secrets.randbits(32)
+            if self.has_drawn_seed
+            else as_count("seed", 0 if seed is None else seed, 0)
+        )
         self._lengths_of = lengths_of
         self.bucket_window = as_count("bucket_window", options.get("bucket_window", 32), 1)
         self.buffer = as_count("shuffle_buffer", options.get("shuffle_buffer", 10_000), 2)
@@ -131,7 +137,7 @@ class Plan:
     def _part(self) -> tuple[int, int]:
         """This shard's range of an epoch's order."""
         index, count = self.shard
-        size, extra = divmod(self.rows.count, count)
+        size, extra = divmod(self.source.count, count)
         first = index * size + min(index, extra)
         if self.drop_remainder:
             return first, first + size - size % self.batch_size
@@ -155,7 +161,7 @@ class Plan:
         """The number of batches in a stretch: a part of an epoch that is cut into windows."""
         if self._lengths_of is not None:
             return self.bucket_window
-        records = _WINDOWS_PER_STRETCH * self._most_bytes // self.rows.typical_bytes
+        records = _WINDOWS_PER_STRETCH * self._most_bytes // self.source.store.typical_bytes
         return max(min(records, self.most_records) // self.batch_size, 1)
 
     def _indexed(self, epoch: int, skip: int) -> Iterator[Records]:
@@ -165,29 +171,28 @@ class Plan:
         batches = self._stretch_batches
         done, skip = divmod(skip, batches)
         for number in range(done, -(-self.batches_per_epoch // batches)):
-            rows = self._rows_of(epoch, number * batches, (number + 1) * batches)
-            yield from self._stretch(epoch, number, rows, skip * self.batch_size)
+            picks = self._picks(epoch, number * batches, (number + 1) * batches)
+            yield from self._stretch(epoch, number, picks, skip * self.batch_size)
             skip = 0
 
-    def _stretch(
-        self, epoch: int, number: int, rows: NDArray[np.int64], unwanted: int
-    ) -> Iterator[Records]:
+    def _stretch(self, epoch: int, number: int, picks: Picks, unwanted: int) -> Iterator[Records]:
         if self._lengths_of is not None:
-            if self.rows.sizes(rows).sum() <= _SORTED_BYTES:
-                whole = self.rows.take(rows)
+            if picks.sizes().sum() <= _SORTED_BYTES:
+                whole = picks.read()
                 yield whole.take(self._by_length(epoch, [whole], number)[unwanted:])
                 return
-            rows = rows[self._by_length(epoch, self._taken(rows, 1), number)]
-        yield from self._taken(rows[unwanted:], self.batch_size)
+            picks = picks[self._by_length(epoch, picks.in_parts(self._most_bytes), number)]
+        yield from picks[unwanted:].in_parts(self._most_bytes, self.batch_size)
 
-    def _taken(self, rows: NDArray[np.int64], multiple: int) -> Iterator[Records]:
-        for low, high in runs(self.rows.sizes(rows), self._most_bytes, multiple):
-            yield self.rows.take(rows[low:high])
-
-    def _rows_of(self, epoch: int, first: int, stop: int) -> NDArray[np.int64]:
-        low, high = self._part
+    def _picks(self, epoch: int, first: int, stop: int) -> Picks:
+        source, (low, high) = self.source, self._part
         rows = np.arange(low + first * self.batch_size, min(low + stop * self.batch_size, high))
-        return permuted(rows, self.rows.count, self.seed, epoch) if self.shuffle else rows
+        if self.shuffle and not source.shuffles_itself:
+            rows = permuted(rows, source.count, self.seed, epoch)
+        return source.pick(rows, self._visit(epoch))
+
+    def _visit(self, epoch: int) -> Visit:
+        return Visit.of_epoch(self.seed, epoch, shuffle=self.shuffle)
 
     def windows(self, first_epoch: int, taken: int = 0) -> Iterator[Records]:
         """Every window from `taken` batches after `start` on."""
@@ -203,7 +208,8 @@ class Plan:
             skip = 0
 
     def _epoch(self, epoch: int, skip: int) -> Iterator[Records]:
-        if (self.shuffle or (skip and self.rows.is_counted)) and self.rows.seekable:
+        store = self.source.store
+        if (self.shuffle or (skip and store.is_counted)) and store.seekable:
             yield from self._indexed(epoch, skip)
             return
         unwanted = skip * self.batch_size
@@ -213,13 +219,13 @@ class Plan:
             unwanted = max(unwanted - len(window), 0)
 
     def _streamed(self, epoch: int) -> Iterator[Records]:
-        rows = self.rows
+        source = self.source
         if self.shuffle:
-            order = permutation(len(rows.spans), self.seed, epoch, "files")
-            rows = Rows(rows.spans[at] for at in order)
-        if self.shard[1] > 1:
-            rows = rows.between(*self._part)
-        blocks = rows.blocks(self.batch_size)
+            shards = source.shards
+            order = permutation(len(shards), self.seed, epoch, "files")
+            source = end_to_end([shards[at] for at in order])
+        start, stop = self._part if self.shard[1] > 1 else (0, None)
+        blocks = source.blocks(self._visit(epoch), start, stop, self.batch_size)
         if self.shuffle:
             blocks = shuffled(blocks, self.buffer, self.seed, epoch, self.shard[0])
         if self._lengths_of is not None:

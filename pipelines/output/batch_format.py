@@ -12,7 +12,7 @@ from ...features.columns.to_batch import Pad, companion_name, to_batch, to_singl
 from ...features.columns.types import Column
 from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
 from ...records.limits import limited_by
-from ..sources.view import View
+from ..steps.view import View
 
 
 class BatchFormat:

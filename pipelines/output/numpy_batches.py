@@ -109,7 +109,7 @@ def _with_content(setup: int, plan: Plan, info: DatasetInfo | None) -> int:
     """Adds the shards' checksums or, where none are stored, how the first file begins."""
     splits = info.splits.values() if info else ()
     stored = {shard.name: shard.checksum for split in splits for shard in split.shards}
-    files = [span.file for span in plan.rows.spans]
+    files = [span.file for span in plan.source.store.spans]
     marks: list[Any] = [stored.get(file.location.name) for file in files]
     if not all(marks):
         marks.append(files[0].mark)
@@ -118,8 +118,7 @@ def _with_content(setup: int, plan: Plan, info: DatasetInfo | None) -> int:
 
 def _setup(plan: Plan, options: OrderOptions) -> int:
     # Neither the folder nor the shard's index counts: data moves, and one host saves for all.
-    spans = [(span.file.location.name, span.start, span.count) for span in plan.rows.spans]
     bucketing = options.get("bucket_by") and (options.get("bucket_by"), plan.bucket_window)
-    buffer = plan.shuffle and not plan.rows.seekable and plan.buffer
+    buffer = plan.shuffle and not plan.source.store.seekable and plan.buffer
     order = plan.batch_size, plan.shuffle, plan.shard[1], plan.drop_remainder, bucketing, buffer
-    return zlib.crc32(repr((spans, order)).encode())
+    return zlib.crc32(repr((plan.source.signature, order)).encode())

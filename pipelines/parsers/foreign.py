@@ -117,14 +117,17 @@ class ForeignParser(Parser):
         }
 
     def columns(self, records: Records) -> Column:
+        stored = self._restored(records)
+        try:
+            return self.features.from_stored(stored)
+        except RecordError as error:
+            raise records.locate(error) from error.__cause__
+
+    def _restored(self, records: Records) -> Column:
         columns = []
         for group in self._groups(records):
             with self._explaining(group):
-                stored = self._walked(restore, self._lists(group))
-            try:
-                columns.append(self.features.from_stored(stored))
-            except RecordError as error:
-                raise group.locate(error) from error.__cause__
+                columns.append(self._walked(restore, self._lists(group)))
         return concatenate(columns)
 
     def stored_column(self, records: Records) -> Column:

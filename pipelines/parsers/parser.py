@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from ...features import FeatureConnector
 from ...features.columns.from_lists import restore
 from ...features.columns.types import Column
+from ...features.deferred import deferred
 from ...features.inference.key_statistics import CELLS_AT_ONCE
 from ...features.schema.dtypes import BYTES, is_text
 from ...features.schema.layout import Group, Leaf, Node
+from ...records.buffers import Positions
 from ...records.errors import RecordError
 from ...records.example.decode import decode_examples
 from ...records.limits import DEFAULT_LIMITS, Limits
 from ...records.record_batch import Records
+from ..order.decoded_size import Growth, when_decoded
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,14 @@ class Parser:
     limits: Limits = DEFAULT_LIMITS
     trusted: bool = False
 
+    # As for a step.
+    runs_in_graph: ClassVar[bool] = True
+
+    @property
+    def is_random(self) -> bool:
+        """As for a step."""
+        return False
+
     @property
     def most_at_once(self) -> int:
         """How many records to decode together. Each takes memory for every key, there or not."""
@@ -38,6 +50,24 @@ class Parser:
     def columns(self, records: Records) -> Column:
         """The NumPy column of `records`."""
         return self.features.decode_batch(records, limits=self.limits)
+
+    def deferred_columns(self, records: Records) -> Column:
+        """The same, with the features that have two forms `Deferred`."""
+        return deferred(self.features, self._restored(records), lambda: self.columns(records))
+
+    def _restored(self, records: Records) -> Column:
+        try:
+            return self.features._decode_stored(records, self.limits)
+        except RecordError as error:
+            raise records.locate(error) from error.__cause__
+
+    def weights(self, records: Records) -> Positions:
+        """A bound on the bytes that each record decodes to."""
+        return self._growth.of(records.lengths)
+
+    @functools.cached_property
+    def _growth(self) -> Growth:
+        return when_decoded(self.features)
 
     def stored_column(self, records: Records) -> Column:
         """The column that the features' layout describes, with text left as its bytes."""

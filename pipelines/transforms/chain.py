@@ -8,7 +8,7 @@ from typing import Any
 
 from ...features import FeatureConnector, FeaturesDict, as_connector
 from ...features.columns.backends import NUMPY, Backend
-from ...features.columns.types import Arrays, Column, Lists, Masked, count_rows, pick
+from ...features.columns.types import Column, count_rows, pick
 from ...features.connectors.features_dict import did_you_mean
 from ...records.errors import SchemaError, UsageError, ValueAtError
 from .check_outputs import conformed
@@ -79,7 +79,7 @@ class Chain:
 
     def apply(self, columns: Column, backend: Backend) -> dict[str, Column]:
         """Returns a batch's columns with the outputs added."""
-        assert not isinstance(columns, Lists | Masked | Arrays)
+        assert isinstance(columns, dict)
         result = dict(columns)
         for step in self._steps:
             if backend is NUMPY:

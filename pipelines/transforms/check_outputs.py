@@ -24,7 +24,7 @@ def densified(column: Column, ops: Ops) -> Column:
     if column.length is None or isinstance(values, Lists | Masked | Arrays | dict):
         return Lists(values, column.offsets, column.length)
     count = ops.length(column.offsets) - 1
-    rows: Dense = ops.reshape(values, [count, column.length, *values.shape[1:]])
+    rows: Dense = ops.reshape(values, [count, column.length, *dense(values).shape[1:]])
     return rows
 
 

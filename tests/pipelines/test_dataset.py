@@ -42,7 +42,7 @@ def test_an_index_out_of_range_is_an_index_error(path, index):
     assert isinstance(caught.value, rl.Error)
 
 
-@pytest.mark.parametrize("index", [1.0, [1, 2], np.array([1]), None, slice(0, 9, 2)])
+@pytest.mark.parametrize("index", [1.0, [1.0], np.array([[1]]), None, ["id"], {1, 2}, [True]])
 def test_other_indices_are_refused(path, index):
     with pytest.raises(rl.UsageError):
         rl.load(path, "train")[index]
@@ -154,7 +154,7 @@ def test_a_list_of_splits_gives_a_list_of_datasets(path):
     ("misuse", "message"),
     [
         (lambda ds: ds[: 0.8 * len(ds)], "whole numbers"),
-        (lambda ds: ds[::0], "no step"),
+        (lambda ds: ds[::0], "step of a slice"),
         (lambda ds: ds[np.array([1, 2]) :], "whole numbers"),
         (lambda ds: ds[np.array(1.5)], "index with a number"),
         (lambda ds: ds["train[:\N{FULLWIDTH DIGIT FIVE}]"], "expected terms"),

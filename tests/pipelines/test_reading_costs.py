@@ -123,7 +123,9 @@ def test_tf_data_is_handed_windows_by_their_real_sizes(tmp_path, monkeypatch, si
 def test_blocks_end_with_a_batch_so_that_none_is_copied(tmp_path):
     rows = [{"data": bytes(20_000 + n)} for n in range(200)]
     rl.write(tmp_path / "d", {"train": rows}, features={"data": F.Scalar(bytes)}, num_shards=2)
-    ends = np.cumsum(list(map(len, rl.load(tmp_path / "d", "train[3:]")._rows.blocks(30))))
+    ends = np.cumsum(
+        list(map(len, rl.load(tmp_path / "d", "train[3:]")._source.blocks(multiple=30)))
+    )
     assert len(ends) > 2
     assert [end for end in ends if end % 30] == [97, 197]
 

@@ -6,6 +6,7 @@ time. Media, transforms and padding are left to the graph.
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -16,11 +17,12 @@ from ....features.columns.backends import TENSORFLOW, beside_python, import_tens
 from ....features.columns.types import Column
 from ....records.errors import DataWarning, UsageError
 from ....records.limits import limited_by
+from ....records.record_batch import Records
 from ...order.decoded_size import DECODED_BYTES, when_made
 from ...order.read_plan import Plan
 from ..batch_format import BatchFormat
 from .exit_hook import end_iterators_at_exit
-from .transport import Transport
+from .transport import DecodedTransport, StoredTransport
 from .windows import windows_of
 
 # Single examples that are all dense are parsed together, and then taken apart.
@@ -41,7 +43,7 @@ def to_tf_data(
     end_iterators_at_exit()
     view = batch_format.view
     parser = view.narrow_parser
-    if not parser.features.stored_kinds:
+    if not (parser.features if view.runs_in_graph else view.features).stored_kinds:
         raise UsageError("tf.data needs at least one feature, and these records have none")
     if plan.has_drawn_seed and _is_in_cluster():
         plan.seed = 0
@@ -62,12 +64,15 @@ def to_tf_data(
         return tf.nest.map_structure(lambda value: _with_rows(value, full_rows), batch)
 
     def parsed(size: int, rows: int | None, arrange: Callable[[Column], Any]) -> Any:
-        transport = Transport(parser, size)
-        windows = windows_of(plan, transport.arrays, transport.specs, advance_epochs=advance_epochs)
+        transport = (StoredTransport if view.runs_in_graph else DecodedTransport)(view, size)
+        cut = functools.partial(transport.parts, multiple=plan.batch_size)
+        windows = windows_of(
+            plan, cut, transport.arrays, transport.specs, advance_epochs=advance_epochs
+        )
         batches = windows.flat_map(graph(lambda _, arrays: transport.batches(arrays)))
-        parse = graph(lambda *batch: arrange(view.after_steps_tf(transport.column(batch, rows))))
+        parse = graph(lambda *batch: arrange(transport.column(batch, rows)))
         # The shared pool's threads spin between small ops, which costs more than such ops do.
-        is_light = not parser.features.has_media
+        is_light = not (view.runs_in_graph and parser.features.has_media)
         with beside_python(), limited_by(parser.limits):
             return batches.map(
                 parse, tf.data.AUTOTUNE, deterministic=True, use_unbounded_threadpool=is_light
@@ -80,7 +85,7 @@ def to_tf_data(
         specs = tf.nest.flatten(dataset.element_spec)
         if not parser.features.has_media and all(map(_is_static, specs)):
             dataset = parsed(_parsed_at_once(batch_format, specs), None, as_batch).unbatch()
-    if plan.rows.is_counted:
+    if plan.source.store.is_counted:
         count = tf.data.INFINITE_CARDINALITY if plan.batch_count is None else plan.batch_count
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
     options, policy = tf.data.Options(), tf.data.experimental.AutoShardPolicy
@@ -100,7 +105,8 @@ def _parsed_at_once(batch_format: BatchFormat, specs: list[Any]) -> int:
     """How many dense examples stay small together. A window bounds the records in it already."""
     dense = sum(when_made(tuple(s.shape), np.dtype(s.dtype.as_numpy_dtype)).fixed for s in specs)
     most = min(DECODED_BYTES // 8, batch_format.view.parser.limits.batch_bytes)
-    each = max(dense, batch_format.view.growth.fixed, 1)
+    view = batch_format.view
+    each = max(dense, int(view.weights(Records.of([b""]))[0]) if view.runs_in_graph else 1, 1)
     return min(max(most // each, 1), _PARSED_AT_ONCE)
 
 

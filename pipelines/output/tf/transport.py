@@ -6,8 +6,9 @@ encodings, and never says which record it refuses.
 
 from __future__ import annotations
 
+import abc
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ from ....features.tf.parse import tf_dtype
 from ....records.errors import RecordError
 from ....records.example.value_lists import Offsets, offsets_of, row_of
 from ....records.record_batch import Records
-from ...parsers.parser import Parser
+from ...steps.view import View
+from .decoded_layout import decoded_layout, with_arrays, without_arrays
 
 _INT64, _BOOL = np.dtype(np.int64), np.dtype(np.bool_)
 
@@ -34,30 +36,27 @@ class _Pieces(NamedTuple):
     cuts: Offsets
 
 
-class Transport:
+class Transport(abc.ABC):
     """Takes windows across, in batches of `size` records but for the last.
 
     A batch has a piece of each array of its stored column. Every tensor and every op has a price,
     so the pieces of one dtype cross together, end to end. A table has a row for each batch, which
     says where its pieces are.
 
+    Args:
+        more: The number of further int64 pieces after the column's own.
+
     Attributes:
         specs: The `tf.TensorSpec` of each of a window's arrays.
     """
 
-    def __init__(self, parser: Parser, size: int) -> None:
+    def __init__(self, layout: Node, size: int, more: int = 0) -> None:
         tf = import_tensorflow()
-        self._parser, self._size = parser, size
-        self._layout = parser.features.root_layout
-        parts = list(_parts(self._layout))
-        self._positions = {key: at for at, (key, _) in enumerate(parts) if key}
-        images = plain_images(parser.features).items()
-        self._images = {path: image for path, image in images if path in self._positions}
-        # After the column's own pieces come the bytes that pictures of any size decode to.
-        self._measured = {p: image for p, image in self._images.items() if None in image.shape}
-        dtypes = [dtype for _, dtype in parts] + [_INT64] * len(self._measured)
+        self._layout, self._size = layout, size
+        parts = list(_parts(layout))
+        dtypes = [dtype for _, dtype in parts] + [_INT64] * more
         # Apart from its offsets, a list's values are often alone, and need no joining or splitting.
-        has_values = set(self._positions.values())
+        has_values = {at for at, (key, _) in enumerate(parts) if key}
         self._groups: dict[tuple[Any, bool], list[int]] = {}
         for at, dtype in enumerate(dtypes):
             self._groups.setdefault((tf_dtype(dtype), at in has_values), []).append(at)
@@ -67,11 +66,62 @@ class Transport:
             tf.TensorSpec([None, sum(self._fields)], tf.int64),
         )
 
+    @abc.abstractmethod
     def arrays(self, window: Records) -> tuple[NDArray[Any], ...]:
         """A window as NumPy arrays."""
+
+    @abc.abstractmethod
+    def column(self, batch: tuple[Any, ...], rows: int | None) -> Column:
+        """The view's column of an element of `batches`, which has `rows` records if known."""
+
+    def parts(self, window: Records, multiple: int) -> Iterable[Records]:
+        """The window in parts of a `multiple` that are small enough to cross."""
+        return [window]
+
+    def batches(self, arrays: tuple[Any, ...]) -> Any:
+        """From the tensors of those arrays, a dataset with an element for each batch."""
+        dataset = import_tensorflow().data.Dataset
+        # Every batch shares the window's tensors, and copies only its own part.
+        shared = dataset.from_tensors(arrays[:-1]).repeat()
+        return dataset.zip(dataset.from_tensor_slices(arrays[-1]), shared)
+
+    def _pieces(self, column: Column, count: int) -> list[_Pieces]:
+        return _pieces(self._layout, column, np.append(np.arange(0, count, self._size), count))
+
+    def _joined(self, pieces: list[_Pieces]) -> tuple[NDArray[Any], ...]:
+        joined = (_by_batch([pieces[at] for at in group]) for group in self._groups.values())
+        values, tables = zip(*joined, strict=True)
+        return *values, np.hstack(tables)
+
+    def _tensors(self, batch: tuple[Any, ...]) -> Iterator[Any]:
+        tf = import_tensorflow()
+        row, shared = batch
+        fields = tf.split(row, self._fields)
+        found: dict[int, Any] = {}
+        for at, group in enumerate(self._groups.values()):
+            start, total, sizes = fields[3 * at : 3 * at + 3]
+            values = tf.slice(shared[at], start, total)
+            split = tf.split(values, sizes, num=len(group)) if group[1:] else [values]
+            found.update(zip(group, split, strict=True))
+        return (found[at] for at in range(len(found)))
+
+
+class StoredTransport(Transport):
+    """Takes stored columns across, and leaves media and the view's steps to the graph."""
+
+    def __init__(self, view: View, size: int) -> None:
+        self._view, self._parser = view, view.narrow_parser
+        layout = self._parser.features.root_layout
+        self._positions = {key: at for at, (key, _) in enumerate(_parts(layout)) if key}
+        images = plain_images(self._parser.features).items()
+        self._images = {path: image for path, image in images if path in self._positions}
+        # After the column's own pieces come the bytes that pictures of any size decode to.
+        self._measured = {p: image for p, image in self._images.items() if None in image.shape}
+        super().__init__(layout, size, len(self._measured))
+
+    def arrays(self, window: Records) -> tuple[NDArray[Any], ...]:
         column = self._parser.stored_column(window)
-        bounds = np.append(np.arange(0, len(window), self._size), len(window))
-        pieces = _pieces(self._layout, column, bounds)
+        pieces = self._pieces(column, len(window))
         # Our own files were checked when they were written.
         for path, image in () if self._parser.trusted else self._images.items():
             try:
@@ -84,33 +134,32 @@ class Transport:
         for path, image in self._measured.items():
             files, cuts = pieces[self._positions[path]]
             pieces.append(_Pieces(decoded_sizes(image, files), cuts))
-        joined = (_by_batch([pieces[at] for at in group]) for group in self._groups.values())
-        values, tables = zip(*joined, strict=True)
-        return *values, np.hstack(tables)
-
-    def batches(self, arrays: tuple[Any, ...]) -> Any:
-        """From the tensors of those arrays, a dataset with an element for each batch."""
-        dataset = import_tensorflow().data.Dataset
-        # Every batch shares the window's tensors, and copies only its own part.
-        shared = dataset.from_tensors(arrays[:-1]).repeat()
-        return dataset.zip(dataset.from_tensor_slices(arrays[-1]), shared)
+        return self._joined(pieces)
 
     def column(self, batch: tuple[Any, ...], rows: int | None) -> Column:
-        """The TensorFlow column of such an element, which has `rows` records if that is known."""
-        tf = import_tensorflow()
-        row, shared = batch
-        fields = tf.split(row, self._fields)
-        found: dict[int, Any] = {}
-        for at, group in enumerate(self._groups.values()):
-            start, total, sizes = fields[3 * at : 3 * at + 3]
-            values = tf.slice(shared[at], start, total)
-            split = tf.split(values, sizes, num=len(group)) if group[1:] else [values]
-            found.update(zip(group, split, strict=True))
-        pieces = (found[at] for at in range(len(found)))
+        pieces = self._tensors(batch)
         stored = _assembled(self._layout, pieces, rows)
         sizes = {path: next(pieces) for path in self._measured}
         with prechecked([(image, sizes.get(path)) for path, image in self._images.items()]):
-            return self._parser.features.from_stored(stored, tf=True)
+            column = self._parser.features.from_stored(stored, tf=True)
+        return self._view.after_steps_tf(column)
+
+
+class DecodedTransport(Transport):
+    """Takes finished columns across, for a view with steps that only Python can run."""
+
+    def __init__(self, view: View, size: int) -> None:
+        self._view = view
+        super().__init__(decoded_layout(view.features), size)
+
+    def parts(self, window: Records, multiple: int) -> Iterable[Records]:
+        return self._view.groups(window, multiple)
+
+    def arrays(self, window: Records) -> tuple[NDArray[Any], ...]:
+        return self._joined(self._pieces(without_arrays(self._view.columns(window)), len(window)))
+
+    def column(self, batch: tuple[Any, ...], rows: int | None) -> Column:
+        return with_arrays(self._layout, _assembled(self._layout, self._tensors(batch), rows))
 
 
 def _parts(node: Node) -> Iterator[tuple[str | None, np.dtype[Any]]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from .exit_hook import READ_OP
 # Nothing tells of an iterator that was dropped, so the oldest reads under way are forgotten.
 _MOST_READS = 8
 _NOT_BEGUN, _ENDED = -1, -2
+# Makes smaller windows of one, if it would take too much memory on its way across.
+Cut = Callable[[Records], Iterable[Records]]
 
 
 class _Reads:
@@ -28,8 +30,8 @@ class _Reads:
     under way. Without one, the plan resumes at the place.
     """
 
-    def __init__(self, plan: Plan, advance_epochs: bool) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, cut: Cut, advance_epochs: bool) -> None:
+        self._plan, self._cut = plan, cut
         self._epochs = itertools.count(plan.epoch, (plan.repeat or 0) if advance_epochs else 0)
         self._tickets = itertools.count()
         self._under_way: dict[tuple[int, ...], Iterator[Records]] = {}
@@ -44,7 +46,9 @@ class _Reads:
             windows = self._under_way.pop(tuple(place), None)
         if ticket == _ENDED:
             return tuple(place), None
-        windows = windows or self._plan.windows(epoch, taken)
+        windows = windows or itertools.chain.from_iterable(
+            map(self._cut, self._plan.windows(epoch, taken))
+        )
         if (window := next(windows, None)) is None:
             return (epoch, taken, _ENDED), None
         with self._lock:
@@ -57,6 +61,7 @@ class _Reads:
 
 def windows_of(
     plan: Plan,
+    cut: Cut,
     arrays_of: Callable[[Records], Sequence[NDArray[Any]]],
     specs: Sequence[Any],
     *,
@@ -65,7 +70,7 @@ def windows_of(
     """A dataset of True and `arrays_of` each window, which fit `specs`. The first are empty."""
     tf = import_tensorflow()
     graph = tf.autograph.experimental.do_not_convert
-    reads = _Reads(plan, advance_epochs)
+    reads = _Reads(plan, cut, advance_epochs)
     empty = [np.empty([n or 0 for n in spec.shape], spec.dtype.as_numpy_dtype) for spec in specs]
 
     def read(place: NDArray[np.int64]) -> list[Any]:

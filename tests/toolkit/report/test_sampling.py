@@ -24,7 +24,7 @@ def numbers_in(sample):
 @pytest.mark.parametrize("compression", [None, "gzip"])
 @pytest.mark.parametrize("budget", [Budget(500, 50_000, 10**8), Budget(500, 10**8, 10**8)])
 def test_a_sample_is_spread_over_the_split_and_repeats(tmp_path, compression, budget):
-    rows = internals(numbered(tmp_path, 20_000, num_shards=5, compression=compression)).rows
+    rows = internals(numbered(tmp_path, 20_000, num_shards=5, compression=compression)).source
     sample = draw(rows, budget)
     found = numbers_in(sample)
     assert (sample.total, sample.is_random, len(set(found))) == (20_000, True, 500)
@@ -36,7 +36,7 @@ def test_a_sample_is_spread_over_the_split_and_repeats(tmp_path, compression, bu
 @pytest.mark.filterwarnings("ignore::recordloom.DataWarning")
 def test_a_large_compressed_split_is_read_in_part(tmp_path):
     files = numbered(tmp_path, 400, bytes(100_000), num_shards=2, compression="gzip").files
-    sample = draw(internals(rl.load(files)).rows, Budget(1000, 1_000_000, 1_000_000))
+    sample = draw(internals(rl.load(files)).source, Budget(1000, 1_000_000, 1_000_000))
     assert (sample.total, sample.is_random, len(sample.records)) == (None, False, 10)
 
 

@@ -131,7 +131,7 @@ def _serialized_tensors(parser: Parser) -> dict[str, dict[str, Any]]:
 
 
 def _split_facts(found: Found, dataset: Dataset, progress: Progress | None) -> dict[str, Any]:
-    rows = internals(dataset).rows
+    rows = internals(dataset).source.store
     files = list({span.file.location: span.file for span in rows.spans}.values())
     if progress is not None:
         for file in files:

@@ -10,7 +10,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ...pipelines.sources.record_ranges import Rows, runs
+from ...pipelines.sources.record_ranges import Rows
+from ...pipelines.sources.source import Files, Source, Store
 from ...records.errors import Error
 from ...records.io.storage_failures import raise_if_storage_failed
 from ...records.record_batch import UNKNOWN, Records
@@ -53,7 +54,7 @@ class Sample:
     faults: list[str] = field(default_factory=list)
 
 
-def stored_bytes(rows: Rows) -> int | None:
+def stored_bytes(rows: Store) -> int | None:
     """The size of the files that hold `rows`, unless one is gone or asking would be slow."""
     files = {span.file.location: span.file for span in rows.spans}
     if sum(not location.is_local for location in files) <= _MOST_REMOTE_FILES_SIZED:
@@ -62,29 +63,44 @@ def stored_bytes(rows: Rows) -> int | None:
     return None
 
 
-def draw(rows: Rows, budget: Budget) -> Sample:
-    """All of `rows`, or as many as the budget allows. The same rows give the same sample."""
+def draw(source: Source, budget: Budget) -> Sample:
+    """All of `source`, or as many as the budget allows. The same rows give the same sample."""
+    if not isinstance(source, Files):
+        is_indexed = source.store.seekable and source.count
+        return _by_index(source, budget) if is_indexed else _from_the_start(source, budget)
+    rows = source.store
     size = stored_bytes(rows)
     is_local = all(span.file.location.is_local for span in rows.spans)
     if size is not None and size > budget.nbytes and is_local:
         # After an error here, the scan below finds and names the damage.
         with contextlib.suppress(Error):
             if rows.seekable and (rows.is_counted or size <= _MOST_BYTES_COUNTED) and rows.count:
-                return _by_index(rows, budget)
+                return _by_index(source, budget)
     return _by_scanning(rows, budget, is_small=size is not None and size <= budget.scanned_bytes)
 
 
-def _by_index(rows: Rows, budget: Budget) -> Sample:
+def _by_index(rows: Source, budget: Budget) -> Sample:
     wanted = np.random.default_rng(0).choice(rows.count, min(budget.records, rows.count), False)
     parts, held = [], 0
-    for start, stop in runs(rows.sizes(wanted), _TAKEN_AT_ONCE):
-        parts.append(rows.take(wanted[start:stop]))
-        held += parts[-1].nbytes
+    for part in rows.pick(wanted).in_parts(_TAKEN_AT_ONCE):
+        parts.append(part)
+        held += part.nbytes
         if held >= budget.nbytes:
             break
     records = Records.concat(parts)
     order = np.argsort(wanted[: len(records)])
     return Sample(records.take(order), wanted[order], rows.count)
+
+
+def _from_the_start(source: Source, budget: Budget) -> Sample:
+    reservoir, scanned = _Reservoir(budget), 0
+    for block in source.blocks():
+        if scanned >= budget.scanned_bytes:
+            total = source.count if source.store.is_counted else None
+            return Sample(*reservoir.kept(), total, is_random=False)
+        reservoir.add(block, is_numbered=True)
+        scanned += block.nbytes + FRAME_OVERHEAD * len(block)
+    return Sample(*reservoir.kept(), reservoir.seen)
 
 
 def _by_scanning(rows: Rows, budget: Budget, *, is_small: bool) -> Sample:

@@ -20,8 +20,8 @@ from ...pipelines.order.decoded_size import DECODED_BYTES, when_decoded
 from ...pipelines.parsers.foreign import RawParser
 from ...pipelines.parsers.parser import Parser
 from ...pipelines.sources.record_ranges import runs
-from ...pipelines.sources.view import View
-from ...pipelines.transforms.chain import Chain
+from ...pipelines.steps.select import Select
+from ...pipelines.steps.view import View
 from ...records.errors import RecordError
 from ...records.record_batch import UNKNOWN, Records
 from .choose_records import Budget, Sample, draw, spread, stored_bytes
@@ -96,7 +96,7 @@ class Survey:
 def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list[str]) -> Survey:
     """Reads up to `sample` examples of each split, and keeps `examples` of them to show."""
     parts = [dataset[name] for name in dataset.splits] if dataset.split is None else [dataset]
-    chosen = {str(part.split): internals(part).rows for part in parts}
+    chosen = {str(part.split): internals(part).source for part in parts}
     view = internals(parts[0]).view
     if examples is None:
         examples = _EXAMPLES_OF_A_LONE_SPLIT if len(chosen) == 1 else _EXAMPLES
@@ -104,12 +104,13 @@ def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list
     reader = _Reader(View(_WholeRecords()) if is_raw else view, examples)
     budget = reader.budget(sample, min(len(chosen), MOST_SPLITS))
     splits = []
-    for position, (name, rows) in enumerate(chosen.items()):
+    for position, (name, source) in enumerate(chosen.items()):
+        rows = source.store
         files = len({span.file.location for span in rows.spans})
-        total = rows.count if rows.is_counted else None
+        total = source.count if rows.is_counted else None
         splits.append(SplitSurvey(name, total, files, stored_bytes(rows)))
         if position < MOST_SPLITS:
-            reader.read(draw(rows, budget), budget, splits[-1])
+            reader.read(draw(source, budget), budget, splits[-1])
     read, skipped = splits[:MOST_SPLITS], splits[MOST_SPLITS:]
     return Survey(dataset, reader.fields, read, skipped, remarks, is_raw)
 
@@ -131,12 +132,13 @@ class _Reader:
         self.fields = fields_of(view.features)
         parser = view.parser
         self._has_media = parser.features.has_media
-        # Media is left as it is stored, unless a transform may need it decoded.
-        if any(isinstance(step, Chain) for step in view.steps):
-            self._growth = view.growth
+        # Media is left as it is stored, unless a step may need it decoded.
+        if not view.runs_in_graph or not all(isinstance(step, Select) for step in view.steps):
+            self._weights = view.weights
         else:
             view = replace(view, parser=undecoded(parser))
-            self._growth = when_decoded(with_leaves(view.narrow_parser.features, _as_stored))
+            growth = when_decoded(with_leaves(view.narrow_parser.features, _as_stored))
+            self._weights = lambda records: growth.of(records.lengths)
         self._view = view
         self._examples = examples
         self._unsniffed = {field for field in self.fields if field.kind is Kind.BYTES}
@@ -158,7 +160,7 @@ class _Reader:
         chosen = np.sort(np.random.default_rng(0).permutation(len(records))[:fitting])
         shown = spread(chosen.tolist(), self._examples)
         values = 0
-        for group in self._groups(chosen, records.lengths[chosen], expansion):
+        for group in self._groups(chosen, records.take(chosen), expansion):
             # `expansion` comes from a few records, and others may inflate far more.
             if values > _MOST_OVERRUN * budget.nbytes:
                 split.is_random = False
@@ -178,12 +180,12 @@ class _Reader:
         split.is_sampled = not split.is_random or len(chosen) != split.total
 
     def _groups(
-        self, rows: NDArray[np.int64], lengths: NDArray[np.int64], expansion: float
+        self, rows: NDArray[np.int64], records: Records, expansion: float
     ) -> Iterator[NDArray[np.int64]]:
         """The rows to decode together, going by what they are likely to hold and what they may."""
-        likely = (lengths * expansion * (DECODED_BYTES / _GROUP_BYTES)).astype(np.int64)
+        likely = (records.lengths * expansion * (DECODED_BYTES / _GROUP_BYTES)).astype(np.int64)
         most = min(DECODED_BYTES, self._view.parser.limits.batch_bytes)
-        for start, stop in runs(np.maximum(likely, self._growth.of(lengths)), most):
+        for start, stop in runs(np.maximum(likely, self._weights(records)), most):
             yield rows[start:stop]
 
     def _expansion(self, records: Records) -> float:
@@ -231,5 +233,5 @@ def _caption(sample: Sample, row: int) -> str:
     origins = sample.records.origins
     if sample.numbers[row] != UNKNOWN or origins is None:
         return f"[{sample.numbers[row]}]"
-    file, record, _ = origins.places[row].tolist()
+    file, record, *_ = origins.places[row].tolist()
     return f"{origins.files[file].rpartition('/')[2]}, record {record}"

@@ -1,0 +1,38 @@
+"""One split of a dataset: which records it holds, and what it makes of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+from ..features.columns.types import Column
+from ..records.record_batch import Records
+from .sources.source import Source
+from .steps.select import Selection
+from .steps.view import View
+
+_T = TypeVar("_T")
+
+
+class Reading(NamedTuple):
+    """What the operations, and the layers above this one, work on. Users have no need of it."""
+
+    source: Source
+    view: View
+
+    def select(self, selection: Selection | None) -> Reading:
+        """The same rows with some features only."""
+        return Reading(self.source, self.view.select(selection))
+
+    def scan(self, *, stored: bool = False) -> Iterator[tuple[int, Column]]:
+        """All rows in order, a few megabytes at a time: how many, and their column.
+
+        Args:
+            stored: Give the column that the features' layout describes, and decode no media.
+        """
+        return self.scan_with(self.view.stored_columns if stored else self.view.columns)
+
+    def scan_with(self, decode: Callable[[Records], _T]) -> Iterator[tuple[int, _T]]:
+        """The same with any method of the view."""
+        for block in self.source.blocks():
+            yield from self.view.in_groups(decode, block)

@@ -1,0 +1,69 @@
+"""Telling a step what only the source knows about a record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...records.buffers import Positions
+from ...records.record_batch import Records, with_columns
+from .source import FIRST_VISIT, Picks, Source, Visit, checksum
+
+
+class Marked(Source):
+    """The rows of another source, whose records each carry two more marks: a value and the salt.
+
+    They travel with a record through every later choice, mixture and shuffle, to the step that was
+    added together with them.
+
+    Args:
+        at: The place of the first. Every inner mark lies before it.
+        values: One for all rows, or one for each. By default it is the row's own number.
+    """
+
+    def __init__(self, inner: Source, at: int, values: int | Positions | None = None) -> None:
+        self._inner, self._at, self._values = inner, at, values
+        self.store, self.shuffles_itself = inner.store, inner.shuffles_itself and _moves(values)
+        self.mark_count = at + 2
+
+    @property
+    def count(self) -> int:
+        return self._inner.count
+
+    @property
+    def signature(self) -> Any:
+        values, inner = self._values, self._inner.signature
+        return (inner, checksum(values)) if isinstance(values, np.ndarray) else inner
+
+    @property
+    def shard_lengths(self) -> list[int]:
+        return self._inner.shard_lengths
+
+    def pick(self, rows: Positions, visit: Visit = FIRST_VISIT) -> Picks:
+        picks = self._inner.pick(rows, self._inner_visit(visit))
+        marks = with_columns(picks.marks, self._at, self._marks(rows, visit))
+        return Picks(self.store, picks.rows, marks)
+
+    def blocks(
+        self, visit: Visit = FIRST_VISIT, start: int = 0, stop: int | None = None, multiple: int = 1
+    ) -> Iterator[Records]:
+        for block in self._inner.blocks(self._inner_visit(visit), start, stop, multiple):
+            yield block.marked(self._at, self._marks(np.arange(start, start + len(block)), visit))
+            start += len(block)
+
+    def _inner_visit(self, visit: Visit) -> Visit:
+        return visit if _moves(self._values) else visit.pinned
+
+    def _marks(self, rows: Positions, visit: Visit) -> Positions:
+        marks, values = np.empty((len(rows), 2), np.int64), self._values
+        if isinstance(values, np.ndarray):
+            values = values[rows]
+        marks[:, 0], marks[:, 1] = rows if values is None else values, visit.salt
+        return marks
+
+
+def _moves(values: int | Positions | None) -> bool:
+    """Whether the inner rows may differ from pass to pass. A value for each row ties them down."""
+    return not isinstance(values, np.ndarray)

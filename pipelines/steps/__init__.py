@@ -1,0 +1,1 @@
+"""What a dataset makes of its records, step by step."""

@@ -1,0 +1,57 @@
+"""What every step of a view can do."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from ...features import FeatureConnector
+from ...features.columns.backends import Backend
+from ...features.columns.types import Column
+from ...records.buffers import Positions
+from ...records.record_batch import Records
+
+Paths: TypeAlias = frozenset[str]
+
+
+class Step(abc.ABC):
+    """Turns a column into another with the same rows.
+
+    Attributes:
+        features: What the step gives.
+        runs_in_graph: Whether it has `apply_tf`.
+        keeps_records: Whether `Dataset.records` still gives the records as they are stored.
+        is_validated: Whether what it adds has passed the checks of a write.
+        is_random: Whether its results depend on the seed and the epoch.
+    """
+
+    features: FeatureConnector
+    runs_in_graph = False
+    keeps_records = False
+    is_validated = True
+    is_random = False
+
+    @abc.abstractmethod
+    def apply(self, column: Column, records: Records) -> Column:
+        """The step's NumPy column. Both may hold `Deferred` values, and lack unwanted features."""
+
+    def apply_tf(self, column: Column, backend: Backend) -> Column:
+        """The same in a graph."""
+        raise NotImplementedError
+
+    @abc.abstractmethod
+    def narrowed(self, wanted: Paths) -> tuple[Step | None, Paths]:
+        """A step that gives at least the `wanted` paths, if one is needed; and what it needs."""
+
+    def weights(self, records: Records) -> Positions | int:
+        """A bound on the bytes that the step adds for each record."""
+        return 0
+
+
+def overlaps(path: str, others: Iterable[str]) -> bool:
+    """Whether one of `others` is `path`, or lies above or below it. "" is above all."""
+    here = f"{path}/"
+    return any(
+        not other or here.startswith(f"{other}/") or other.startswith(here) for other in others
+    )

@@ -1,0 +1,49 @@
+"""Transforms as a step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...features import FeaturesDict
+from ...features.columns.backends import NUMPY, Backend
+from ...features.columns.types import Column
+from ...features.deferred import to_decoded
+from ...records.buffers import Positions
+from ...records.record_batch import Records
+from ..order.decoded_size import Growth, when_made
+from ..transforms.chain import Chain
+from ..transforms.transform import Transform
+from .select import pruned, pruned_column
+from .step import Paths, Step, overlaps
+
+
+class Transforms(Step):
+    """Adds the outputs of a chain of transforms."""
+
+    runs_in_graph = keeps_records = True
+    is_validated = False
+
+    def __init__(self, before: FeaturesDict, transforms: Iterable[Transform]) -> None:
+        self.chain = Chain(before, transforms)
+        self.features = self.chain.features
+        self._given = pruned(before, set(self.chain.inputs))
+        made = {name: f for name, f in self.chain.features.items() if name not in before}
+        self._made = tuple(made)
+        self._growth = sum((when_made(f.shape, f.dtype) for f in made.values()), Growth())
+
+    def apply(self, column: Column, records: Records) -> Column:
+        assert isinstance(column, dict)
+        given = to_decoded(self._given, pruned_column(self._given, column))
+        results = self.chain.apply(given, NUMPY)
+        return column | {name: results[name] for name in self._made}
+
+    def apply_tf(self, column: Column, backend: Backend) -> Column:
+        return self.chain.apply(column, backend)
+
+    def narrowed(self, wanted: Paths) -> tuple[Step | None, Paths]:
+        if not any(overlaps(name, wanted) for name in self._made):
+            return None, wanted
+        return self, wanted.union(self.chain.inputs)
+
+    def weights(self, records: Records) -> Positions:
+        return self._growth.of(records.lengths)
