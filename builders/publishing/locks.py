@@ -116,7 +116,8 @@ class _Lease:
 
     def __init__(self, folder: Location, dataset: Location) -> None:
         self._folder = folder
-        self._holder = {"host": _host(), "pid": os.getpid(), "token": secrets.token_hex(8)}
+        self._token = secrets.token_hex(8)
+        self._holder = {"host": _host(), "pid": os.getpid(), "token": self._token}
         self._number = max(self._numbers(), default=-1) + 1
         self._refuse_if_others_live(dataset)
         try:
@@ -127,7 +128,7 @@ class _Lease:
                 raise BuildError(f"another write into {dataset} has just started")
             self._refuse_if_others_live(dataset)
         except BaseException:
-            _given_up.add(self._holder["token"])
+            _given_up.add(self._token)
             with contextlib.suppress(Exception):
                 if self._is_own_file():
                     atomic_files.remove(self._file(self._number))
@@ -141,7 +142,7 @@ class _Lease:
 
     def _is_own_file(self) -> bool:
         holder = _holder_of(self._file(self._number))
-        return holder is not None and holder["token"] == self._holder["token"]
+        return holder is not None and holder["token"] == self._token
 
     def release(self) -> None:
         self._released.set()
@@ -151,7 +152,7 @@ class _Lease:
                 for number in self._numbers():
                     atomic_files.remove(self._file(number))
         except BaseException:
-            _given_up.add(self._holder["token"])
+            _given_up.add(self._token)
             raise
 
     def _file(self, number: int) -> Location:
@@ -173,7 +174,7 @@ class _Lease:
     def _refuse_if_others_live(self, dataset: Location) -> None:
         for number in self._numbers():
             holder = _holder_of(self._file(number))
-            if holder and holder["token"] != self._holder["token"] and _is_live(holder):
+            if holder and holder["token"] != self._token and _is_live(holder):
                 raise BuildError(
                     f"another write into {dataset} is running, as process {holder['pid']} on "
                     f"{holder['host']}; if that has died, its lock lapses within "

@@ -113,8 +113,10 @@ def _write_once(file: Location, blocks: Callable[[], Iterable[Any]], size: int) 
     try:
         with Upload(file, exclusive=True, size=size) as upload:
             return _measured(blocks(), upload)
-    except FileExistsError:
-        pass
+    except OSError:
+        # Another attempt came first, or this one got through and its answer was lost.
+        if not file.exists():
+            raise
     wanted = _measured(blocks())
     if request(file, _measure_object) != wanted:
         raise BuildError(
