@@ -18,8 +18,9 @@ from ..records.record_batch import Records
 from .columns.assembly_plan import Plan, plan_of
 from .columns.backends import TENSORFLOW, import_tensorflow
 from .columns.from_lists import restore
-from .columns.pad_option import checked_pad
-from .columns.to_batch import Pad, to_batch, to_single
+from .columns.pad_option import Pad, array_specs, checked_padding
+from .columns.padding import Padding
+from .columns.to_batch import to_batch, to_single
 from .columns.to_examples import to_examples
 from .columns.to_lists import store
 from .columns.types import Column
@@ -45,6 +46,10 @@ class Serializing(abc.ABC):
     @property
     @abc.abstractmethod
     def shape(self) -> Any: ...
+
+    @property
+    @abc.abstractmethod
+    def dtype(self) -> Any: ...
 
     @abc.abstractmethod
     def walk(self, path: str = "") -> Iterator[tuple[str, Serializing]]: ...
@@ -158,12 +163,12 @@ class Serializing(abc.ABC):
     def deserialize_example(self, record: Any, *, pad: Pad = False) -> Any:
         """One record as tensors, or a vector of records as a batch. Works in `Dataset.map`."""
         _refuse_plain_parse(self._obstacles)
-        pad = checked_pad(pad, self)
+        padding = checked_padding(array_specs(self.shape, self.dtype), pad)
         # AutoGraph would rewrite every function on the way, which is slow and warns.
         untouched = import_tensorflow().autograph.experimental.do_not_convert(self._tensors_of)
-        return untouched(record, pad)
+        return untouched(record, padding)
 
-    def _tensors_of(self, record: Any, pad: Pad) -> Any:
+    def _tensors_of(self, record: Any, pad: Padding | bool) -> Any:
         tf = import_tensorflow()
         try:
             records = tf.convert_to_tensor(record, tf.string)

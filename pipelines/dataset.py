@@ -11,9 +11,7 @@ from typing import Any, SupportsIndex, Unpack, overload
 import numpy as np
 
 from ..features import FeatureConnector, hooks
-from ..features.columns.backends import NUMPY
-from ..features.columns.pad_option import checked_pad
-from ..features.columns.to_batch import Pad, to_batch
+from ..features.columns.pad_option import Pad
 from ..features.conversion.widen import Missing
 from ..records.errors import DataWarning, ExampleError, UsageError
 from ..records.limits import limited_by
@@ -26,8 +24,9 @@ from .operations.choose_rows import OutOfRangeError
 from .operations.held_table import table_reading
 from .operations.join import On, Repeated, joined
 from .order.read_plan import OrderOptions, Plan, check_options
-from .output.batch_format import BatchFormat, unknown_to_pad
-from .output.collate import column_of_examples, to_torch
+from .output.batch_format import BatchFormat, BatchOptions, order_and_shape
+from .output.batch_shape import ShapeOptions
+from .output.collate import collated, to_torch
 from .output.numpy_batches import Batches, check_state, resumed
 from .output.resumable_iterators import Flattened
 from .output.tf.pipeline import to_tf_data
@@ -344,7 +343,7 @@ class Dataset:
         pad: Pad = False,
         as_supervised: bool | tuple[Any, ...] = False,
         state: Mapping[str, int] | None = None,
-        **order: Unpack[OrderOptions],
+        **options: Unpack[BatchOptions],
     ) -> Batches:
         """NumPy batches.
 
@@ -352,16 +351,21 @@ class Dataset:
             batch_size: The number of examples in a batch.
             select: The features to keep, as for `select`.
             pad: By default, variable lengths come as `Ragged`. True pads them to the longest, a
-                number pads to that size, and a dict gives a size or sizes by path. Each padded
-                array has `NAME.length` beside it. A longer value is an error, and is never cut.
+                number to that size, and a list to the least of its sizes that holds the batch. A
+                dict gives sizes by path. Each padded array has `NAME.length` beside it. A longer
+                value is an error, unless `truncate` is given.
             as_supervised: `(input, label)` or `(input, label, weight)` paths, to get tuples in
                 place of dicts; or True for the dataset's supervised keys.
             state: The `state` of earlier batches, to go on where they were.
-            **order: `shuffle`, `seed`, `epoch`, `repeat`, `drop_remainder`, `shard`, `start`,
+            **options: `truncate`, `pad_value` and `int64`; see `ShapeOptions`. Also
+                `shuffle`, `seed`, `epoch`, `repeat`, `drop_remainder`, `shard`, `start`,
                 `bucket_by`, `bucket_window` and `shuffle_buffer`; see `OrderOptions`.
         """
+        order, shape = order_and_shape(options)
         plan = self._plan(batch_size, order, state)
-        return Batches(plan, self._batch_format(select, pad, as_supervised), order, self.info)
+        return Batches(
+            plan, self._batch_format(select, pad, as_supervised, shape), order, self.info
+        )
 
     def as_tf(
         self,
@@ -371,32 +375,39 @@ class Dataset:
         pad: Pad = False,
         as_supervised: bool | tuple[Any, ...] = False,
         state: Mapping[str, int] | None = None,
-        **order: Unpack[OrderOptions],
+        **options: Unpack[BatchOptions],
     ) -> Any:
         """A `tf.data.Dataset` of the same batches as `batches`, or of single examples.
 
         Unless `epoch`, `start` or `state` is given, each pass over it is a further epoch, so
         `Model.fit` sees a new shuffle every time.
         """
+        order, shape = order_and_shape(options)
         plan = self._plan(1 if batch_size is None else batch_size, order, state)
         is_pinned = order.get("epoch") is not None or "start" in order or state is not None
-        batch_format = self._batch_format(select, pad, as_supervised)
+        batch_format = self._batch_format(select, pad, as_supervised, shape)
         return to_tf_data(
             plan, batch_format, batched=batch_size is not None, advance_epochs=not is_pinned
         )
 
-    def collate(self, examples: Iterable[Any], *, pad: Pad = True) -> Any:
-        """Examples of this dataset as one NumPy batch, for Grain or any other loader."""
-        pad = checked_pad(_unwrapped(pad), self.features, unknown_to_pad)
-        with limited_by(self._view.parser.limits):
-            column = column_of_examples(self.features, _listed(examples, "examples"))
-            return to_batch(column, NUMPY, pad)
+    def collate(
+        self, examples: Iterable[Any], *, pad: Pad = True, **options: Unpack[ShapeOptions]
+    ) -> Any:
+        """Examples of this dataset as one NumPy batch, for Grain or any other loader.
 
-    def collate_torch(self, examples: Iterable[Any], *, pad: Pad = True) -> Any:
+        The examples may have been augmented: they may have other keys, dtypes and sizes than
+        `features`, and hold tensors. `pad` and the options are those of `batches`.
+        """
+        with limited_by(self._view.parser.limits):
+            return collated(self.features, _listed(examples, "examples"), _unwrapped(pad), options)
+
+    def collate_torch(
+        self, examples: Iterable[Any], *, pad: Pad = True, **options: Unpack[ShapeOptions]
+    ) -> Any:
         """The same as padded PyTorch tensors: a `collate_fn` for a `DataLoader`."""
         if pad is False:
             raise UsageError("PyTorch tensors are dense, so pad cannot be False")
-        return to_torch(self.collate(examples, pad=pad))
+        return to_torch(self.collate(examples, pad=pad, **options))
 
     def _plan(self, batch_size: int, order: OrderOptions, state: Mapping[str, int] | None) -> Plan:
         check_options(order, is_random=self._view.is_random)
@@ -409,7 +420,9 @@ class Dataset:
             check_state(plan, order, self.info, state)
         return plan
 
-    def _batch_format(self, select: Selection | None, pad: Pad, supervised: Any) -> BatchFormat:
+    def _batch_format(
+        self, select: Selection | None, pad: Pad, supervised: Any, shape: ShapeOptions
+    ) -> BatchFormat:
         if supervised is True:
             supervised = self.info and self.info.supervised_keys
             if not supervised:
@@ -421,7 +434,10 @@ class Dataset:
         ):
             raise UsageError(f"as_supervised must be True or (input, label), not {supervised!r}")
         return BatchFormat(
-            self._view.select(select), _unwrapped(pad), tuple(supervised) if supervised else None
+            self._view.select(select),
+            _unwrapped(pad),
+            tuple(supervised) if supervised else None,
+            shape,
         )
 
 

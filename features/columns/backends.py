@@ -23,10 +23,13 @@ from ...records.limits import current_limits
 from ...records.optional_imports import import_extra
 from ..schema.dtypes import dtype_name
 from .allowance import Allowance
-from .padding import Axis, blank, padded
+from .padding import Axis, Choices, blank, padded, too_long
 from .ragged import Ragged
 
-Sizes = Sequence[int | None]
+Sizes = Sequence[Choices]
+
+# From this many values in a run, copying it whole is faster than finding each of them.
+_LONG_RUN = 64
 
 # Past so many multiplications OpenBLAS wakes its threads, which costs more than they save here.
 _ONE_THREAD_PRODUCT = 1 << 18
@@ -55,6 +58,12 @@ class Backend(abc.ABC):
     def repeat(self, array: Any, times: Any) -> Any:
         """Each row repeated."""
         return self.library.repeat(array, times, axis=0)
+
+    def runs(self, array: Any, starts: Any, lengths: Any) -> Any:
+        """The `lengths` rows from each of `starts` on, end to end."""
+        offsets = self.offsets(lengths)
+        shifts = self.repeat(starts - offsets[:-1], lengths)
+        return self.gather(array, shifts + self.arange(offsets[-1]))
 
     def stack_sizes(self, sizes: Sequence[Any]) -> Any:
         """Vectors side by side, as the columns of a matrix."""
@@ -141,9 +150,15 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def padded(
-        self, values: Any, axes: Sequence[Axis], sizes: Sizes, allowance: Allowance, path: str
+        self,
+        values: Any,
+        axes: Sequence[Axis],
+        sizes: Sizes,
+        allowance: Allowance,
+        path: str,
+        fill: Any,
     ) -> Any:
-        """The same, dense: each axis has its entry of `sizes`, or else its longest length."""
+        """The same, dense: each axis takes the least of its `sizes` that holds its rows."""
 
     @abc.abstractmethod
     def item_bytes(self, array: Any) -> int:
@@ -158,6 +173,13 @@ class Backend(abc.ABC):
 
 class _NumPy(Backend):
     name, library = "numpy", np
+
+    def runs(self, array: Any, starts: Any, lengths: Any) -> Any:
+        if lengths.sum() <= _LONG_RUN * len(lengths):
+            return super().runs(array, starts, lengths)
+        parts = map(slice, starts.tolist(), (starts + lengths).tolist())
+        joined = np.empty((lengths.sum(), *array.shape[1:]), array.dtype)
+        return np.concatenate([array[part] for part in parts], out=joined)
 
     def constant(self, array: NDArray[Any]) -> Any:
         return array
@@ -235,9 +257,15 @@ class _NumPy(Backend):
         return values
 
     def padded(
-        self, values: Any, axes: Sequence[Axis], sizes: Sizes, allowance: Allowance, path: str
+        self,
+        values: Any,
+        axes: Sequence[Axis],
+        sizes: Sizes,
+        allowance: Allowance,
+        path: str,
+        fill: Any,
     ) -> Any:
-        return padded(values, axes, sizes, allowance, path)
+        return padded(values, axes, sizes, allowance, path, fill)
 
     def item_bytes(self, array: Any) -> int:
         return int(array.itemsize)
@@ -355,25 +383,41 @@ class _TensorFlow(Backend):
         return values
 
     def padded(
-        self, values: Any, axes: Sequence[Axis], sizes: Sizes, allowance: Allowance, path: str
+        self,
+        values: Any,
+        axes: Sequence[Axis],
+        sizes: Sizes,
+        allowance: Allowance,
+        path: str,
+        fill: Any,
     ) -> Any:
         tf = self.library
-        fixed = [axis.length or size for axis, size in zip(axes, sizes, strict=True)]
-        varying = [self.count(axes[0].offsets) - 1]
-        for axis, size in zip(axes, sizes, strict=True):
+        rows = self.count(axes[0].offsets) - 1
+        shape: list[Any] = []
+        for axis, choices in zip(axes, sizes, strict=True):
             if axis.length:
+                shape.append(axis.length)
                 continue
-            longest = tf.reduce_max(self.lengths(axis.offsets))
-            if size is None:
-                varying.append(longest)
-            elif size < 2**63:
-                message = [f"feature {path!r}: cannot pad to {size}: a row has length", longest]
-                values = after_check(values, longest <= size, message)
+            size = longest = tf.maximum(tf.reduce_max(self.lengths(axis.offsets)), 0)
+            if choices and choices[-1] < 2**63:
+                message = [too_long(path, choices), longest]
+                values = after_check(values, longest <= choices[-1], message)
+            if choices[1:]:
+                listed = tf.constant([min(choice, 2**63 - 1) for choice in choices], tf.int64)
+                size = tf.reduce_min(tf.where(listed >= longest, listed, listed[-1]))
+            shape.append(choices[0] if len(choices) == 1 else size)
+        shape.extend(values.shape[1:])
+        known = [None if tf.is_tensor(size) else size for size in shape]
+        varying = [rows, *filter(tf.is_tensor, shape)]
         count = tf.reduce_prod(tf.cast(tf.maximum(tf.stack(varying), 1), tf.float64))
-        each = math.prod(map(int, filter(None, [*fixed, *values.shape[1:]])))
+        each = math.prod(map(int, filter(None, known)))
         values = self.afforded(values, allowance, count, each * self.item_bytes(values), path)
         ragged = self.ragged(values, [Axis(axis.offsets) for axis in axes])
-        return ragged.to_tensor(shape=[None, *fixed, *values.shape[1:]])
+        fill = None if fill is None else tf.constant(fill, values.dtype)
+        if not any(choices[1:] for choices in sizes):
+            return ragged.to_tensor(fill, shape=[None, *known])
+        dense = ragged.to_tensor(fill, shape=tf.convert_to_tensor([rows, *shape], tf.int64))
+        return tf.ensure_shape(dense, [ragged.shape[0], *known])
 
     def item_bytes(self, array: Any) -> int:
         return int(np.dtype(array.dtype.as_numpy_dtype).itemsize)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,39 @@ from .allowance import Allowance
 
 # From this many values in an array, a copy for each array is faster than placing each of its rows.
 _LONG_ROW = 512
+_T = TypeVar("_T")
+
+# The sizes that an axis may be padded to, in rising order. With none, it takes its longest length.
+Choices: TypeAlias = tuple[int, ...]
+Side: TypeAlias = Literal["start", "end"]
+
+
+@dataclass(frozen=True, slots=True)
+class Padding:
+    """How a batch is made dense. A path in `sizes` or `cuts` also stands for those under it.
+
+    Attributes:
+        sizes: By path, the choices for each variable axis, outermost first.
+        cuts: By path, the side that is cut off a row which is longer than every choice.
+        fills: For an array, the scalar that pads it, unless that is zero or the empty string.
+    """
+
+    sizes: Mapping[str, tuple[Choices, ...]] = field(default_factory=dict)
+    cuts: Mapping[str, Side | None] = field(default_factory=dict)
+    fills: Mapping[str, Any] = field(default_factory=dict)
+
+
+def nearest(by_path: Mapping[str, _T], path: str) -> _T | None:
+    """The entry for `path`, or else for the closest path above it. "" is above all."""
+    while path and path not in by_path:
+        path = path.rpartition("/")[0]
+    return by_path.get(path)
+
+
+def too_long(path: str, choices: Choices) -> str:
+    """The start of the message about a row that fits no size. Its length follows."""
+    place = f"feature {path!r}: " if path else ""
+    return f"{place}cannot pad to {choices[-1]}: a row has length"
 
 
 @dataclass(slots=True)
@@ -44,21 +77,24 @@ def blank(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
 def padded(
     values: NDArray[Any],
     axes: Sequence[Axis],
-    sizes: Sequence[int | None],
+    sizes: Sequence[Choices],
     allowance: Allowance,
     path: str = "",
+    fill: Any = None,
 ) -> NDArray[Any]:
-    """`values` under `axes`, each of which has its entry of `sizes` or else its longest length."""
+    """`values` under `axes`, each of which takes the least of its `sizes` that holds its rows."""
     shape = [len(axes[0].offsets) - 1]
-    for axis, size, longest in zip(axes, sizes, _longest(axes), strict=True):
-        if size is not None and longest > size:
-            place = f"feature {path!r}: " if path else ""
-            raise UsageError(f"{place}cannot pad to {size}: a row has length {longest}")
-        shape.append(max(longest, axis.length or 0) if size is None else int(size))
+    for axis, choices, longest in zip(axes, sizes, _longest(axes), strict=True):
+        if choices and longest > choices[-1]:
+            raise UsageError(f"{too_long(path, choices)} {longest}")
+        fitting = (size for size in choices if size >= longest)
+        shape.append(next(fitting, max(longest, axis.length or 0)))
     shape += values.shape[1:]
     # An empty array counts by its other sizes, which must also be possible.
     allowance.spend(math.prod(filter(None, shape)) * values.itemsize, path)
     result = blank(tuple(shape), values.dtype)
+    if fill is not None:
+        result.fill(fill)
     if values.size:
         _fill(result, values, axes)
     return result

@@ -153,7 +153,8 @@ class Ragged:
                 f"sizes is {sizes}, but only {len(axes)} of the axes in {self.shape} can be padded"
             )
         sizes = (sizes + [None] * len(axes))[: len(axes)]
-        return padded(values, axes, sizes, Allowance("be padded to", self._limits))
+        choices = [() if size is None else (size,) for size in sizes]
+        return padded(values, axes, choices, Allowance("be padded to", self._limits))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         shape: list[int] = [len(self)]

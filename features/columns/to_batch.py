@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...records.errors import UsageError
 from .allowance import Allowance
 from .backends import NUMPY, Backend
-from .padding import Axis
+from .padding import Axis, Choices, Padding, nearest
+from .truncation import truncated
 from .types import Arrays, Column, Lists, Masked
-
-PadSizes: TypeAlias = int | Sequence[int | None] | None
-Pad: TypeAlias = bool | int | Mapping[str, PadSizes]
 
 # A row of a ragged axis takes a length and an offset, even if it is empty.
 _ROW_BYTES = 16
+_MOST_ITEMS = 2**63 - 1
 
 
 @dataclass(slots=True)
@@ -39,7 +38,14 @@ class _Entry:
     masks: Sequence[_Nested] = ()
 
 
-_ToArray: TypeAlias = Callable[[_Nested, str], Any]
+class _Companion(NamedTuple):
+    """Which of a feature's lengths or masks an array is."""
+
+    role: str
+    position: int
+
+
+_ToArray: TypeAlias = Callable[[_Nested, str, _Companion | None], Any]
 
 
 def companion_name(name: str, role: str, position: int = 0) -> str:
@@ -47,13 +53,14 @@ def companion_name(name: str, role: str, position: int = 0) -> str:
     return f"{name}.{role}" + (f"_{position}" if position else "")
 
 
-def to_batch(column: Column, backend: Backend, pad: Pad = False) -> Any:
+def to_batch(column: Column, backend: Backend, pad: Padding | bool = False) -> Any:
     """The batch that holds `column`'s rows."""
+    pad = Padding() if pad is True else pad
     allowance, unstored = Allowance("take" if pad is False else "be padded to"), Allowance("take")
 
-    def to_array(nested: _Nested, path: str) -> Any:
-        if nested.axes and pad is not False:
-            return _padded(nested, path, pad, backend, allowance)
+    def to_array(nested: _Nested, path: str, companion: _Companion | None) -> Any:
+        if isinstance(pad, Padding) and (nested.axes or companion):
+            return _padded(nested, path, companion, pad, backend, allowance)
         if backend is NUMPY:
             # These exist already. A graph leaves them out, since each would cost it several ops.
             allowance.spend(nested.values.nbytes, path)
@@ -75,18 +82,19 @@ def to_batch(column: Column, backend: Backend, pad: Pad = False) -> Any:
 def to_ragged(column: Column, backend: Backend) -> Any:
     """An unpadded batch of rows that are many examples' items, so their total has no limit."""
     entry = _entry(column, backend, Allowance("take"), False)
-    return _render(entry, lambda nested, _: backend.ragged(nested.values, nested.axes))
+    return _render(entry, lambda nested, *_: backend.ragged(nested.values, nested.axes))
 
 
-def to_single(column: Column, backend: Backend, pad: Pad = False) -> Any:
+def to_single(column: Column, backend: Backend, pad: Padding | bool = False) -> Any:
     """The only row of `column`, in the form of a batch without its first axis."""
+    pad = Padding() if pad is True else pad
     allowance = Allowance("be padded to")
 
-    def first_row(nested: _Nested, path: str) -> Any:
+    def first_row(nested: _Nested, path: str, companion: _Companion | None) -> Any:
+        if isinstance(pad, Padding):
+            return _padded(nested, path, companion, pad, backend, allowance)[0]
         if not nested.axes:
             return nested.values[0]
-        if pad is not False:
-            return _padded(nested, path, pad, backend, allowance)[0]
         outer, *inner = nested.axes
         if outer.shapes is None:
             return backend.ragged(nested.values, inner)
@@ -193,25 +201,37 @@ def _spread(
     return _Nested(inner.values, [Axis(offsets, outer.length, shapes), *inner.axes])
 
 
-def _padded(nested: _Nested, path: str, pad: Pad, backend: Backend, allowance: Allowance) -> Any:
-    wanted = iter(pad_sizes(pad, path))
-    sizes = [next(wanted, None) if axis.length is None else None for axis in nested.axes]
-    return backend.padded(nested.values, nested.axes, sizes, allowance, path)
+def _padded(
+    nested: _Nested,
+    path: str,
+    companion: _Companion | None,
+    padding: Padding,
+    backend: Backend,
+    allowance: Allowance,
+) -> Any:
+    values, axes = nested.values, nested.axes
+    by_variable_axis = nearest(padding.sizes, path) or ()
+    wanted = iter(by_variable_axis)
+    sizes = [next(wanted, ()) if axis.length is None else () for axis in axes]
+    if side := nearest(padding.cuts, path):
+        values, axes = truncated(values, axes, list(map(_limit, sizes)), side, backend)
+        if companion and companion.role == "length":
+            limits = dict(enumerate(map(_limit, by_variable_axis)))
+            if limit := limits.get(companion.position):
+                values = backend.library.minimum(values, limit)
+    if not axes:
+        return values
+    fill = None if companion else padding.fills.get(path)
+    return backend.padded(values, axes, sizes, allowance, path, fill)
 
 
-def pad_sizes(pad: Pad, path: str) -> Sequence[int | None]:
-    """The sizes that `pad` asks of the variable axes at `path`, outermost first."""
-    if not isinstance(pad, Mapping):
-        return () if isinstance(pad, bool) else (pad,)
-    while path and path not in pad:
-        path = path.rpartition("/")[0]
-    sizes = pad.get(path)
-    return sizes if isinstance(sizes, Sequence) else (sizes,)
+def _limit(choices: Choices) -> int | None:
+    return min(choices[-1], _MOST_ITEMS) if choices else None
 
 
 def _render(entry: _Entry, to_array: _ToArray, path: str = "") -> Any:
     if isinstance(entry.content, _Nested):
-        return to_array(entry.content, path)
+        return to_array(entry.content, path, None)
     batch: dict[str, Any] = {}
     for key, child in entry.content.items():
         _add_entry(batch, key, child, to_array, _joined(path, key), entry.content)
@@ -235,4 +255,4 @@ def _add_entry(
                     f"the {role} of {path!r} would be called {name!r}, as a feature "
                     "beside it is; rename one of them with select="
                 )
-            batch[name] = to_array(nested, path)
+            batch[name] = to_array(nested, path, _Companion(role, position))

@@ -34,6 +34,7 @@ _LARGE_RECORD_BYTES = 32 << 10
 _WINDOWS_PER_STRETCH = 4
 # Records that are sorted together are held up to this size. More are read twice.
 _SORTED_BYTES = 32 << 20
+_OTHER_OPTIONS = ("select", "pad", "truncate", "pad_value", "int64", "as_supervised", "state")
 
 
 class OrderOptions(TypedDict, total=False):
@@ -70,7 +71,7 @@ def check_options(options: OrderOptions, *, is_random: bool) -> None:
     """Refuses names that are unknown, and options whose user has forgotten what they belong to."""
     known = OrderOptions.__annotations__
     for name in options.keys() - known.keys():
-        hint = did_you_mean(name, [*known, "select", "pad", "as_supervised", "state"])
+        hint = did_you_mean(name, [*known, *_OTHER_OPTIONS])
         raise UsageError(f"unknown option {name!r}{hint}; see recordloom.Dataset.batches")
     if "bucket_window" in options and "bucket_by" not in options:
         raise UsageError("bucket_window does nothing alone; name a feature with bucket_by=")

@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...features.columns.backends import Backend
-from ...features.columns.pad_option import checked_pad
-from ...features.columns.to_batch import Pad, companion_name, to_batch, to_single
+from ...features.columns.pad_option import Pad, array_specs
+from ...features.columns.to_batch import companion_name
 from ...features.columns.types import Column
-from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
+from ...features.connectors.features_dict import UnknownFeatureError
 from ...records.limits import limited_by
+from ..order.read_plan import OrderOptions
 from ..steps.view import View
+from .batch_shape import BatchShape, ShapeOptions
+
+
+class BatchOptions(OrderOptions, ShapeOptions):
+    """The further options of `Dataset.batches` and `Dataset.as_tf`."""
+
+
+def order_and_shape(options: BatchOptions) -> tuple[OrderOptions, ShapeOptions]:
+    """The two kinds of option apart. Unknown ones stay with the first, whose check refuses them."""
+    order: Any = dict(options)
+    shape: Any = {name: order.pop(name) for name in ShapeOptions.__annotations__ if name in order}
+    return order, shape
 
 
 class BatchFormat:
@@ -25,30 +38,30 @@ class BatchFormat:
         view: The view to read, narrowed to the supervised features.
     """
 
-    def __init__(self, view: View, pad: Pad, supervised: tuple[Any, ...] | None) -> None:
-        self.pad = checked_pad(pad, view.features, unknown_to_pad)
+    def __init__(
+        self, view: View, pad: Pad, supervised: tuple[Any, ...] | None, options: ShapeOptions
+    ) -> None:
         self._supervised = supervised
         self.view = view
         if supervised is not None:
             self.view = view.select({path: path for path in _paths_in(supervised)})
+        specs, returned = (
+            array_specs(v.features.shape, v.features.dtype) for v in (view, self.view)
+        )
+        self._shape = BatchShape(specs, pad, options, returned)
 
     def batch(self, column: Column, backend: Backend) -> Any:
         """A column as a batch."""
         with limited_by(self.view.parser.limits):
-            return self._arranged(to_batch(column, backend, self.pad))
+            return self._arranged(self._shape.batch(column, backend))
 
     def single_tf(self, column: Column, backend: Backend) -> Any:
         """A TensorFlow column of one row as an example."""
-        example = to_single(column, backend, self.pad)
+        example = self._shape.single(column, backend)
         return self._arranged(self.view.features.finish_example_tf(example))
 
     def _arranged(self, batch: Any) -> Any:
         return batch if self._supervised is None else _filled(self._supervised, batch)
-
-
-def unknown_to_pad(path: Any, known: Iterable[str]) -> UnknownFeatureError:
-    """The error for a path in `pad=` that a dataset does not have."""
-    return UnknownFeatureError(f"pad: there is no feature {path!r}{did_you_mean(path, known)}")
 
 
 def _paths_in(nest: Any) -> Iterator[str]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from recordloom.cli import recordloom as command_line
 from recordloom.features.connector_options import CommonOptions
 from recordloom.pipelines.order.read_plan import OrderOptions
+from recordloom.pipelines.output.batch_shape import ShapeOptions
 
 PINNED = Path(__file__).with_name("public_names.txt")
 MODULES = ["", ".features", ".features.elements", ".features.media", ".transforms", ".testing"]
@@ -81,7 +82,7 @@ def public_lines():
             yield from lines_of_class(name, value, classes)
         else:
             yield name + (signature_of(value) if inspect.isfunction(value) else "")
-    for options in CommonOptions, OrderOptions:
+    for options in CommonOptions, OrderOptions, ShapeOptions:
         yield from (f"{options.__name__} {name}" for name in options.__annotations__)
     for name, command in [("", command_line), *command_line.commands.items()]:
         for option in command.params:

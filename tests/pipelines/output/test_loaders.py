@@ -42,12 +42,22 @@ def test_a_torch_data_loader_with_workers(path, tmp_path):
             print(sorted(ids.tolist()) == list(range(50)), torch.equal(lengths, ids * 7 % 11))
         print(batches[0]["tokens"].dtype, type(batches[0]["note"]).__name__)
         print(next(iter(torch.utils.data.DataLoader(dataset.select("id"), 3))))
+        augmented = [
+            example | {
+                "tokens": example["tokens"].astype("uint16"),
+                "image": torch.ones(3, 2, 2, dtype=torch.bfloat16, requires_grad=True),
+            }
+            for example in dataset[:3]
+        ]
+        batch = dataset.collate_torch(augmented, int64=True, pad_value={"tokens": -100})
+        print(batch["image"].dtype, list(batch["image"].shape), batch["tokens"][0, 0])
     """
     assert run_script(script, path, tmp_path) == [
         "True True",
         "True True",
         "torch.int32 list",
         "{'id': tensor([0, 1, 2])}",
+        "torch.bfloat16 [3, 3, 2, 2] tensor(-100)",
     ]
 
 

@@ -1,0 +1,111 @@
+"""The sizes and dtypes that a batch's arrays are given."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Mapping, Set
+from dataclasses import replace
+from typing import Any, TypedDict
+
+import numpy as np
+
+from ...features.columns.backends import NUMPY, Backend, after_check
+from ...features.columns.pad_option import ArraySpec, Pad, Truncate, checked_padding, specs_under
+from ...features.columns.to_batch import to_batch, to_single
+from ...features.columns.types import Arrays, Column, Lists, Masked
+from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
+from ...features.schema.layout import join_key
+from ...records.errors import UsageError
+
+_INT64 = np.dtype(np.int64)
+
+
+class ShapeOptions(TypedDict, total=False):
+    """What goes with `pad`, wherever a batch is made.
+
+    Attributes:
+        truncate: Cuts a value that is longer than the size in `pad`. True or "end" cuts off its
+            end, and "start" its start. A dict chooses by path.
+        pad_value: What to pad with in place of zero or the empty string, or a dict of that by path.
+        int64: The paths of integer features to give as int64, which PyTorch's losses and
+            embeddings take. True stands for all but those of uint8, such as pixels.
+    """
+
+    truncate: Truncate
+    pad_value: Any
+    int64: bool | Iterable[str]
+
+
+class BatchShape:
+    """Makes batches of columns whose examples hold the arrays in `specs`.
+
+    Args:
+        returned: The arrays that the columns will hold, if not all.
+    """
+
+    def __init__(
+        self,
+        specs: Mapping[str, ArraySpec],
+        pad: Pad,
+        options: ShapeOptions,
+        returned: Container[str] | None = None,
+    ) -> None:
+        known = ShapeOptions.__annotations__
+        for name in options.keys() - known.keys():
+            raise UsageError(f"unknown option {name!r}{did_you_mean(name, [*known, 'pad'])}")
+        self._widened = _to_widen(options.get("int64"), specs)
+        self._padding = checked_padding(
+            {**specs, **{path: specs[path]._replace(dtype=_INT64) for path in self._widened}},
+            pad,
+            options.get("truncate"),
+            options.get("pad_value"),
+            returned=returned,
+            unknown=_no_such_feature,
+        )
+
+    def batch(self, column: Column, backend: Backend) -> Any:
+        """A column as a batch."""
+        return to_batch(_as_int64(column, self._widened, backend), backend, self._padding)
+
+    def single(self, column: Column, backend: Backend) -> Any:
+        """A column of one row as an example."""
+        return to_single(_as_int64(column, self._widened, backend), backend, self._padding)
+
+
+def _no_such_feature(path: Any, known: Iterable[str]) -> UnknownFeatureError:
+    return UnknownFeatureError(f"there is no feature {path!r}{did_you_mean(path, known)}")
+
+
+def _to_widen(option: Any, specs: Mapping[str, ArraySpec]) -> set[str]:
+    """The paths of the arrays that `int64=` names."""
+    if option is None or isinstance(option, bool | np.bool_):
+        chosen = specs.items() if option else ()
+        return {path for path, (_, dtype) in chosen if dtype.kind in "iu" and dtype != np.uint8}
+    if isinstance(option, Mapping) or not isinstance(option, Iterable):
+        raise UsageError(f"int64 must be True, False or a list of paths, not {option!r:.80}")
+    paths: set[str] = set()
+    for name in [option] if isinstance(option, str) else option:
+        found = specs_under("int64", name, specs, _no_such_feature)
+        if not (integers := {path for path, spec in found.items() if spec.dtype.kind in "biu"}):
+            raise UsageError(f"int64 names {name!r}, which holds no integers")
+        paths |= integers
+    return paths
+
+
+def _as_int64(column: Column, paths: Set[str], backend: Backend, path: str = "") -> Column:
+    if not paths:
+        return column
+    if isinstance(column, dict):
+        return {k: _as_int64(c, paths, backend, join_key(path, k)) for k, c in column.items()}
+    if isinstance(column, Lists | Masked | Arrays):
+        return replace(column, values=_as_int64(column.values, paths, backend, path))
+    if path not in paths:
+        return column
+    wide = backend.cast(column, _INT64)
+    if column.dtype.name == "uint64":
+        reason = f"feature {path!r}: a value does not fit int64; leave it out of int64="
+        if backend is not NUMPY:
+            wide = after_check(wide, wide >= 0, [reason])
+        elif (wide < 0).any():
+            raise UsageError(reason)
+    result: Column = wide
+    return result
