@@ -51,7 +51,7 @@ def column_of_arrays(values: list[Any], declared: ArraySpec | None, *, is_named:
 
 
 def _is_empty_list(array: NDArray[Any]) -> bool:
-    """Whether it is what NumPy makes of `[]`, which tells neither its dtype nor its items' shape."""
+    """Whether it is what NumPy makes of `[]`, which tells nothing of its items."""
     return bool(array.shape == (0,) and array.dtype == np.float64)
 
 
