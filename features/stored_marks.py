@@ -16,13 +16,16 @@ from .connectors.features_dict import FeaturesDict
 from .connectors.sequence import Sequence
 from .connectors.translation import TranslationVariableLanguages
 from .inputs.values import Values
+from .media import Image
 from .registry import is_built_in
 
 
 def _converts(feature: FeatureConnector) -> bool:
     """Whether a connector may refuse or change a value that it has stored."""
     if is_built_in(type(feature)):
-        return isinstance(feature, TranslationVariableLanguages)
+        # Floats are stored as the channels of a PNG, which no user's file should pass for.
+        holds_floats = isinstance(feature, Image) and feature._is_float
+        return holds_floats or isinstance(feature, TranslationVariableLanguages)
     return feature._takes_other_values
 
 
@@ -69,7 +72,7 @@ def _bypassed(feature: Any, classes: Mapping[str, Set[str]] | Set[str]) -> Featu
         plain.feature_dict = {name: _bypassed(inner, classes) for name, inner in inside.items()}
     named = set().union(*classes.values()) if isinstance(classes, Mapping) else classes
     if _converts(feature) and type(feature).__name__ in named:
-        plain.encode_column = _unchanged
+        plain.encode_column = plain.encode_example = _unchanged
     result: FeatureConnector = plain
     return result
 

@@ -10,14 +10,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from .columns.error_paths import among_present, inside_lists, under_key
+from .columns.error_paths import among_present, inside_lists
 from .columns.types import Arrays, Column, Lists, Masked
 from .connector import FeatureConnector
 from .connectors.class_label import ClassLabel
 from .connectors.features_dict import FeaturesDict
 from .connectors.sequence import Sequence
 from .connectors.tensor import Tensor
+from .schema.dtypes import is_text
 
 ConvertLabels = Callable[[ClassLabel, Any], Column]
 
@@ -25,11 +27,13 @@ ConvertLabels = Callable[[ClassLabel, Any], Column]
 def stored_values(
     feature: FeatureConnector, stored: Column, convert_labels: ConvertLabels | None = None
 ) -> Column:
-    """The values in a stored column. The dtype of its strings tells text from bytes.
+    """The values in a stored column. The type of its strings, NumPy's or Arrow's, tells text.
 
     Args:
         convert_labels: What to make of the indices of each class label.
     """
+    if _is_plain_numbers(feature):
+        return stored
     if not feature.optional:
         return _present_values(feature, stored, convert_labels)
     assert isinstance(stored, Masked)
@@ -37,29 +41,31 @@ def stored_values(
         return Masked(_present_values(feature, stored.values, convert_labels), stored.present)
 
 
+def _is_plain_numbers(feature: FeatureConnector) -> bool:
+    return isinstance(feature, Tensor) and feature._is_read_as_stored and feature.dtype.kind != "O"
+
+
 def _present_values(feature: Any, stored: Any, convert_labels: ConvertLabels | None) -> Column:
     if isinstance(feature, FeaturesDict):
-        columns = {}
-        for name, child in feature.items():
-            with under_key(name):
-                columns[name] = stored_values(child, stored[name], convert_labels)
-        return columns
+        return feature._each(lambda name, child: stored_values(child, stored[name], convert_labels))
     if isinstance(feature, Sequence):
         with inside_lists(stored.offsets):
             items = stored_values(feature.feature, stored.values, convert_labels)
         return Lists(items, stored.offsets, feature.length)
     if isinstance(feature, Tensor):
         tensor = feature._stand_in() if feature.changes_when_read else feature
-        column = tensor._from_stored(stored, False)
+        column: Column = tensor._from_stored(stored, False)
         return _viewed_as(column, feature.dtype) if feature.dtype.kind == "O" else column
     if isinstance(feature, ClassLabel) and convert_labels:
         return convert_labels(feature, stored)
     return stored_values(feature.storage, stored, convert_labels)
 
 
-def _viewed_as(strings: Any, dtype: np.dtype[Any]) -> Column:
+def _viewed_as(strings: Any, dtype: np.dtype[Any]) -> Any:
     if isinstance(strings, Lists):
         return Lists(_viewed_as(strings.values, dtype), strings.offsets, strings.length)
     if isinstance(strings, Arrays):
-        return Arrays(_viewed_as(strings.values, dtype), strings.shapes, strings.shape)
+        return Arrays(_viewed_as(np.asarray(strings.values), dtype), strings.shapes, strings.shape)
+    if isinstance(strings, pa.Array):
+        return strings.view(pa.large_string()) if is_text(dtype) else strings
     return np.asarray(strings).view(dtype)

@@ -29,10 +29,12 @@ from .output.batch_shape import ShapeOptions
 from .output.collate import collated, to_torch
 from .output.numpy_batches import Batches, check_state, resumed
 from .output.resumable_iterators import Flattened
+from .output.tables import arrow_reader, to_frame
 from .output.tf.pipeline import to_tf_data
 from .reading import Reading
 from .sources.marked import Marked
 from .sources.source import Files, Source
+from .statistics import statistics
 from .steps.map import Map
 from .steps.row_function import RowFunction
 from .steps.select import Drop, Selection, select_inputs
@@ -408,6 +410,38 @@ class Dataset:
         if pad is False:
             raise UsageError("PyTorch tensors are dense, so pad cannot be False")
         return to_torch(self.collate(examples, pad=pad, **options))
+
+    def to_arrow(self) -> Any:
+        """All examples as a `pyarrow.Table`. Missing values are nulls, and media stays encoded.
+
+        If no split is chosen, a last column, "split", names that of each row.
+        """
+        return self._arrow_reader().read_all()
+
+    def to_pandas(self) -> Any:
+        """The same as a `pandas.DataFrame`. Columns that NumPy would change stay in Arrow."""
+        return to_frame(self.features, self._arrow_reader())
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """The same table a few megabytes at a time, for DuckDB, Polars and the like."""
+        return self._arrow_reader().__arrow_c_stream__(requested_schema)
+
+    def _arrow_reader(self) -> Any:
+        return arrow_reader(self._view, self._splits if self._chosen is None else self._chosen)
+
+    def stats(self, paths: str | Iterable[str] | None = None) -> dict[str, dict[str, Any]]:
+        """By path, statistics of all values of the features at `paths`, or of every feature.
+
+        Each is a dict. "count" and "missing" count values. "min", "max", "mean" and "std" describe
+        the finite numbers, or are None, and "nan" and "infinite" count the other numbers. These
+        six are arrays where the last axis has a fixed size. If no split is chosen, the result
+        holds the statistics of each split under its name.
+        """
+        paths = None if paths is None else select_inputs(self.features, paths)[0]
+        if self._chosen is None:
+            return {name: self[name].stats(paths) for name in self._splits}
+        reading = internals(self).select(paths)
+        return statistics(reading.view.features, (column for _, column in reading.scan()))
 
     def _plan(self, batch_size: int, order: OrderOptions, state: Mapping[str, int] | None) -> Plan:
         check_options(order, is_random=self._view.is_random)

@@ -75,7 +75,7 @@ def _keys(column: Any, count: int) -> Keys:
         return joint_keys(members)
     if isinstance(column, Masked):
         keys = np.tile(MISSING_KEY, (count, 1))
-        keys[column.present] = _keys(column.values, np.count_nonzero(column.present))
+        keys[column.present] = _keys(column.values, int(column.present.sum()))
         return keys
     if isinstance(column, Lists):
         return _of_lists(column.values, column.offsets)
@@ -83,10 +83,14 @@ def _keys(column: Any, count: int) -> Keys:
         return _of_lists(column.values, column.row_splits)
     if isinstance(column, Arrays):
         return _of_arrays(column, count)
+    if isinstance(column, pa.Array):
+        return _md5("text", *binary_parts(column))
     if column.ndim > 1:
         items = column.reshape(count * column.shape[1], *column.shape[2:])
         return _of_lists(items, np.arange(count + 1) * column.shape[1])
-    return _of_strings(column) if column.dtype.kind == "O" else _of_numbers(column)
+    if column.dtype.kind == "O":
+        return _keys(pa.array(column, pa.large_binary()), count)
+    return _of_numbers(column)
 
 
 def _digests(salt: str, keys: Keys, offsets: Positions) -> Keys:
@@ -115,10 +119,6 @@ def _of_arrays(arrays: Arrays, count: int) -> Keys:
     sizes = _of_numbers(arrays.shapes[rows].reshape(-1))
     keys[rows] = _digests("shape", sizes, np.arange(0, len(sizes) + 1, len(arrays.shape)))
     return keys
-
-
-def _of_strings(strings: NDArray[Any]) -> Keys:
-    return _md5("text", *binary_parts(pa.array(strings, pa.large_binary())))
 
 
 def _of_numbers(numbers: NDArray[Any]) -> Keys:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..features import FeatureConnector, FeaturesDict, Sequence
 from ..features.columns.types import Column, Masked
@@ -73,5 +74,5 @@ class _Tally:
             | {name: self._plain(v) if self._is_real else None for name, v in left_out.items()}
         )
 
-    def _plain(self, values: np.ndarray[Any, Any]) -> Any:
+    def _plain(self, values: NDArray[Any]) -> Any:
         return values.copy() if self._width else values.item()

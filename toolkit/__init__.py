@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from . import features, transforms
 from ._version import __version__ as __version__
 from .features import Ragged
-from .pipelines import Batches, Dataset, Problem, VerifyResult, concat, load, mix, verify
+from .pipelines import Batches, Dataset, Problem, VerifyResult, concat, load, mix, overlap, verify
 from .records.errors import (
     BuildError,
     DamageError,
@@ -87,6 +87,7 @@ __all__ = [
     "import_dataset",
     "load",
     "mix",
+    "overlap",
     "repair",
     "show",
     "testing",

@@ -5,23 +5,25 @@ Only types that DuckDB, Polars and Parquet all have are used. `inputs` takes eac
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...records.errors import MismatchError
+from ...records.errors import MismatchError, ValueAtError
 from ...records.example.value_lists import Offsets, offsets_of
 from ..schema.dtypes import is_float, is_text
 from .backends import NUMPY
-from .error_paths import among_present, inside_lists, map_values, under_key
+from .error_paths import among_present, inside_lists, map_values
 from .ragged import Ragged
 from .to_batch import to_ragged
 from .types import Arrays, Lists, Masked
 
 # DuckDB has no longer array of a fixed size, and no empty one.
 _FIXED_SIZES = range(1, 100_001)
+_type_of = functools.cache(pa.from_numpy_dtype)
 
 
 def to_arrow(column: Any, count: int) -> Any:
@@ -32,18 +34,26 @@ def to_arrow(column: Any, count: int) -> Any:
         size, *rest = column.shape[1:]
         return _lists(column.reshape(count * size, *rest), np.arange(count + 1) * size, size)
     if isinstance(column, dict):
-        members = {}
-        for name, child in column.items():
-            with under_key(name):
-                members[name] = to_arrow(child, count)
-        return _struct(members, count)
+        return _struct(members_to_arrow(column, count), count)
     if isinstance(column, Masked):
         return _with_nulls(column.values, column.present)
     if isinstance(column, Lists):
         return _lists(column.values, column.offsets, column.length)
     if isinstance(column, Ragged):
         return _lists(column.values, column.row_splits, column.shape[1])
-    return _arrays(column, count)
+    return _arrays(column, count) if isinstance(column, Arrays) else _strings(column)
+
+
+def members_to_arrow(columns: dict[str, Any], count: int) -> dict[str, Any]:
+    """The same for each column of a dict."""
+    members = {}
+    for name, column in columns.items():
+        try:
+            members[name] = to_arrow(column, count)
+        except ValueAtError as error:
+            error.path = (name, *error.path)
+            raise
+    return members
 
 
 def _struct(members: dict[str, Any], count: int) -> Any:
@@ -83,18 +93,23 @@ def _numbers(numbers: NDArray[Any]) -> Any:
     if numbers.dtype.kind == "c":
         parts = {"real": _numbers(numbers.real), "imag": _numbers(numbers.imag)}
         return _struct(parts, len(numbers))
-    if is_float(numbers.dtype) and numbers.itemsize < 4:
+    if numbers.itemsize == 2 and is_float(numbers.dtype):
         numbers = numbers.astype(np.float32)
+    # `pa.array` would import pandas.
     data = np.packbits(numbers, bitorder="little") if numbers.dtype.kind == "b" else numbers
-    buffers = [None, pa.py_buffer(np.require(data, requirements="CA"))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(data))]
+    return pa.Array.from_buffers(_type_of(numbers.dtype), len(numbers), buffers)
 
 
-def _strings(strings: NDArray[Any]) -> Any:
+def _strings(strings: Any) -> Any:
     try:
+        if isinstance(strings, pa.Array):
+            strings.validate(full=True)
+            return strings
         return pa.array(strings, pa.large_string() if is_text(strings.dtype) else pa.large_binary())
     except pa.ArrowInvalid:
-        map_values(_require_utf8, strings)
+        is_arrow = isinstance(strings, pa.Array)
+        map_values(_require_utf8, strings.view(pa.large_binary()).tolist() if is_arrow else strings)
         raise
 
 

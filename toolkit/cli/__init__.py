@@ -11,6 +11,7 @@ from .. import __version__
 from ..records.core import CODEC
 from .commands.build import build
 from .commands.cat import cat
+from .commands.diff import diff
 from .commands.import_ import import_
 from .commands.info import info
 from .commands.repair import repair
@@ -42,6 +43,7 @@ def recordloom(traceback: bool) -> None:
 
 recordloom.add_command(build)
 recordloom.add_command(cat)
+recordloom.add_command(diff)
 recordloom.add_command(import_)
 recordloom.add_command(info)
 recordloom.add_command(repair)

@@ -115,8 +115,9 @@ _storage_option = click.option(
     help="Options for the fsspec file system of a URL.",
 )
 
-file_options = _together(
-    click.argument("path", nargs=-1, required=True, metavar="PATH..."),
+_paths = click.argument("path", nargs=-1, required=True, metavar="PATH...")
+
+_opening_options = _together(
     click.option(
         "--limit",
         "limits",
@@ -128,7 +129,9 @@ file_options = _together(
     _storage_option,
 )
 
-reading_options = _together(
+file_options = _together(_paths, _opening_options)
+
+loading_options = _together(
     click.option(
         "--split",
         metavar="SPLIT",
@@ -146,8 +149,10 @@ reading_options = _together(
         is_flag=True,
         help="In loose files, read what tf.io.serialize_tensor made as tensors, not as bytes.",
     ),
-    file_options,
+    _opening_options,
 )
+
+reading_options = _together(_paths, loading_options)
 
 damage_option = _switch(
     "--skip-damage",
