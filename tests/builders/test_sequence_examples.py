@@ -301,3 +301,14 @@ def test_real_files_copy_to_equal_messages(tmp_path, name):
     specs = copy.features.parse_spec(**SEQUENCE)
     lists = tf.io.parse_sequence_example(list(copy.records()), *specs)[1]
     assert all(plain(values[0]) == plain(copy[0][key]) for key, values in lists.items())
+
+
+def test_derived_datasets_are_read_and_written(path, tmp_path):
+    rl.write(tmp_path / "plain", rl.load(path))
+    both = rl.concat([rl.load(path), rl.load(tmp_path / "plain")])
+    chosen = both.filter(lambda example: example["id"] != 2)
+    assert plain(list(chosen)) == plain([FULL, EMPTY] * 2)
+    rl.write(tmp_path / "lists", {"train": chosen}, **SEQUENCE)
+    assert messages(tmp_path / "lists") == messages(path)[::2] * 2
+    rl.write(tmp_path / "examples", {"train": chosen})
+    assert messages(tmp_path / "examples") == messages(tmp_path / "plain")[::2] * 2
