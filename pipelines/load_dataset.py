@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from ..records.errors import DataWarning, UsageError
 from ..records.limits import DEFAULT_LIMITS, Limits
 from ..records.tfrecord.intact_file import IntactRecords
 from .dataset import Dataset
+from .discovery.cache_options import cache_from
 from .discovery.find_files import Found, Paths, find
 from .discovery.split_spec import TfdsSplit, is_split
 from .parsers.choose_parser import Infer, choose_parser
@@ -39,6 +41,8 @@ class _Options(TypedDict, total=False):
     on_damage: OnDamage
     limits: Limits
     storage_options: Mapping[str, Any] | None
+    cache_dir: str | os.PathLike[str] | None
+    cache_size: int | None
 
 
 @overload
@@ -59,6 +63,8 @@ def load(
     on_damage: OnDamage = "raise",
     limits: Limits = DEFAULT_LIMITS,
     storage_options: Mapping[str, Any] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    cache_size: int | None = None,
 ) -> Dataset | list[Dataset]:
     """Opens a dataset directory, or any TFRecord files.
 
@@ -83,6 +89,9 @@ def load(
         on_damage: "skip" reads on past damaged records, warns, and lists them in `damage`.
         limits: What to refuse as too large.
         storage_options: For the fsspec file system of a URL.
+        cache_dir: A local folder that keeps what is fetched from a URL, for later epochs and
+            other processes.
+        cache_size: The most bytes that the cache takes. By default, half of the disk's room.
     """
     if on_damage not in ("raise", "skip"):
         raise UsageError(f"on_damage must be 'raise' or 'skip', not {on_damage!r}")
@@ -97,11 +106,13 @@ def load(
         )
     if not isinstance(storage_options, Mapping | None):
         raise UsageError(f"storage_options must be a dict, not {type(storage_options).__name__}")
-    found = find(path, limits, storage_options)
+    found = find(path, limits, storage_options, cache_from(cache_dir, cache_size))
     found.warn_of_missing()
-    if storage_options and found.files and all(file.location.is_local for file in found.files):
-        message = f"storage_options has no effect on the local {found.label}"
-        warnings.warn(message, DataWarning, stacklevel=2)
+    if found.files and all(file.location.is_local for file in found.files):
+        for name, value in (("storage_options", storage_options), ("cache_dir", cache_dir)):
+            if value:
+                message = f"{name} has no effect on the local {found.label}"
+                warnings.warn(message, DataWarning, stacklevel=2)
     parser = choose_parser(
         found,
         limits,

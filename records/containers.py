@@ -24,7 +24,7 @@ from .optional_imports import import_extra
 from .record_batch import Origins, Records
 from .tfrecord.file import RecordFile
 from .tfrecord.resync import Damage
-from .tfrecord.scanner import BLOCK_BYTES, placed
+from .tfrecord.scanner import BLOCK_BYTES, ScanHints, placed
 
 
 class _Container(RecordFile, abc.ABC):
@@ -99,7 +99,7 @@ class _Container(RecordFile, abc.ABC):
             raise placed(error, file, int(numbers[records.lengths.argmax()]), None)
         return Records(records.data, records.starts, records.stops, Origins.in_file(file, numbers))
 
-    def _take_ascending(self, numbers: Positions) -> Records:
+    def _take_ascending(self, numbers: Positions, in_order: bool) -> Records:
         if self._found_count() != len(self):
             raise self._error(self._wrong_count(self._found_count()), None, None)
         return self._checked_read(numbers)
@@ -118,8 +118,12 @@ class _Container(RecordFile, abc.ABC):
             else:
                 raise
 
-    def _scan(self, start: int, recover: bool) -> Iterator[Records | Damage]:
+    def _scan(
+        self, start: int, stop: int | None, recover: bool, hints: ScanHints
+    ) -> Iterator[Records | Damage]:
         file = str(self.location)
+        if not recover:
+            self._check_size()
         try:
             count, starts = self._found_count(), self._block_starts()
         except DamageError as error:
@@ -127,9 +131,9 @@ class _Container(RecordFile, abc.ABC):
             return
         if count != len(self) and not recover:
             raise self._error(self._wrong_count(count), None, None)
-        for first, stop in zip(starts, [*starts[1:], count], strict=False):
-            if stop > start:
-                yield from self._read_range(max(first, start), stop, recover)
+        for first, end in zip(starts, [*starts[1:], count], strict=False):
+            if end > start:
+                yield from self._read_range(max(first, start), end, recover)
         if reason := self._wrong_count(count) if count != len(self) else self._wrong_size():
             yield Damage(file, count, self.size, 0, reason)
 

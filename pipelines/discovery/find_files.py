@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import glob
 import os
 import re
 import urllib.parse
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ...records.containers import open_loose_file
 from ...records.errors import DatasetError, DataWarning, NotFoundError, UsageError
 from ...records.io.location import Location
 from ...records.io.range_reader import explaining
+from ...records.io.retries import may_pass
+from ...records.io.threads import concurrently
 from ...records.limits import Limits
-from ...records.metadata.directory import INFO_FILE, Directory, is_dataset_directory, read_directory
+from ...records.metadata.directory import (
+    Directory,
+    is_dataset_directory,
+    read_description,
+    read_directory,
+)
 from ...records.tfrecord.file import RecordFile
 from .list_folder import (
     Listing,
@@ -27,6 +35,9 @@ from .list_folder import (
     some_of,
     walk,
 )
+
+if TYPE_CHECKING:
+    from ...records.io.remote.block_cache import BlockCache
 
 Path: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = Path | Iterable[Path] | Mapping[str, Path | Iterable[Path]]
@@ -71,23 +82,28 @@ class Found:
             _warn(f"going by the names of the others, shards are missing: {some_of(self.missing)}")
 
 
-def find(path: Paths, limits: Limits, storage_options: Mapping[str, Any] | None) -> Found:
+def find(
+    path: Paths,
+    limits: Limits,
+    storage_options: Mapping[str, Any] | None,
+    cache: BlockCache | None = None,
+) -> Found:
     """Finds a dataset directory or loose files, and warns of what it leaves out."""
     listings: list[Listing] = []
     if isinstance(path, Mapping):
         if not path:
             raise UsageError("expected a mapping from split to files, found an empty one")
         splits = {
-            _checked_name(name): _files_of(_locations(part, storage_options), listings)
+            _checked_name(name): _files_of(_locations(part, storage_options, cache), listings)
             for name, part in path.items()
         }
         label = ", ".join(_label(files) for files in splits.values())
-    elif len(locations := _locations(path, storage_options)) > 1:
+    elif len(locations := _locations(path, storage_options, cache)) > 1:
         label, splits = _label(locations), {"train": _files_of(locations, listings)}
     else:
         label, listing = str(locations[0]), _expand(locations[0])
         if listing.datasets:
-            directory = _read_metadata(listing.datasets[0])
+            directory = _read_metadata(listing.datasets[0], listing.description)
             shards = {name: directory.record_files(name, limits) for name in directory.info.splits}
             return Found(label, shards, directory, folders=[directory.location])
         listings.append(listing)
@@ -101,10 +117,10 @@ def find(path: Paths, limits: Limits, storage_options: Mapping[str, Any] | None)
     return Found(label, opened, missing=missing, folders=folders)
 
 
-def _read_metadata(location: Location) -> Directory:
+def _read_metadata(location: Location, description: bytes | None) -> Directory:
     with explaining(location):
         try:
-            return read_directory(location)
+            return read_directory(location, description)
         except NotFoundError:
             raise
         except DatasetError as error:
@@ -127,18 +143,19 @@ def _checked_name(name: Any) -> str:
     return name
 
 
-def _locations(paths: Any, storage_options: Mapping[str, Any] | None) -> list[Location]:
+def _locations(
+    paths: Any, storage_options: Mapping[str, Any] | None, cache: BlockCache | None
+) -> list[Location]:
     is_one = isinstance(paths, str | bytes) or not isinstance(paths, Iterable)
     listed = [paths] if is_one else sorted(paths) if isinstance(paths, set) else list(paths)
     if not listed or "" in listed:
         raise UsageError("expected a file, a pattern, a folder or a URL, found nothing")
-    return [Location(path, storage_options) for path in listed]
+    return [Location(path, storage_options, cache) for path in listed]
 
 
 def _files_of(locations: Sequence[Location], listings: list[Listing]) -> list[Location]:
     files = []
-    for location in locations:
-        listing = _expand(location)
+    for listing in _expand_all(locations):
         if listing.datasets:
             raise UsageError(
                 f"{listing.datasets[0]} is a dataset directory, which has its own splits and "
@@ -149,13 +166,28 @@ def _files_of(locations: Sequence[Location], listings: list[Listing]) -> list[Lo
     return files
 
 
+def _expand_all(locations: Sequence[Location]) -> Iterator[Listing]:
+    """The same for many paths. Whether each is a remote file is asked at once."""
+    named = [at for at in locations if not at.is_local and is_named_like_records(at)]
+    are_files = dict(zip(named, concurrently(_is_file, named), strict=True))
+    for location in locations:
+        yield Listing(files=[location]) if are_files.get(location) else _expand(location)
+
+
+def _is_file(location: Location) -> bool:
+    """True only for a file. What else is there, or is wrong, is left for `_expand` to find."""
+    with contextlib.suppress(Exception):
+        return not glob.has_magic(location.name.partition("?")[0]) and location.stat().size > 0
+    return False
+
+
 def _expand(location: Location) -> Listing:
     """The record files that one path stands for, or else the one dataset directory."""
     with explaining(location):
         if _is_pattern(location):
             listing = _matches(location)
-        elif location.is_web and _is_web_dataset(location):
-            return Listing(datasets=[location])
+        elif description := _remote_description(location):
+            return Listing(datasets=[location], description=description)
         elif not location.is_dir():
             if location.exists():
                 return Listing(files=[location])
@@ -174,10 +206,17 @@ def _is_pattern(location: Location) -> bool:
     return glob.has_magic(str(location)) and not location.exists()
 
 
-def _is_web_dataset(location: Location) -> bool:
-    """A web server shows a folder as a page, so only the metadata tells that it is one."""
-    is_file = "?" in str(location) or is_named_like_records(location)
-    return not is_file and (location / INFO_FILE).exists()
+def _remote_description(location: Location) -> bytes | None:
+    """Asking for the metadata is the quickest way to a dataset, and needs no right to list."""
+    if location.is_local or "?" in str(location) or is_named_like_records(location):
+        return None
+    try:
+        return read_description(location)
+    except OSError as error:
+        # Each file system has its own error for a path below a file.
+        if location.is_web or may_pass(error):
+            raise
+        return None
 
 
 def _matches(pattern: Location) -> Listing:

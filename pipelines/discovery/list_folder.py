@@ -48,6 +48,7 @@ class Listing:
         datasets: The dataset directories.
         pattern: What chose the names, or None where the user named the file.
         folder: The folder that was walked, if one was.
+        description: The `dataset_info.json` of the one dataset, if it was read to find that.
     """
 
     files: list[Location] = field(default_factory=list)
@@ -55,6 +56,7 @@ class Listing:
     datasets: list[Location] = field(default_factory=list)
     pattern: str | None = None
     folder: Location | None = None
+    description: bytes | None = None
 
     def sort_in(self, files: Sequence[Location]) -> None:
         """Adds files. One that is named as records are is kept, so that damage is an error."""
@@ -104,7 +106,7 @@ def _holds_records(file: Location) -> bool:
     """Whether a record's header stands near the file's start. The first may be damaged."""
     if file.is_local and not os.path.isfile(file.path):
         return False
-    with open_source(file, None) as source:
+    with open_source(file, None, 128 * HEAD_BYTES) as source:
         head = np.frombuffer(read_bytes(source, 0, 128 * HEAD_BYTES), np.uint8)
         if head[:HEAD_BYTES].tobytes().startswith(ARRAY_RECORD_MAGIC):
             return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import functools
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,8 +15,11 @@ from numpy.typing import NDArray
 from ...records.buffers import Positions
 from ...records.example.value_lists import Offsets, offsets_of
 from ...records.io.location import Location
+from ...records.io.threads import concurrently
 from ...records.record_batch import Records
 from ...records.tfrecord.file import RecordFile
+from ...records.tfrecord.many_files import any_remote, each_by_number, in_turn
+from ...records.tfrecord.scanner import ScanHints
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,19 @@ class Span:
 
 
 class Rows:
-    """Spans in order, numbered from 0."""
+    """Spans in order, numbered from 0. Requests for remote files overlap."""
 
     def __init__(self, spans: Iterable[Span]) -> None:
         self.spans = tuple(spans)
 
     @functools.cached_property
+    def is_remote(self) -> bool:
+        """Whether some file is read over a network, where each request takes a while."""
+        return any_remote([span.file for span in self.spans])
+
+    @functools.cached_property
     def _offsets(self) -> Offsets:
+        _count([span.file for span in self.spans if span.stop is None])
         return offsets_of(np.array([span.count for span in self.spans], np.int64))
 
     @functools.cached_property
@@ -51,6 +61,7 @@ class Rows:
     @functools.cached_property
     def seekable(self) -> bool:
         """Whether any record can be reached without reading those before it."""
+        self._open([span.file for span in self.spans if span.file.needs_opening])
         return all(span.file.seekable for span in self.spans)
 
     @property
@@ -66,8 +77,16 @@ class Rows:
     @functools.cached_property
     def typical_bytes(self) -> int:
         """The mean stored size of a record in the files."""
-        files = [span.file for span in self.spans if span.count]
-        return max(sum(file.size for file in files) // max(sum(map(len, files)), 1), 1)
+        counts = np.diff(self._offsets).tolist()
+        files = [span.file for span, count in zip(self.spans, counts, strict=True) if count]
+        _count(files)
+        self._open([file for file in files if file.listed_size is None])
+        size = sum(file.listed_size or file.size for file in files)
+        return max(size // max(sum(map(len, files)), 1), 1)
+
+    def _open(self, files: list[RecordFile]) -> None:
+        if self.is_remote:
+            concurrently(lambda file: file.size, files)
 
     @property
     def fills_its_files(self) -> bool:
@@ -102,32 +121,50 @@ class Rows:
 
     def blocks(self, batch_size: int = 1) -> Iterator[Records]:
         """All records in order, a few megabytes at a time, and where possible in whole batches."""
-        done = 0
-        for span in self.spans:
+        done, process = 0, os.getpid()
+
+        def blocks_of(number: int, first_bytes: int) -> Iterator[Records]:
+            span = self.spans[number]
             first = span.start + -done % batch_size
             cuts = slice(first, None, batch_size) if batch_size > 1 else None
-            for block in span.file.blocks(span.start, span.stop, cuts=cuts):
+            return span.file.blocks(span.start, span.stop, hints=ScanHints(cuts, first_bytes))
+
+        for number, blocks in enumerate(in_turn([span.file for span in self.spans], blocks_of)):
+            span, before = self.spans[number], done
+            for block in blocks:
                 done += len(block)
                 yield block
+                if os.getpid() != process:
+                    # A fork inherits no threads, so what was under way would never arrive.
+                    rest = Span(span.file, span.start + done - before, span.stop)
+                    yield from Rows([rest, *self.spans[number + 1 :]]).blocks(batch_size)
+                    return
 
     def take(self, rows: NDArray[np.int64]) -> Records:
-        """The records in these rows, in that order."""
+        """The records in these rows, in that order.
+
+        Rows that lie side by side in a remote file come in large requests, in whatever order they
+        are asked for.
+        """
         if not len(rows):
             return Records.of([])
         if len(self.spans) == 1 or len(rows) == 1:
             at = bisect.bisect(self._firsts, rows.item(0), hi=len(self.spans)) - 1
             shift = self.spans[at].start - self._firsts[at]
             return self.spans[at].file.take(rows + shift if shift else rows)
-        parts, places = self._by_file(rows)
-        return Records.concat([file.take(numbers) for file, numbers in parts]).take(places)
+        files, numbers, places = self._by_file(rows)
+        parts = each_by_number(lambda n: files[n].take(numbers[n]), files)
+        return Records.concat(parts).take(places)
 
     def sizes(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:
         """The bytes that `take` holds for each of these rows, if they are `seekable`."""
-        parts, places = self._by_file(rows)
-        return np.concatenate([file.sizes(numbers) for file, numbers in parts])[places]
+        files, numbers, places = self._by_file(rows)
+        if self.is_remote and (waiting := [file for file in files if not file.is_indexed]):
+            each_by_number(lambda n: waiting[n].sizes(rows[:0]), waiting)
+        return np.concatenate([f.sizes(own) for f, own in zip(files, numbers, strict=True)])[places]
 
-    def _by_file(self, rows: Positions) -> tuple[list[tuple[RecordFile, Positions]], Positions]:
-        """Each file with the numbers of its rows, and each row's place among all of those."""
+    def _by_file(self, rows: Positions) -> tuple[list[RecordFile], list[Positions], Positions]:
+        """The files, the numbers of the rows in each, and each row's place among all of those."""
         owners = np.searchsorted(self._offsets, rows, side="right") - 1
         # NumPy sorts narrow integers in linear time.
         order = np.argsort(owners.astype(np.min_scalar_type(len(self.spans))), kind="stable")
@@ -135,13 +172,19 @@ class Rows:
         places[order] = np.arange(len(order))
         numbers, counts = (rows + self._shifts[owners])[order], np.bincount(owners)
         used = np.flatnonzero(counts)
-        cuts = zip(used.tolist(), pairwise(offsets_of(counts[used]).tolist()), strict=True)
-        return [(self.spans[at].file, numbers[low:high]) for at, (low, high) in cuts], places
+        cuts = pairwise(offsets_of(counts[used]).tolist())
+        files = [self.spans[at].file for at in used.tolist()]
+        return files, [numbers[low:high] for low, high in cuts], places
 
     @functools.cached_property
     def _shifts(self) -> Positions:
         """For each span, what turns a row into its number in the file."""
         return np.array([span.start for span in self.spans], np.int64) - self._offsets[:-1]
+
+
+def _count(files: list[RecordFile]) -> None:
+    uncounted = [file for file in dict.fromkeys(files) if file.known_count is None]
+    each_by_number(lambda n: len(uncounted[n]), uncounted)
 
 
 def runs(sizes: NDArray[np.int64], most: int, multiple: int = 1) -> Iterator[tuple[int, int]]:

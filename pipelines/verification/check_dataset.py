@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...features.inference import Survey
 from ...records.arguments import require_kind
 from ...records.containers import file_format_of
 from ...records.errors import DatasetError, LimitError, RecordError, SchemaError
+from ...records.io.location import Location
 from ...records.io.storage_failures import raise_if_storage_failed
 from ...records.limits import DEFAULT_LIMITS, Limits
 from ...records.record_batch import Records
 from ...records.tfrecord.file import RecordFile
+from ...records.tfrecord.many_files import any_remote, in_turn
+from ...records.tfrecord.scanner import ScanHints
 from ..discovery.find_files import Found, MetadataError, Paths, find
 from ..parsers.choose_parser import choose_parser, has_schema, stored_parser, surveyed_parser
 from ..parsers.parser import Parser
@@ -90,6 +95,28 @@ def verify(
         raise_if_storage_failed(error)
         problem = Problem(error.directory, str(error))
         return VerifyResult(path=error.directory, checked=("metadata",), problems=[problem])
+    is_read_twice = features is None and found.directory is None and any_remote(found.files)
+    with _kept_on_disk(found) if is_read_twice else contextlib.nullcontext(found) as found:
+        return _verified(found, features, limits, on_progress)
+
+
+@contextlib.contextmanager
+def _kept_on_disk(found: Found) -> Iterator[Found]:
+    """The same loose files behind a cache, so that the pass that infers is the one that fetches."""
+    from ...records.io.remote.block_cache import BlockCache
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        cache = BlockCache(folder, None)
+        splits = {
+            name: [RecordFile(Location(f.location, cache=cache), limits=f.limits) for f in files]
+            for name, files in found.splits.items()
+        }
+        yield replace(found, splits=splits)
+
+
+def _verified(
+    found: Found, features: Any, limits: Limits, on_progress: OnProgress | None
+) -> VerifyResult:
     problems = [Problem(name, "this shard is missing") for name in found.missing]
     parser = None
     try:
@@ -102,18 +129,19 @@ def verify(
     directory = found.directory
     splits = directory.info.splits.values() if directory else ()
     shards = [shard for split in splits for shard in split.shards]
-    records = 0
-    for number, file in enumerate(found.files):
-        check = FileCheck(file, parser, on_progress)
+    records, files = 0, found.files
+    pending = {number: FileCheck(file, parser, on_progress) for number, file in enumerate(files)}
+    for number, blocks in enumerate(in_turn(files, lambda n, size: pending[n].blocks(size))):
+        file, check = files[number], pending[number]
         try:
-            check.read()
+            check.read(blocks)
             if directory and not check.is_damaged:
                 check.compare(shards[number], directory.location)
         except (RecordError, DatasetError) as error:
             raise_if_storage_failed(error)
             check.problems.append(problem_of(error, str(file.location)))
         problems += sorted(check.problems, key=lambda p: (p.record is None, p.record))
-        records += check.count
+        records += pending.pop(number).count
     checks = {
         "CRCs": all(file_format_of(file) == "tfrecord" for file in found.files),
         "counts": directory is not None,
@@ -147,8 +175,9 @@ def _parser_for(found: Found, features: Any, limits: Limits) -> Parser | None:
     if found.directory is not None and has_schema(found.directory):
         return stored_parser(found.directory, limits)
     survey = Survey(limits)
-    for file in found.files:
-        for block in _readable_blocks(file):
+    files = found.files
+    for blocks in in_turn(files, lambda n, first_bytes: _readable_blocks(files[n], first_bytes)):
+        for block in blocks:
             survey.add(block)
             if survey.is_surely_other:
                 return None
@@ -157,9 +186,11 @@ def _parser_for(found: Found, features: Any, limits: Limits) -> Parser | None:
     return surveyed_parser(survey, True, {}, forgiving=True)[0]
 
 
-def _readable_blocks(file: RecordFile) -> Iterator[Records]:
+def _readable_blocks(file: RecordFile, first_bytes: int) -> Iterator[Records]:
     """What stops a file here is reported when the file is checked."""
     try:
-        yield from file.blocks(on_damage=lambda damage: None)
+        yield from file.blocks(
+            on_damage=lambda damage: None, hints=ScanHints(first_bytes=first_bytes)
+        )
     except (RecordError, DatasetError) as error:
         raise_if_storage_failed(error)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ from ...records.tfrecord.file import RecordFile
 from ...records.tfrecord.frames import FRAME_OVERHEAD
 from ...records.tfrecord.index import decode_index
 from ...records.tfrecord.resync import Damage
+from ...records.tfrecord.scanner import ScanHints
 from ..order.decoded_size import DECODED_BYTES, Growth, when_decoded
 from ..parsers.foreign import ForeignParser, values_under
 from ..parsers.parser import Parser
@@ -82,16 +83,31 @@ class FileCheck:
         self._file, self._parser, self._on_progress = file, parser, on_progress
         self._name = str(file.location)
         self._lengths = [np.empty(0, np.int64)]
-        self._mismatches = 0
+        self._mismatches = self._bytes_summed = self._crc = 0
         self.problems: list[Problem] = []
         self.count = 0
         self.is_damaged = False
 
-    def read(self) -> None:
+    def blocks(self, first_bytes: int) -> Iterator[Records]:
+        """The intact records, for `read`. Damage and the file's checksum are noted on the way."""
+        hints = ScanHints(first_bytes=first_bytes, on_bytes=self._add_to_checksum)
+        return self._file.blocks(on_damage=self._note_damage, hints=hints)
+
+    def _add_to_checksum(self, data: bytes) -> None:
+        self._crc = google_crc32c.extend(self._crc, data)
+        self._bytes_summed += len(data)
+
+    def _checksum(self) -> str:
+        # ArrayRecord and Parquet are read by their own libraries.
+        if self._bytes_summed != self._file.size:
+            return checksum_of(self._file.location)
+        return f"crc32c:{self._crc:08x}"
+
+    def read(self, blocks: Iterable[Records]) -> None:
         """Checks every record."""
         limits = self._file.limits
         growth = when_decoded(self._parser.features) if self._parser else Growth()
-        for block in self._file.blocks(on_damage=self._note_damage):
+        for block in blocks:
             self.count += len(block)
             self._lengths.append(block.lengths)
             with limited_by(limits):
@@ -127,7 +143,7 @@ class FileCheck:
 
     def compare(self, shard: Shard, directory: Location) -> None:
         """Checks an intact file against its stored checksum and index."""
-        if shard.checksum and (found := checksum_of(self._file.location)) != shard.checksum:
+        if shard.checksum and (found := self._checksum()) != shard.checksum:
             reason = f"the file has changed: expected the checksum {shard.checksum}, found {found}"
             self.problems.append(Problem(self._name, reason))
         elif shard.index:

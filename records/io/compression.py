@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +14,11 @@ from .range_reader import Source, read_bytes
 from .sniff import GZIP_MAGIC, Compression
 
 _INPUT_BYTES = 64 << 10
+_READ_BYTES = 128 << 10
 _OUTPUT_BYTES = 1 << 20
+
+# Is shown a file's stored bytes as they are read.
+OnBytes = Callable[[bytes], object]
 
 
 class Stream(Protocol):
@@ -31,24 +35,29 @@ class Stream(Protocol):
     left: int | None
 
     def extend(self, data: Bytes, size: int) -> Bytes:
-        """`data`, then at least `size` more bytes unless the stream stops, in new memory."""
+        """`data`, then at least `size` more bytes unless it stops or pauses, in new memory."""
 
 
 class PlainStream:
-    """An uncompressed file, from `offset`."""
+    """An uncompressed file, from `offset`. A read that would pass `pause` ends there."""
 
-    def __init__(self, source: Source, offset: int = 0) -> None:
-        self._source = source
+    def __init__(
+        self, source: Source, offset: int = 0, pause: int = 0, on_bytes: OnBytes | None = None
+    ) -> None:
+        self._source, self._pause, self._on_bytes = source, pause, on_bytes
         self._offset = offset
         self.stopped = False
         self.fault: str | None = None
         self.left: int | None = source.stat.size - offset
 
     def extend(self, data: Bytes, size: int) -> Bytes:
-        size = min(size, self._source.stat.size - self._offset)
+        end = self._pause if self._offset < self._pause else self._source.stat.size
+        size = min(size, end - self._offset)
         longer = kernels.empty_bytes(len(data) + size)
         longer[: len(data)] = data
         self._source.read_into(self._offset, longer[len(data) :])
+        if self._on_bytes:
+            self._on_bytes(longer[len(data) :].tobytes())
         self._offset += size
         self.left = self._source.stat.size - self._offset
         self.stopped = not self.left
@@ -58,8 +67,10 @@ class PlainStream:
 class InflatingStream:
     """A compressed file, through all of its gzip members or zlib streams."""
 
-    def __init__(self, source: Source, compression: Compression) -> None:
-        self._parts = _inflate(_pieces(source), compression)
+    def __init__(
+        self, source: Source, compression: Compression, on_bytes: OnBytes | None = None
+    ) -> None:
+        self._parts = _inflate(_pieces(source, on_bytes), compression)
         self.stopped = False
         self.fault: str | None = None
         self.left: int | None = None
@@ -80,6 +91,7 @@ class InflatingStream:
 def last_fault(source: Source, compression: Compression, most_bytes: int) -> int:
     """How many bytes decompress before the last fault, up to `most_bytes`; 0 without a fault."""
     size = found = 0
+    source.read_ahead(0, source.stat.size, _READ_BYTES)
     for part in _inflate(_pieces(source), compression):
         if isinstance(part, str):
             found = size
@@ -88,10 +100,11 @@ def last_fault(source: Source, compression: Compression, most_bytes: int) -> int
     return found
 
 
-def _pieces(source: Source) -> Iterator[bytes]:
-    step = 32 * source.gap
-    for offset in range(0, source.stat.size, step):
-        run = read_bytes(source, offset, step)
+def _pieces(source: Source, on_bytes: OnBytes | None = None) -> Iterator[bytes]:
+    for offset in range(0, source.stat.size, _READ_BYTES):
+        run = read_bytes(source, offset, _READ_BYTES)
+        if on_bytes:
+            on_bytes(run)
         for start in range(0, len(run), _INPUT_BYTES):
             yield run[start : start + _INPUT_BYTES]
 

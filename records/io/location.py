@@ -6,56 +6,49 @@ import glob
 import os
 import re
 from collections.abc import Mapping
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any
 
 from ..errors import MissingExtraError, UsageError
+from .retries import retried, status_of
+from .stat import Stat
+from .threads import MOST_REQUESTS
+
+if TYPE_CHECKING:
+    from .remote.block_cache import BlockCache
+    from .remote.objects import RemoteObject
+
+__all__ = ["Location", "Stat"]
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)(://|::)")
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
-# Google's `etag` also changes with an object's metadata, and its `generation` does not.
-_VERSION_FIELDS = (
-    "generation",
-    "ETag",
-    "etag",
-    "mtime",
-    "LastModified",
-    "Last-Modified",
-    "created",
-)
-
-
-class Stat(NamedTuple):
-    """A file's size, and a stamp that changes when the file is rewritten or replaced."""
-
-    size: int
-    version: str
-
-    @classmethod
-    def of(cls, result: os.stat_result) -> Stat:
-        """The size and stamp of a local file."""
-        return cls(result.st_size, f"{result.st_ino}-{result.st_mtime_ns}")
 
 
 class Location:
     """A local path, or an fsspec URL with its storage options.
 
     It pickles, and a local one never imports fsspec. A relative path is fixed against the
-    working directory when the location is made, and still prints as it was given.
+    working directory when the location is made, and still prints as it was given. Requests to a
+    store are tried again after failures that may pass.
+
+    Attributes:
+        cache: Keeps the ranges that are read from this URL, and from those below it.
 
     Example:
         >>> (Location("s3://bucket/pets") / "features.json").name
         'features.json'
     """
 
-    __slots__ = ("_local", "_text", "storage_options")
+    __slots__ = ("_local", "_text", "cache", "storage_options")
     _local: str | None
     _text: str
+    cache: BlockCache | None
     storage_options: dict[str, Any]
 
     def __init__(
         self,
         path: str | os.PathLike[str] | Location,
         storage_options: Mapping[str, Any] | None = None,
+        cache: BlockCache | None = None,
     ) -> None:
         if storage_options is not None and not (
             isinstance(storage_options, Mapping)
@@ -69,6 +62,7 @@ class Location:
         if isinstance(path, Location):
             self._text, self._local = path._text, path._local
             self.storage_options = {**path.storage_options, **(storage_options or {})}
+            self.cache = cache or path.cache
             return
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"expected a path or a URL, found {type(path).__name__}")
@@ -80,6 +74,7 @@ class Location:
         is_url = _SCHEME.match(self._text) and "://" in self._text
         self._local = None if is_url else os.path.abspath(os.path.expanduser(self._text))
         self.storage_options = dict(storage_options or {})
+        self.cache = cache
 
     def __truediv__(self, name: str) -> Location:
         child = Location(self)
@@ -137,6 +132,12 @@ class Location:
         fs.invalidate_cache()
         return fs
 
+    def remote(self) -> RemoteObject:
+        """The object at this URL."""
+        from .remote.choose_object import object_at
+
+        return object_at(*self._resolve(), lambda: self.fs)
+
     @property
     def path(self) -> str:
         """The path as `fs` takes it; for a local one, the absolute path."""
@@ -146,8 +147,11 @@ class Location:
         from fsspec.core import url_to_fs
 
         scheme = self._text.partition("://")[0]
+        options = self.storage_options
         try:
-            fs, path = url_to_fs(self.absolute, **self.storage_options)
+            if scheme in ("s3", "s3a") and "::" not in self._text:
+                options = _with_more_connections(options)
+            fs, path = url_to_fs(self.absolute, **options)
         except ImportError as error:
             fix = f'in a clone of recordloom, run: pip install ".[{_EXTRAS.get(scheme)}]"'
             raise MissingExtraError(
@@ -168,28 +172,62 @@ class Location:
     def read_bytes(self) -> bytes:
         """The whole file."""
         if not self.is_local:
-            return bytes(self.fs.cat_file(self.path))
+            from .remote.event_loop import run
+
+            return run(self.remote().read())
         with self.open() as stream:
             return stream.read()
 
     def exists(self) -> bool:
         """Whether a file or folder is here."""
-        return bool((os.path if self.is_local else self.fs).exists(self.path))
+        if self.is_local:
+            return os.path.exists(self.path)
+        if not self.is_web:
+            return bool(retried(lambda: self.fs.exists(self.path)))
+        # fsspec calls a web address missing whatever goes wrong.
+        try:
+            self.stat()
+        except FileNotFoundError:
+            return False
+        return True
 
     def is_dir(self) -> bool:
-        """Whether a folder is here."""
-        if self.is_web:
-            # fsspec calls every page that it can fetch a folder, and downloads it to find out.
-            return self._text.endswith("/") or not self.exists()
-        return bool((os.path if self.is_local else self.fs).isdir(self.path))
+        """Whether a folder is here, as far as one may look."""
+        if self.is_local:
+            return os.path.isdir(self.path)
+        try:
+            if self.is_web:
+                # fsspec calls every page that it can fetch a folder, and downloads it to find out.
+                return self._text.endswith("/") or not self.exists()
+            return bool(retried(lambda: self.fs.isdir(self.path)))
+        except OSError as error:
+            if status_of(error) != 403:
+                raise
+            return False
 
     def stat(self) -> Stat:
         """The file's size and version. The size is -1 where a server does not tell it."""
         if self._local is not None:
             return Stat.of(os.stat(self._local))
-        info = self.fs.info(self.path)
-        version = next((str(info[field]) for field in _VERSION_FIELDS if info.get(field)), "")
-        return Stat(-1 if info["size"] is None else int(info["size"]), version)
+        from .remote.event_loop import run
+
+        return run(self.remote().stat())
+
+    def is_missing(self, error: Exception) -> bool:
+        """Whether `error`, from a request for this file, says that it is not there.
+
+        S3 answers 403 for a missing object to those who may not list the bucket, and so do the
+        servers in front of it. Asking for a name that cannot exist shows whether this one does.
+        """
+        if self.is_local or status_of(error) != 403:
+            return isinstance(error, FileNotFoundError | NotADirectoryError)
+        absent = Location(self)
+        absent._text = ".absent".join(self._links())
+        try:
+            absent.read_bytes()
+        except Exception as other:
+            return status_of(other) == 403
+        return False
 
     def entries(self) -> dict[str, bool]:
         """Each name in this folder, and whether it is a folder."""
@@ -198,7 +236,7 @@ class Location:
                 return {entry.name: entry.is_dir() for entry in entries}
         inside = self.path.rstrip("/") + "/"
         # A web server lists a folder only under the name that ends in a slash.
-        listed = self.fs.ls(inside if self.is_web else self.path, detail=True)
+        listed = retried(lambda: self.fs.ls(inside if self.is_web else self.path, detail=True))
         types = {entry["name"].removeprefix(inside).rstrip("/"): entry["type"] for entry in listed}
         # A store may list the folder itself, and a page has links that only sort it.
         plain = re.compile("[^/?]+" if self.is_web else "[^/]+")
@@ -213,5 +251,14 @@ class Location:
             # fsspec's paths leave out a host, a user and any chain of file systems.
             start, found, _ = own.rpartition(self.path)
             restore = start.__add__ if found else self.fs.unstrip_protocol
-            urls = [restore(match) + outer for match in self.fs.glob(self.path)]
-        return [Location(url, self.storage_options) for url in sorted(urls)]
+            urls = [restore(match) + outer for match in retried(lambda: self.fs.glob(self.path))]
+        return [Location(url, self.storage_options, self.cache) for url in sorted(urls)]
+
+
+def _with_more_connections(options: dict[str, Any]) -> dict[str, Any]:
+    """Options for s3fs, whose client would let ten requests out at a time."""
+    from fsspec.config import conf
+
+    configured = {**conf.get("s3", {}), **conf.get("s3a", {}), **options}.get("config_kwargs")
+    config = {"max_pool_connections": MOST_REQUESTS, **(configured or {})}
+    return {**options, "config_kwargs": config}

@@ -7,11 +7,11 @@ kills the process.
 
 from __future__ import annotations
 
-import functools
+import io
 import itertools
 import os
 import stat
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 import numpy as np
@@ -20,9 +20,16 @@ from ..buffers import Bytes, Positions, join_ranges
 from ..core import kernels
 from ..errors import DatasetError, Error, NotFoundError
 from ..example.value_lists import offsets_of
-from .location import Location, Stat
+from .location import Location
+from .stat import Stat, VersionError
 
+# The farthest that one file is read ahead.
+AHEAD_BYTES = 32 << 20
+# A pipe would block the opening, and Windows would change line ends.
+READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _BYTES_AT_ONCE = 32 << 20
+# As many bytes of a local file as can be read in the time that another call takes.
+_GAP_BYTES = 4 << 10
 
 
 class Source(Protocol):
@@ -30,17 +37,22 @@ class Source(Protocol):
 
     Attributes:
         stat: The file's size and version.
-        gap: As many bytes as can be read in the time that another request takes.
     """
 
     stat: Stat
-    gap: int
 
     def read_into(self, offset: int, out: Bytes) -> None:
         """Fills `out` from `offset`."""
 
-    def read_runs(self, starts: Positions, stops: Positions) -> Bytes:
-        """The ranges, end to end, in writable memory."""
+    def read_ranges(self, starts: Positions, stops: Positions, in_order: bool) -> Bytes:
+        """Ascending ranges that do not overlap, end to end, in writable memory.
+
+        Args:
+            in_order: The reader is on its way through the file, and will not come back.
+        """
+
+    def read_ahead(self, offset: int, end: int, first_bytes: int) -> None:
+        """Says that `read_into` will go from `offset` to `end`, and how much to fetch at once."""
 
 
 def changed(location: Location) -> DatasetError:
@@ -60,29 +72,37 @@ class explaining:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if not isinstance(error, Exception) or isinstance(error, Error):
             return
+        if isinstance(error, VersionError):
+            raise changed(self._location) from None
         if isinstance(error, FileNotFoundError):
             raise NotFoundError(f"{self._location} does not exist, or cannot be reached") from error
         # Each fsspec back end has exceptions of its own.
         if isinstance(error, OSError) or not self._location.is_local:
-            raise DatasetError(f"{self._location} cannot be read: {error}") from error
+            reason = str(error) or type(error).__name__
+            raise DatasetError(f"{self._location} cannot be read: {reason}") from error
 
 
-def open_source(location: Location, version: Stat | None) -> AbstractContextManager[Source]:
-    """Opens a file, which must still be `version` if that is given."""
+def open_source(
+    location: Location, version: Stat | None, head_bytes: int = 1, checksum: str | None = None
+) -> AbstractContextManager[Source]:
+    """Opens a file, which must still be `version` if that is given.
+
+    Args:
+        head_bytes: How much of a remote file to fetch with the request that tells its version.
+        checksum: What its dataset says of its content. A cache tells versions apart by that too.
+    """
     if location.is_local:
         return _LocalSource(location, version)
-    return nullcontext(_RemoteSource(location, version))
+    return _RemoteSource(location, version, head_bytes, checksum)
 
 
 class _LocalSource:
-    gap = 4 << 10
-
     def __init__(self, location: Location, version: Stat | None) -> None:
         self._location = location
         with explaining(location):
             if version is None and not stat.S_ISREG(os.stat(location.path).st_mode):
                 raise DatasetError(f"{location} is a folder, a pipe or a device; expected a file")
-            self._descriptor = os.open(location.path, os.O_RDONLY | os.O_NONBLOCK)
+            self._descriptor = os.open(location.path, READ_FLAGS)
         self.stat = version or Stat.of(os.fstat(self._descriptor))
 
     def __enter__(self) -> Source:
@@ -102,12 +122,39 @@ class _LocalSource:
     def _fill(self, offset: int, out: Bytes) -> bool:
         done = 0
         while done < len(out):
-            if not (size := os.preadv(self._descriptor, [out[done:].data], offset + done)):
+            if not (size := self._read(offset + done, out[done:].data)):
                 return False
             done += size
         return True
 
-    def read_runs(self, starts: Positions, stops: Positions) -> Bytes:
+    def _read(self, offset: int, out: memoryview) -> int | None:
+        # A fork shares the descriptor's position, but no platform without `preadv` forks by itself.
+        if hasattr(os, "preadv"):
+            return os.preadv(self._descriptor, [out], offset)
+        with io.FileIO(self._descriptor, closefd=False) as file:
+            file.seek(offset)
+            return file.readinto(out)
+
+    def read_ahead(self, offset: int, end: int, first_bytes: int) -> None:
+        """The operating system sees to that."""
+
+    def read_ranges(self, starts: Positions, stops: Positions, in_order: bool) -> Bytes:
+        gaps = starts[1:] - stops[:-1]
+        apart = gaps > _GAP_BYTES
+        if apart.all():
+            return self._read_runs(starts, stops)
+        gaps[apart] = 0
+        runs = starts[np.append(True, apart)], stops[np.append(apart, True)]
+        if not gaps.any():
+            return self._read_runs(*runs)
+        sizes = stops - starts
+        places = offsets_of(sizes[:-1] + gaps)
+        if places[-1] > _BYTES_AT_ONCE:
+            halves = (slice(len(starts) // 2), slice(len(starts) // 2, None))
+            return np.concatenate([self.read_ranges(starts[h], stops[h], in_order) for h in halves])
+        return join_ranges(self._read_runs(*runs), places, places + sizes)[0]
+
+    def _read_runs(self, starts: Positions, stops: Positions) -> Bytes:
         ends = offsets_of(stops - starts).tolist()
         data = kernels.empty_bytes(ends[-1])
         runs = zip(starts.tolist(), itertools.pairwise(ends), strict=True)
@@ -117,54 +164,43 @@ class _LocalSource:
 
 
 class _RemoteSource:
-    gap = 256 << 10
+    def __init__(
+        self, location: Location, version: Stat | None, head_bytes: int, checksum: str | None
+    ) -> None:
+        from .remote.pinned import PinnedObject, ReadAhead
 
-    def __init__(self, location: Location, version: Stat | None) -> None:
-        self._location = location
+        self._location, self._is_new = location, version is None
+        self._ahead: ReadAhead | None = None
         with explaining(location):
-            self._told = location.stat()
-            self.stat = self._told
-            if self.stat.size < 0:
-                self.stat = self.stat._replace(size=len(_download(location, self._told)))
-        if version not in (None, self.stat):
-            raise changed(location)
+            name = f"{location} {checksum}"
+            self._pinned = PinnedObject(
+                location.remote(), version, head_bytes, location.cache, name
+            )
+        self.stat = self._pinned.stat
+
+    def __enter__(self) -> Source:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        if self._ahead:
+            self._ahead.close()
+
+    def read_ahead(self, offset: int, end: int, first_bytes: int) -> None:
+        with explaining(self._location):
+            if not self._is_new:
+                self._pinned.revalidate()
+            self._ahead = self._pinned.read_ahead(offset, end, first_bytes, AHEAD_BYTES)
 
     def read_into(self, offset: int, out: Bytes) -> None:
-        out[:] = self.read_runs(np.array([offset]), np.array([offset + len(out)]))
+        if self._ahead and self._ahead.position == offset:
+            with explaining(self._location):
+                self._ahead.fill(out)
+        else:
+            out[:] = self.read_ranges(np.array([offset]), np.array([offset + len(out)]), True)
 
-    def read_runs(self, starts: Positions, stops: Positions) -> Bytes:
-        location, total = self._location, int((stops - starts).sum())
-        if not total:
-            return np.empty(0, np.uint8)
-        with explaining(location):
-            if self._told.size < 0 or not _serves_ranges(location, self._told):
-                data = join_ranges(_download(location, self._told), starts, stops)[0]
-            else:
-                paths = [location.path] * len(starts)
-                runs = location.fs.cat_ranges(paths, starts.tolist(), stops.tolist())
-                for run in runs:
-                    if isinstance(run, Exception):
-                        raise run
-                data = np.frombuffer(bytearray().join(runs), np.uint8)
-            if len(data) != total or location.stat() != self._told:
-                raise changed(location)
-        return data
-
-
-@functools.lru_cache(maxsize=4096)
-def _serves_ranges(location: Location, version: Stat) -> bool:
-    """Simple web servers answer a request for a range with the whole file."""
-    if version.size < 2 or not location.is_web:
-        return True
-    return len(location.fs.cat_file(location.path, 0, 1)) == 1
-
-
-@functools.lru_cache(maxsize=2)
-def _download(location: Location, version: Stat) -> Bytes:
-    data = np.frombuffer(location.read_bytes(), np.uint8)
-    if version.size not in (-1, len(data)):
-        raise changed(location)
-    return data
+    def read_ranges(self, starts: Positions, stops: Positions, in_order: bool) -> Bytes:
+        with explaining(self._location):
+            return self._pinned.read_ranges(starts, stops, in_order)
 
 
 def read_bytes(source: Source, offset: int, size: int) -> bytes:
@@ -172,21 +208,3 @@ def read_bytes(source: Source, offset: int, size: int) -> bytes:
     out = np.empty(max(min(size, source.stat.size - offset), 0), np.uint8)
     source.read_into(offset, out)
     return out.tobytes()
-
-
-def read_ranges(source: Source, starts: Positions, stops: Positions) -> Bytes:
-    """Ascending ranges that do not overlap, end to end. Near ones share a request."""
-    gaps = starts[1:] - stops[:-1]
-    apart = gaps > source.gap
-    if apart.all():
-        return source.read_runs(starts, stops)
-    gaps[apart] = 0
-    runs = starts[np.append(True, apart)], stops[np.append(apart, True)]
-    if not gaps.any():
-        return source.read_runs(*runs)
-    sizes = stops - starts
-    places = offsets_of(sizes[:-1] + gaps)
-    if places[-1] > _BYTES_AT_ONCE:
-        halves = (slice(len(starts) // 2), slice(len(starts) // 2, None))
-        return np.concatenate([read_ranges(source, starts[half], stops[half]) for half in halves])
-    return join_ranges(source.read_runs(*runs), places, places + sizes)[0]

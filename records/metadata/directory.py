@@ -7,14 +7,17 @@ import fnmatch
 import functools
 import json
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..containers import open_record_file
 from ..errors import DatasetError, DataWarning, NotFoundError
-from ..io.location import Location, Stat
+from ..io.location import Location
 from ..io.range_reader import explaining
+from ..io.retries import status_of
+from ..io.stat import Stat
+from ..io.threads import ProcessLock, concurrently
 from ..limits import Limits
 from ..tfrecord.file import RecordFile
 from .dataset_info import DatasetInfo, Shard, Split, info_from_json, inside, member
@@ -73,6 +76,8 @@ class Directory:
                 count=shard.count,
                 size=shard.size,
                 index=self.location / shard.index if shard.index else None,
+                checksum=shard.checksum,
+                is_plain=shard.size is not None and self.info.compression is None,
                 limits=limits or Limits(),
                 is_current=functools.partial(self._edition.has, shard),
             )
@@ -81,29 +86,51 @@ class Directory:
 
     @functools.cached_property
     def _edition(self) -> _Edition:
-        return _Edition(self.location)
+        return _Edition(self.location, self.fingerprint)
 
 
 class _Edition:
     """Tells a reader whether a shard that it has not opened yet still belongs to its dataset."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, state: str) -> None:
         self._location = location
-        # The stamp of the description, and its shards if it is not the one first seen.
-        self._seen: tuple[Stat | None, frozenset[Shard] | None] = self._stamp(), None
+        # S3 stamps equal content alike, and only the manifest differs with the shards' bytes.
+        self._watched = [INFO_FILE] if location.is_local else [INFO_FILE, manifest_name(state)]
+        self._stamps = self._stamp_all()
+        # The dataset's shards, once it is no longer the one first seen.
+        self._shards: frozenset[Shard] | None = None
+        self._looking, self._looks_begun, self._last_look = ProcessLock(), 0, 0
 
-    def _stamp(self) -> Stat | None:
-        with contextlib.suppress(NotFoundError), explaining(self._location / INFO_FILE):
-            return (self._location / INFO_FILE).stat()
-        return None
+    def _stamp_all(self) -> list[Stat | None]:
+        return concurrently(_stamp, [self._location / name for name in self._watched])
 
     def has(self, shard: Shard) -> bool:
         """Whether the description is untouched, or lists the shard with the same checksum."""
-        if (stamp := self._stamp()) != self._seen[0]:
+        begun_before = self._looks_begun
+        with self._looking:
+            # Shards that are opened together share a look, if it began after they were opened.
+            if self._last_look <= begun_before:
+                self._looks_begun += 1
+                self._look()
+                self._last_look = self._looks_begun
+            return self._shards is None or shard in self._shards
+
+    def _look(self) -> None:
+        if (stamps := self._stamp_all()) != self._stamps:
             with explaining(self._location):
                 splits = read_directory(self._location).info.splits.values()
-            self._seen = stamp, frozenset(s for split in splits for s in split.shards if s.checksum)
-        return self._seen[1] is None or shard in self._seen[1]
+            self._shards = frozenset(s for split in splits for s in split.shards if s.checksum)
+            self._stamps = stamps
+
+
+def _stamp(file: Location) -> Stat | None:
+    with explaining(file):
+        try:
+            return file.stat()
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) or status_of(error) == 403:
+                return None
+            raise
 
 
 def is_dataset_directory(location: Location) -> bool:
@@ -111,17 +138,34 @@ def is_dataset_directory(location: Location) -> bool:
 
     That includes a first write that has not finished, whose shards are not a dataset yet.
     """
-    return (location / INFO_FILE).exists() or (location / OWN_FOLDER).exists()
+    return _is_seen(location / INFO_FILE) or _is_seen(location / OWN_FOLDER)
 
 
-def read_directory(location: Location) -> Directory:
+def _is_seen(location: Location) -> bool:
+    try:
+        return location.exists()
+    except OSError as error:
+        if not location.is_missing(error):
+            raise
+        return False
+
+
+def read_description(location: Location) -> bytes | None:
+    """The content of a directory's `dataset_info.json`, or None if it has none."""
+    return _read(location / INFO_FILE)
+
+
+def read_directory(location: Location, description: bytes | None = None) -> Directory:
     """Reads the metadata of a dataset directory, as of one moment even while a write runs.
+
+    Args:
+        description: What `read_description` has just given, to save a request.
 
     Raises:
         NotFoundError: There is no finished dataset at `location`.
         DatasetError: The metadata is malformed, or is in a newer format.
     """
-    content = _read(location / INFO_FILE)
+    content = description or _read(location / INFO_FILE)
     while content is not None:
         try:
             directory, has_manifest = _read_state(location, content)
@@ -134,7 +178,7 @@ def read_directory(location: Location) -> Directory:
             if not has_manifest:
                 _report_other_manifests(location)
             return directory
-    if (location / OWN_FOLDER).exists():
+    if _is_seen(location / OWN_FOLDER):
         raise NotFoundError(
             f"{location} has no {INFO_FILE}: a write is still running there, or was stopped; "
             "run it again to finish it"
@@ -158,22 +202,29 @@ def _read_state(location: Location, content: bytes) -> tuple[Directory, bool]:
             )
         info = info_from_json(message)
         inline_features = member(message, "features", {})
-    tfds_features = inline_features or read_json(location / FEATURES_FILE)
+    tfds_features, journal = _both(
+        location,
+        lambda: inline_features or read_json(location / FEATURES_FILE),
+        lambda: read_json(location / JOURNAL_FILE),
+    )
     state = fingerprint(info, tfds_features)
+    with _blaming(location / JOURNAL_FILE):
+        promised = journal["texts"] if journal and journal["fingerprint"] == state else {}
+    directory = Directory(location, info, None, tfds_features, message, state, promised)
 
+    # The journal comes first: a write removes it only when the files that it promises are there.
+    manifest, metadata = _both(
+        location,
+        lambda: read_json(location / manifest_name(state)),
+        lambda: directory.read_text(METADATA_FILE),
+    )
     schema = None
-    manifest = read_json(location / manifest_name(state))
     if manifest is not None:
         with _blaming(location / manifest_name(state)):
             info, schema = with_manifest(info, manifest), manifest["schema"]
-
-    journal = read_json(location / JOURNAL_FILE)
-    with _blaming(location / JOURNAL_FILE):
-        promised = journal["texts"] if journal and journal["fingerprint"] == state else {}
-    directory = Directory(location, info, schema, tfds_features, message, state, promised)
     with _blaming(location / METADATA_FILE):
-        info = replace(info, metadata=json.loads(directory.read_text(METADATA_FILE) or "{}"))
-    return replace(directory, info=info), manifest is not None
+        info = replace(info, metadata=json.loads(metadata or "{}"))
+    return replace(directory, info=info, schema=schema), manifest is not None
 
 
 def _checked_manifests(location: Location) -> list[str]:
@@ -190,7 +241,7 @@ def _checked_manifests(location: Location) -> list[str]:
 
 def _report_other_manifests(location: Location) -> None:
     # With a journal, the manifest is that of a write which has not committed.
-    if _checked_manifests(location) and not (location / JOURNAL_FILE).exists():
+    if _checked_manifests(location) and not _is_seen(location / JOURNAL_FILE):
         warnings.warn(
             f"{location}: another tool changed the splits or features in {INFO_FILE}, so the "
             f"exact schema, checksums and indexes in {OWN_FOLDER}/ no longer apply; "
@@ -203,9 +254,17 @@ def _report_other_manifests(location: Location) -> None:
 def _read(location: Location) -> bytes | None:
     try:
         return location.read_bytes()
-    # For a name that a ZIP archive lacks, older versions of fsspec raise KeyError.
-    except (FileNotFoundError, NotADirectoryError, KeyError):
+    except KeyError:  # What older versions of fsspec raise for a name that a ZIP archive lacks.
         return None
+    except OSError as error:
+        if not location.is_missing(error):
+            raise
+        return None
+
+
+def _both(location: Location, first: Callable[[], Any], second: Callable[[], Any]) -> list[Any]:
+    """The results of two reads, which overlap if the directory is remote."""
+    return concurrently(lambda read: read(), [first, second], 1 if location.is_local else 2)
 
 
 @contextlib.contextmanager

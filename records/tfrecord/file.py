@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,30 +12,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..buffers import Positions
-from ..errors import DamageError, DatasetError, RecordError, UsageError
+from ..errors import DamageError, RecordError, UsageError
 from ..example.value_lists import Offsets, offsets_of
 from ..io.compression import InflatingStream, PlainStream, Stream, last_fault
-from ..io.location import Location, Stat
-from ..io.range_reader import (
-    Source,
-    changed,
-    explaining,
-    open_source,
-    read_bytes,
-)
+from ..io.location import Location
+from ..io.range_reader import AHEAD_BYTES, Source, changed, open_source, read_bytes
 from ..io.sniff import HEAD_BYTES, Compression, detect_compression
+from ..io.stat import Stat
 from ..limits import DEFAULT_LIMITS, Limits
 from ..record_batch import Records
 from .frames import FRAME_OVERHEAD, HEADER_BYTES, length_at
 from .gzip_repeats import without_replays
-from .index import cache_offsets, cached_offsets, decode_index
+from .index import cache_offsets, cached_offsets, stored_offsets
 from .indexed_read import hop_over_records, read_indexed, read_local
 from .resync import Damage
-from .scanner import Scanner, placed
+from .scanner import NO_HINTS, ScanHints, Scanner, placed
 
 __all__ = ["Damage", "OnDamage", "RecordFile"]
 
 OnDamage = Callable[[Damage], object]
+
+# So many ascending numbers come from no shuffle.
+_SURELY_IN_ORDER = 16
 
 
 class RecordFile:
@@ -49,6 +48,8 @@ class RecordFile:
         count: The number of records that it must have.
         size: The number of bytes that it must have.
         index: Its stored offset index. One that is missing or does not match is built anew.
+        checksum: What its dataset says of its content.
+        is_plain: Its dataset says that it is not compressed.
         limits: What to refuse.
         is_current: Says whether its dataset still has this file. At the first read, that settles
             the matter for a file that is remote, or was touched meanwhile.
@@ -61,6 +62,8 @@ class RecordFile:
         count: int | None = None,
         size: int | None = None,
         index: Location | None = None,
+        checksum: str | None = None,
+        is_plain: bool = False,
         limits: Limits = DEFAULT_LIMITS,
         is_current: Callable[[], bool] | None = None,
     ) -> None:
@@ -69,6 +72,8 @@ class RecordFile:
         self._expected_count = count
         self._expected_size = size
         self._index = index
+        self._checksum = checksum
+        self._is_plain = is_plain and not self.location.is_local
         self._is_current = is_current
         self._listed: Stat | None = None
         if self.location.is_local:
@@ -101,6 +106,11 @@ class RecordFile:
         return self._identify()[0].size
 
     @property
+    def listed_size(self) -> int | None:
+        """The size, if that is known without a request. Until a read, it is the dataset's word."""
+        return self._identity[0].size if self._identity else self._expected_size
+
+    @property
     def compression(self) -> Compression | None:
         """How the file is compressed, going by its content."""
         return self._identify()[1]
@@ -113,7 +123,22 @@ class RecordFile:
     @property
     def seekable(self) -> bool:
         """Whether `take` is fast."""
-        return self.compression is None
+        return (self._is_plain and not self._identity) or self.compression is None
+
+    @property
+    def needs_opening(self) -> bool:
+        """Whether `seekable` has yet to look at the file."""
+        return not (self._is_plain or self._identity)
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether `take` goes straight to its records, with nothing to load or scan first."""
+        return self._offsets is not None and self.seekable
+
+    def load_index(self) -> None:
+        """Makes the file `is_indexed` if that takes no scan, and else finds out its size."""
+        if not self.seekable or self._ready_offsets() is None:
+            self._identify()
 
     def blocks(
         self,
@@ -121,7 +146,7 @@ class RecordFile:
         stop: int | None = None,
         *,
         on_damage: OnDamage | None = None,
-        cuts: slice | None = None,
+        hints: ScanHints = NO_HINTS,
     ) -> Iterator[Records]:
         """Yields the records from number `start` up to `stop`, a few megabytes at a time.
 
@@ -129,7 +154,6 @@ class RecordFile:
             start: The first record.
             stop: The record to stop before, or None for the end.
             on_damage: Called for each damaged part, which is then skipped.
-            cuts: The records that begin a batch. Blocks begin there too, if an index is at hand.
 
         Raises:
             DamageError: Without `on_damage`, once the intact records before it are yielded.
@@ -141,13 +165,7 @@ class RecordFile:
         if stop is not None and (count := self.known_count) is not None and stop >= count:
             # Reading on to the end finds a missing trailer, and records that should not be there.
             stop = None
-        if on_damage is None:
-            self._check_size()
-        recover, ends = on_damage is not None, self._offsets_of(cuts)
-        items = self._scan(start, recover) if ends is None else self._frames(start, recover, ends)
-        if on_damage is not None and self.compression:
-            items = without_replays(items, self._last_fault)
-        for item in items:
+        for item in self._scan(start, stop, on_damage is not None, hints):
             if isinstance(item, Damage):
                 if stop is not None and item.record >= stop:
                     return
@@ -177,7 +195,8 @@ class RecordFile:
         if distinct[0] < 0 or distinct[-1] >= len(self):
             outside = distinct[0 if distinct[0] < 0 else -1]
             raise UsageError(f"{self.location} has {len(self):,} records, and no record {outside}")
-        return self._take_ascending(distinct.astype(np.int64, copy=False)).take(order)
+        in_order = len(wanted) >= _SURELY_IN_ORDER and np.array_equal(distinct, wanted)
+        return self._take_ascending(distinct.astype(np.int64, copy=False), in_order).take(order)
 
     def sizes(self, numbers: Positions) -> Positions:
         """The bytes that `take` holds for each of these records of a seekable file."""
@@ -186,12 +205,22 @@ class RecordFile:
 
     def _identify(self) -> tuple[Stat, Compression | None, int]:
         if self._identity is None:
-            with open_source(self.location, None) as source:
-                head = read_bytes(source, 0, HEAD_BYTES)
-            if source.stat != self._listed and self._was_replaced(source.stat):
-                raise changed(self.location)
-            self._identity = source.stat, detect_compression(head), zlib.crc32(head)
+            with open_source(self.location, None, HEAD_BYTES, self._checksum) as source:
+                return self._accept(source.stat, read_bytes(source, 0, HEAD_BYTES))
         return self._identity
+
+    def _accept(self, stat: Stat, head: bytes) -> tuple[Stat, Compression | None, int]:
+        """Settles on the version that the first read found."""
+        if stat != self._listed and self._was_replaced(stat):
+            raise changed(self.location)
+        identity = self._identity = self._identity or (
+            stat,
+            detect_compression(head),
+            zlib.crc32(head),
+        )
+        if stat != identity[0]:
+            raise changed(self.location)
+        return identity
 
     def _was_replaced(self, found: Stat) -> bool:
         if self._is_current is not None:
@@ -200,7 +229,18 @@ class RecordFile:
         return self._listed is not None and self._expected_size in (None, found.size)
 
     def _open(self) -> contextlib.AbstractContextManager[Source]:
-        return open_source(self.location, self._identify()[0])
+        return open_source(self.location, self._identify()[0], checksum=self._checksum)
+
+    @contextlib.contextmanager
+    def _open_whole(self, first_bytes: int) -> Iterator[Source]:
+        """Opens the file to read all of it. The first request brings records, and the version."""
+        version, first_bytes = self._identity and self._identity[0], max(first_bytes, HEAD_BYTES)
+        with open_source(self.location, version, first_bytes, self._checksum) as source:
+            head = b"" if version else read_bytes(source, 0, HEAD_BYTES)
+            source.read_ahead(0, source.stat.size, first_bytes)
+            if not version:
+                self._accept(source.stat, head)
+            yield source
 
     def _last_fault(self) -> int:
         assert self.compression is not None
@@ -227,55 +267,72 @@ class RecordFile:
             record = int(np.searchsorted(stored, self.size, side="right")) - 1
             raise self._error(reason, record, int(stored[record]))
 
-    def _scan(self, start: int, recover: bool) -> Iterator[Records | Damage]:
-        """Everything from record `start`, or from an earlier one, to the end."""
-        return self._frames(start, recover, None)
-
-    def _frames(
-        self, start: int, recover: bool, batch_ends: Offsets | None
+    def _scan(
+        self, start: int, stop: int | None, recover: bool, hints: ScanHints
     ) -> Iterator[Records | Damage]:
-        known = self._ready_offsets() if start or recover else None
-        file, expected = str(self.location), self._expected_count
-        with self._open() as source:
-            number = offset = 0
-            if known is not None and not self.compression and 0 < start < len(known) - 1:
-                length = length_at(read_bytes(source, int(known[start]), HEADER_BYTES))
-                if length == known[start + 1] - known[start] - FRAME_OVERHEAD:
-                    number, offset = start, int(known[start])
-            stream: Stream = PlainStream(source, offset)
+        """Everything from record `start`, or from an earlier one, to the end.
+
+        The caller may leave off at `stop`.
+        """
+        is_whole = not start and (stop is None or recover)
+        with self._open_whole(hints.first_bytes) if is_whole else self._open() as source:
+            if not recover:
+                self._check_size()
+            number, offset, end = 0, 0, source.stat.size
+            if not is_whole:
+                number, offset, end = self._extent(source, start, None if recover else stop)
+                source.read_ahead(offset, end, hints.first_bytes)
+            stream: Stream = PlainStream(source, offset, end, hints.on_bytes)
             if self.compression:
-                stream = InflatingStream(source, self.compression)
+                stream = InflatingStream(source, self.compression, hints.on_bytes)
             scanner = Scanner(
                 stream,
-                file,
+                str(self.location),
                 self.limits,
                 recover=recover,
                 number=number,
                 offset=offset,
-                known_offsets=known,
-                batch_ends=batch_ends,
+                known_offsets=functools.cache(self._ready_offsets),
+                batch_ends=self._offsets_of(hints.cuts),
             )
-            damaged_to = None
-            for item in scanner:
-                if isinstance(item, Damage):
-                    damaged_to = scanner.offset
-                elif not recover and expected is not None and scanner.number > expected:
-                    item = item[: expected - scanner.number]
-                    if not len(item):
-                        continue
-                yield item
+            items = self._counted(scanner, recover)
+            replays = recover and self.compression
+            yield from without_replays(items, self._last_fault) if replays else items
+
+    def _extent(self, source: Source, start: int, stop: int | None) -> tuple[int, int, int]:
+        """The record and the offset at which to begin a scan, and the offset where it may end."""
+        number, offset, end = 0, 0, source.stat.size
+        is_worth_an_index = not self.compression and (start or not self.location.is_local)
+        if is_worth_an_index and (known := self._ready_offsets()) is not None:
+            if 0 < start < len(known) - 1:
+                length = length_at(read_bytes(source, int(known[start]), HEADER_BYTES))
+                if length == known[start + 1] - known[start] - FRAME_OVERHEAD:
+                    number, offset = start, int(known[start])
+            if stop is not None and stop < len(known):
+                end = min(int(known[stop]), end)
+        return number, offset, end
+
+    def _counted(self, scanner: Scanner, recover: bool) -> Iterator[Records | Damage]:
+        """The scanner's items, and then any difference from the stored count and size."""
+        expected, damaged_to = self._expected_count, None
+        for item in scanner:
+            if isinstance(item, Damage):
+                damaged_to = scanner.offset
+            elif not recover and expected is not None and scanner.number > expected:
+                item = item[: expected - scanner.number]
+                if not len(item):
+                    continue
+            yield item
         reason = self._wrong_size() if damaged_to != scanner.offset else None
         if damaged_to is None and expected not in (None, scanner.number):
             reason = self._wrong_count(scanner.number)
         if reason:
-            yield Damage(file, scanner.number, scanner.offset, 0, reason)
+            yield Damage(str(self.location), scanner.number, scanner.offset, 0, reason)
 
     def _stored_offsets(self) -> Offsets | None:
-        if self._index is not None:
-            with contextlib.suppress(DatasetError), explaining(self._index):
-                offsets = decode_index(self._index.read_bytes())
-                if self._expected_count in (None, len(offsets) - 1):
-                    return offsets
+        offsets = None if self._index is None else stored_offsets(self._index)
+        if offsets is not None and self._expected_count in (None, len(offsets) - 1):
+            return offsets
         return None
 
     def _offsets_of(self, cuts: slice | None) -> Offsets | None:
@@ -289,7 +346,8 @@ class RecordFile:
         """The offsets, if they can be had without reading the file."""
         if self._offsets is None:
             offsets = self._stored_offsets()
-            if offsets is None or not (self.compression or offsets[-1] == self.size):
+            size = (self._is_plain and self.listed_size) or self.size
+            if offsets is None or (self.seekable and offsets[-1] != size):
                 offsets = cached_offsets(self.location, self._identify()[0])
             if offsets is not None and self._expected_count in (None, len(offsets) - 1):
                 self._offsets = offsets
@@ -306,16 +364,17 @@ class RecordFile:
             with self._open() as source:
                 offsets = hop_over_records(source)
         if offsets is None or self._expected_count not in (None, len(offsets) - 1):
-            lengths = [np.empty(0, np.int64), *(block.lengths for block in self.blocks())]
+            blocks = self.blocks(hints=ScanHints(first_bytes=AHEAD_BYTES))
+            lengths = [np.empty(0, np.int64), *(block.lengths for block in blocks)]
             offsets = offsets_of(np.concatenate(lengths) + FRAME_OVERHEAD)
         cache_offsets(self.location, self._identify()[0], offsets)
         self._offsets = offsets
         return offsets
 
-    def _take_ascending(self, numbers: Positions) -> Records:
+    def _take_ascending(self, numbers: Positions, in_order: bool) -> Records:
         if self.compression:
             return self._take_by_streaming(numbers)
-        records = self._take_at(numbers, self._all_offsets())
+        records = self._take_at(numbers, self._all_offsets(), in_order)
         if records is None:
             # The index is stale, or a header is damaged. A scan settles which.
             offsets = self._build_offsets()
@@ -335,11 +394,13 @@ class RecordFile:
             return None
         return read_local(self.location, version, numbers, self._offsets, self.limits)
 
-    def _take_at(self, numbers: Positions, offsets: Offsets) -> Records | None:
+    def _take_at(
+        self, numbers: Positions, offsets: Offsets, in_order: bool = False
+    ) -> Records | None:
         if (records := self._take_locally(numbers)) is not None:
             return records
         with self._open() as source:
-            return read_indexed(source, str(self.location), numbers, offsets, self.limits)
+            return read_indexed(source, str(self.location), numbers, offsets, self.limits, in_order)
 
     def _take_by_streaming(self, numbers: Positions) -> Records:
         parts = []

@@ -19,7 +19,10 @@ from numpy.typing import ArrayLike
 
 from ..errors import DatasetError
 from ..example.value_lists import Offsets, offsets_of
-from ..io.location import Location, Stat
+from ..io.location import Location
+from ..io.range_reader import explaining
+from ..io.retries import may_pass
+from ..io.stat import Stat
 from .frames import FRAME_OVERHEAD
 
 _MAGIC = b"RLIX"
@@ -64,6 +67,18 @@ def decode_index(index: bytes) -> Offsets:
     return offsets
 
 
+def stored_offsets(index: Location) -> Offsets | None:
+    """The offsets in an index file, or None if it is missing, forbidden or damaged."""
+    try:
+        with explaining(index):
+            return decode_index(index.read_bytes())
+    except DatasetError as error:
+        # Doing without the index means fetching its whole shard from a store that is failing.
+        if may_pass(error):
+            raise
+        return None
+
+
 def _cache_entry(location: Location, stat: Stat) -> tuple[Path, bytes] | None:
     """Where a file's index is cached, and the stamp of this version of the file."""
     if stat.size < SMALLEST_CACHED_FILE or not stat.version:
@@ -71,7 +86,7 @@ def _cache_entry(location: Location, stat: Stat) -> tuple[Path, bytes] | None:
     user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     folder = os.environ.get("RECORDLOOM_CACHE") or os.path.join(user_cache, "recordloom")
     name = hashlib.sha256(os.fsencode(location.absolute)).hexdigest()
-    stamp = hashlib.sha256(f"{stat.size} {stat.version}".encode()).digest()
+    stamp = hashlib.sha256(f"{stat.size} {stat.version} {stat.ctime}".encode()).digest()
     return Path(os.path.expanduser(folder), "indexes", name), stamp
 
 

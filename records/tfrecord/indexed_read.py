@@ -10,8 +10,9 @@ from ..buffers import Positions
 from ..core import kernels
 from ..errors import DamageError
 from ..example.value_lists import Offsets, offsets_of
-from ..io.location import Location, Stat
-from ..io.range_reader import Source, changed, explaining, read_bytes, read_ranges
+from ..io.location import Location
+from ..io.range_reader import READ_FLAGS, Source, changed, explaining, read_bytes
+from ..io.stat import Stat
 from ..limits import Limits
 from ..record_batch import Origins, Records
 from .frames import (
@@ -44,7 +45,7 @@ def read_local(
 ) -> Records | None:
     """The records with these numbers, in any order. None leaves them to `read_indexed`."""
     try:
-        descriptor = os.open(location.path, os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = os.open(location.path, READ_FLAGS)
         try:
             largest = min(limits.record_bytes, version.size)
             found = kernels.read_frames(descriptor, offsets, numbers, largest)
@@ -63,7 +64,12 @@ def read_local(
 
 
 def read_indexed(
-    source: Source, file: str, numbers: Positions, offsets: Offsets, limits: Limits
+    source: Source,
+    file: str,
+    numbers: Positions,
+    offsets: Offsets,
+    limits: Limits,
+    in_order: bool = False,
 ) -> Records | None:
     """The records with these ascending numbers, or None if a header is not at its offset."""
     starts, stops = offsets[numbers], offsets[1:][numbers]
@@ -75,7 +81,7 @@ def read_indexed(
         row = int(lengths.argmax())
         error = limits.refusal("record_bytes", f"the record has {lengths[row]:,} bytes")
         raise placed(error, file, int(numbers[row]), int(starts[row]))
-    data = read_ranges(source, starts, stops)
+    data = source.read_ranges(starts, stops, in_order)
     if not frames_are_intact(data, bounds):
         for row, (bound, length) in enumerate(zip(bounds.tolist(), lengths.tolist(), strict=False)):
             if length_at(data, bound) != length:

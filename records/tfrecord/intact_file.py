@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 
 from ..buffers import Positions
 from ..errors import DataWarning
-from ..io.location import Stat
+from ..io.range_reader import AHEAD_BYTES
 from ..io.sniff import Compression
+from ..io.stat import Stat
 from ..record_batch import UNKNOWN, Records
 from .file import Damage, OnDamage, RecordFile
 from .frames import FRAME_OVERHEAD
+from .scanner import NO_HINTS, ScanHints
 
 
 class IntactRecords(RecordFile):
@@ -27,7 +29,7 @@ class IntactRecords(RecordFile):
     """
 
     def __init__(self, file: RecordFile) -> None:
-        super().__init__(file.location, limits=file.limits)
+        super().__init__(file.location, checksum=file._checksum, limits=file.limits)
         self._file = file
         self._numbers: Positions | None = None
         self.damage: dict[Damage, None] = {}
@@ -43,17 +45,27 @@ class IntactRecords(RecordFile):
     def compression(self) -> Compression | None:
         return self._file.compression
 
+    @property
+    def listed_size(self) -> int | None:
+        return self._file.listed_size
+
+    def load_index(self) -> None:
+        # A stored index does not say which records are intact.
+        self._identify()
+
     def blocks(
         self,
         start: int = 0,
         stop: int | None = None,
         *,
         on_damage: OnDamage | None = None,
-        cuts: slice | None = None,
+        hints: ScanHints = NO_HINTS,
     ) -> Iterator[Records]:
         first = 0
         places = [np.empty((0, 3), np.int64)]
-        for block in self._file.blocks(on_damage=on_damage or self._report):
+        for block in self._file.blocks(
+            on_damage=on_damage or self._report, hints=hints._replace(cuts=None)
+        ):
             if self._numbers is None:
                 assert block.origins is not None
                 places.append(np.column_stack([block.origins.places[:, 1:], block.lengths]))
@@ -89,7 +101,7 @@ class IntactRecords(RecordFile):
     def _intact_numbers(self) -> Positions:
         """The number that each intact record has in the file."""
         if self._numbers is None:
-            for _ in self.blocks():
+            for _ in self.blocks(hints=ScanHints(first_bytes=AHEAD_BYTES)):
                 pass
         assert self._numbers is not None
         return self._numbers

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from ..buffers import Bytes, Positions
 from ..errors import RecordError
 from ..example.value_lists import Offsets
-from ..io.compression import Stream
+from ..io.compression import OnBytes, Stream
 from ..io.sniff import HEAD_BYTES, describe_other_file
 from ..limits import DEFAULT_LIMITS, Limits
 from ..record_batch import Origins, Records
@@ -22,6 +23,23 @@ BLOCK_BYTES = 4 << 20
 _MOST_BYTES = 16 << 20
 # How far past damage the search for the next record sees at least.
 LOOKAHEAD_BYTES = 8 << 20
+
+
+class ScanHints(NamedTuple):
+    """How to read a file through. None of it changes which records come.
+
+    Attributes:
+        cuts: The records that begin a batch. Blocks begin there too, if an index is at hand.
+        first_bytes: How much of a remote file to fetch at once.
+        on_bytes: Is shown the bytes of a TFRecord file as they are read.
+    """
+
+    cuts: slice | None = None
+    first_bytes: int = FIRST_BLOCK_BYTES
+    on_bytes: OnBytes | None = None
+
+
+NO_HINTS = ScanHints()
 
 
 def placed(error: RecordError, file: str, record: int | None, offset: int | None) -> RecordError:
@@ -40,7 +58,7 @@ class Scanner:
         recover: Search for the next record after damage. If not, the first damage ends the scan.
         number: The number of the stream's first record.
         offset: The stream's first byte in the file.
-        known_offsets: The offsets that the records should have, to number them after damage.
+        known_offsets: Gives the offsets that records should have, to number them after damage.
         batch_ends: The offsets at which a block had best end. They change nothing but its size.
     """
 
@@ -53,7 +71,7 @@ class Scanner:
         recover: bool = False,
         number: int = 0,
         offset: int = 0,
-        known_offsets: Offsets | None = None,
+        known_offsets: Callable[[], Offsets | None] = lambda: None,
         batch_ends: Offsets | None = None,
     ) -> None:
         self._stream = stream
@@ -166,7 +184,7 @@ class Scanner:
                 if self._stream.fault != reason:
                     reason = f"{reason}; {self._stream.fault}"
                 self._read(BLOCK_BYTES)
-            if (known := self._known_offsets) is not None and self.offset > offset:
+            if self.offset > offset and (known := self._known_offsets()) is not None:
                 self.number = max(self.number, int(np.searchsorted(known, self.offset)))
         return Damage(self._file, number, offset, self.offset - offset, reason)
 

@@ -165,7 +165,9 @@ class _Generations:
         if found.get("contentEncoding") != "gzip":
             answer = await self._forward(request)
             return answer._replace(headers={**answer.headers, **headers})
+        if "gzip" in request.headers.get("Accept-Encoding", ""):
+            answer = await self._forward(request)
+            headers |= {**answer.headers, "Content-Encoding": "gzip"}
+            return answer._replace(headers=headers)
         stored = self._storage.get_file(self._bucket, found["name"])
-        if "gzip" in request.headers.get("Accept-Encoding", "") and "Range" not in request.headers:
-            return Answer(200, {**headers, "Content-Encoding": "gzip"}, stored)
         return Answer(200, headers, gzip.decompress(stored))

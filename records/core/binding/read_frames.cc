@@ -1,7 +1,12 @@
 // Records of a local file, by their numbers. Whatever is amiss is left for Python to explain.
+#ifdef _WIN32
+#include <io.h>
+#else
 #include <unistd.h>
+#endif
 
 #include <cerrno>
+#include <cstdio>
 
 #include "../kernels/crc32c.h"
 #include "../kernels/frames.h"
@@ -22,10 +27,20 @@ struct Frame {
   size_t size() const { return stop - start; }
 };
 
+// The descriptor is this read's own, so its position is free to move.
+int64_t read_at(int descriptor, int64_t offset, uint8_t* out, size_t size) {
+#ifdef _WIN32
+  if (_lseeki64(descriptor, offset, SEEK_SET) < 0) return -1;
+  return _read(descriptor, out, static_cast<unsigned>(size));
+#else
+  return pread(descriptor, out, size, offset);
+#endif
+}
+
 bool fill(int descriptor, int64_t offset, uint8_t* out, size_t size) {
   for (size_t done = 0; done < size;) {
     const size_t wanted = std::min(size - done, size_t{1} << 30);
-    const ssize_t count = pread(descriptor, out + done, wanted, offset + done);
+    const int64_t count = read_at(descriptor, offset + done, out + done, wanted);
     if (count > 0) {
       done += count;
     } else if (!count || errno != EINTR) {

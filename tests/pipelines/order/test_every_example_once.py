@@ -241,14 +241,14 @@ def test_a_remote_reader_outlives_an_append_but_not_a_replacement(tmp_path):
             store.pipe(f"{url}/{file.relative_to(path)}", file.read_bytes())
 
     upload(path := write_anew(tmp_path / "d", 0))
-    batches = rl.load(url).batches(10)
-    assert next(batches)["id"][0] == 0
+    dataset = rl.load(url)
+    assert dataset[0]["id"] == 0
     rl.write(path, {"train": {"id": [30]}}, mode="append")
     upload(path)
-    assert next(batches)["id"][0] == 10
+    assert dataset[10]["id"] == 10
     upload(write_anew(path, 50))
     with pytest.raises(rl.DatasetError, match="has changed since it was opened"):
-        next(batches)
+        dataset[20]
     store.rm(url, recursive=True)
 
 

@@ -11,7 +11,7 @@ from recordloom.records.io.location import Location
 from recordloom.records.tfrecord.file import RecordFile
 from recordloom.records.tfrecord.index import encode_index
 from support.examples import framed, read_all
-from support.s3 import s3_server
+from support.stores import serving
 
 PAYLOADS = [random.Random(number).randbytes(1000) for number in range(2000)]
 
@@ -77,8 +77,8 @@ def test_near_records_share_a_request(server):
 
 
 def test_s3():
-    with s3_server("record-files") as options:
-        bucket = Location("s3://record-files", options)
+    with serving("s3", "record-files") as store:
+        bucket = Location(store.url, store.options)
         bucket.fs.pipe_file((bucket / "a").path, framed(PAYLOADS))
         [location] = (bucket / "*").glob()
         assert (str(location), bucket.is_dir(), location.is_dir()) == (f"{bucket}/a", True, False)
