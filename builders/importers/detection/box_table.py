@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 import sqlite3
-import unicodedata
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -23,11 +23,13 @@ from .reader import (
     AnnotationReader,
     Entry,
     box_between,
+    class_name,
     in_parts,
     number_in,
     stated_size,
 )
 
+_ROWS_AT_ONCE = 1024
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # For each thing that a column may hold, its names without case or punctuation, the likeliest first.
 _NAMES = {
@@ -105,7 +107,9 @@ class BoxTableReader(AnnotationReader):
     def _rows(self, split: str, path: Path) -> Iterator[tuple[int, str]]:
         for block in self.tables.read(path):
             columns = self._columns(block.table.column_names, path)
-            for at, row in enumerate(block.table.to_pylist()):
+            starts = range(0, block.table.num_rows, _ROWS_AT_ONCE)
+            slices = (block.table.slice(start, _ROWS_AT_ONCE).to_pylist() for start in starts)
+            for at, row in enumerate(itertools.chain.from_iterable(slices)):
                 where = block.place(at)
                 cells = {role: self._cell(row[name]) for role, name in columns.items()}
                 if not cells["file"]:
@@ -167,7 +171,7 @@ class BoxTableReader(AnnotationReader):
         numbers = [self._number(cells, role, where) for role in roles]
         if "xmax" not in cells:
             numbers[2:] = numbers[0] + numbers[2], numbers[1] + numbers[3]
-        if not (name := unicodedata.normalize("NFC", cells["class"])):
+        if not (name := class_name(cells["class"])):
             raise SourceError(f"{where}: the box has no class")
         self._names.add(name)
         self._largest = max(self._largest, *numbers)

@@ -80,8 +80,9 @@ class CocoReader(AnnotationReader):
 
     def _find(self, origin: Path, images: list[Entry]) -> dict[Any, str]:
         here, split = origin.absolute().parent, origin.name.partition(".")[0].rpartition("_")[2]
+        whole = origin.stem.partition("_")[2]  # The name of a split may have a "_" too.
         bases = [self._root] if self._root else [here, here.parent]
-        names = ("", split, f"images/{split}", "images", "data")
+        names = ("", split, f"images/{split}", f"images/{whole}", "images", "data")
         sample = list(map(_file_of, images[:_SAMPLE_IMAGES]))
         folders = (base / name for base in bases for name in names)
         folder = next((f for f in folders if any(os.path.isfile(f / n) for n in sample)), None)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import abc
+import collections
 import math
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +15,7 @@ from ....records.errors import SourceError
 from ..assign_splits import TRAIN
 from ..importer import FileImporter
 from ..options import ImportOptions
-from ..source_rows import Notes, brief
+from ..source_rows import Notes, brief, some
 
 Entry = dict[str, Any]
 
@@ -84,6 +86,9 @@ class AnnotationReader(abc.ABC):
         """Gives ids from 1 to classes that have only names."""
         if not names:
             raise SourceError(f"{source} has no boxes")
+        times = collections.Counter(name.casefold() for name in names if len(name) > 1)
+        if alike := sorted(name for name in names if times[name.casefold()] > 1):
+            self.notes.warn(f"{some(alike)} look alike, but are separate classes")
         are_numbers = all(name.isascii() and name.isdecimal() for name in names)
         in_order = sorted(names, key=lambda name: (len(name) * are_numbers, name))
         self.categories = {key: {"id": key, "name": name} for key, name in enumerate(in_order, 1)}
@@ -96,6 +101,11 @@ def in_parts(splits: Mapping[str, list[_T]]) -> dict[str, list[list[_T]]]:
         split: [items[at : at + _IMAGES_PER_PART] for at in range(0, len(items), _IMAGES_PER_PART)]
         for split, items in sorted(splits.items(), key=lambda entry: not entry[0].startswith(TRAIN))
     }
+
+
+def class_name(text: str) -> str:
+    """One spelling for names that differ only in how accents and spaces are encoded."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def number_in(text: str, name: str, where: str) -> float:

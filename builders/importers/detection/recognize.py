@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+from pathlib import Path
 
 from ....records.errors import UsageError
 from ..folders.importer import files_of_kind
@@ -10,7 +10,7 @@ from ..folders.scan import Listing
 from ..options import option
 from .voc_file import looks_like_voc
 from .yolo_labels import looks_like_labels
-from .yolo_settings import is_settings_file
+from .yolo_settings import is_names_file, is_settings_file
 
 # A folder may have a caption beside each of millions of pictures.
 _MOST_OPENED = 1000
@@ -18,9 +18,8 @@ _MOST_OPENED = 1000
 
 def annotation_format(listing: Listing) -> str | None:
     """The format, "voc" or "yolo", of the files that give a folder's pictures their boxes."""
-    has_xml = (path for path in listing.files if path.suffix.lower() == ".xml")
-    is_voc = any(map(looks_like_voc, itertools.islice(has_xml, _MOST_OPENED)))
-    is_yolo = _has_yolo_labels(listing)
+    stems = {path.stem for path in files_of_kind(listing, "image")}
+    is_voc, is_yolo = _has_voc_files(listing, stems), _has_yolo_labels(listing, stems)
     if is_voc and is_yolo:
         raise UsageError(
             f"{listing.root} has both VOC and YOLO annotations; choose with "
@@ -29,13 +28,26 @@ def annotation_format(listing: Listing) -> str | None:
     return "voc" if is_voc else "yolo" if is_yolo else None
 
 
-def _has_yolo_labels(listing: Listing) -> bool:
-    stems = {path.stem for path in files_of_kind(listing, "image")}
+def _has_voc_files(listing: Listing, stems: set[str]) -> bool:
+    files = _spread([path for path in listing.files if path.suffix.lower() == ".xml"])
+    return any(map(looks_like_voc, files)) or _are_empty([p for p in files if p.stem in stems])
+
+
+def _has_yolo_labels(listing: Listing, stems: set[str]) -> bool:
     texts = [path for path in listing.files if path.suffix.lower() == ".txt"]
-    paired = [path for path in texts if path.stem in stems]
+    paired = _spread([path for path in texts if path.stem in stems])
     if any(map(is_settings_file, listing.files)):
-        if paired:
-            return True
-        paired = texts  # The pictures may be elsewhere.
-    step = len(paired) // _MOST_OPENED + 1
-    return any(map(looks_like_labels, paired[::step]))
+        # The pictures may be elsewhere.
+        return bool(paired) or any(map(looks_like_labels, _spread(texts)))
+    has_names = any(map(is_names_file, listing.files))
+    if has_names and not stems:
+        paired = _spread([path for path in texts if "labels" in path.parts[:-1]])
+    return any(map(looks_like_labels, paired)) or (has_names and _are_empty(paired))
+
+
+def _spread(files: list[Path]) -> list[Path]:
+    return files[:: len(files) // _MOST_OPENED + 1]
+
+
+def _are_empty(files: list[Path]) -> bool:
+    return bool(files) and all(path.is_file() and not path.stat().st_size for path in files)

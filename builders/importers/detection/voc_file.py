@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import contextlib
-import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,7 +13,7 @@ from ....records.errors import SourceError
 from ..open_text import open_text
 from ..options import option
 from ..source_rows import brief
-from .reader import Entry, box_between, number_in, stated_size
+from .reader import Entry, box_between, class_name, number_in, stated_size
 
 _ROOT = "annotation"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -98,7 +97,7 @@ def _object(element: ElementTree.Element) -> Entry:
     if len(boxes) != 1:
         raise SourceError(f"{where}: an object has one <bndbox>, found {len(boxes)}")
     entry: Entry = {
-        "name": unicodedata.normalize("NFC", name),
+        "name": class_name(name),
         "bbox": box_between([_number(boxes[0], tag) for tag in _CORNERS], _where(boxes[0])),
         "pose": _text(element, "pose") or "Unspecified",
     }

@@ -22,7 +22,7 @@ from .picture_index import (
     shared_folder,
     splits_by_path,
 )
-from .reader import AnnotatedImage, AnnotationReader, in_parts
+from .reader import AnnotatedImage, AnnotationReader, class_name, in_parts
 from .yolo_labels import looks_like_labels, read_labels
 from .yolo_settings import settings_of
 
@@ -47,9 +47,11 @@ class YoloReader(AnnotationReader):
         self.files += settings.files
         splits = self._as_stated() if settings.splits else self._as_found()
         if not any(splits.values()):
+            entries = [entry for each in settings.splits.values() for entry in each]
+            stated = f" at {some(entries)}" if entries else ""
             raise SourceError(
-                f"{settings.file or listing.root}: cannot find any pictures; name their folder "
-                f"with {option('media_root', 'DIR')}"
+                f"{settings.file or listing.root}: cannot find any pictures{stated}; correct the "
+                f"paths, or name the folder that they start from with {option('media_root', 'DIR')}"
             )
         note_repeats(splits, self.notes)
         self._splits = splits
@@ -142,7 +144,9 @@ class YoloReader(AnnotationReader):
             self.notes.warn(
                 "the classes have numbers only; to name them, add a classes.txt, one a line"
             )
-        self.categories = {key: {"id": key, "name": name} for key, name in enumerate(names)}
+        self.categories = {
+            key: {"id": key, "name": class_name(name)} for key, name in enumerate(names)
+        }
 
     def _objects(self, file: Path | None) -> list[dict[str, Any]]:
         return read_labels(file, self._settings, self.options.encoding) if file else []

@@ -51,6 +51,11 @@ def is_settings_file(path: Path) -> bool:
     return False
 
 
+def is_names_file(path: Path) -> bool:
+    """Whether a file is called as lists of YOLO's classes are."""
+    return _NAMES_FILE.fullmatch(path.name) is not None
+
+
 def settings_of(listing: Listing, file: Path | None, encoding: str) -> YoloSettings:
     """The settings in `file`, or else those that the folder has."""
     file = file or _only_settings_file(listing)
@@ -171,7 +176,7 @@ def _add_names_from_files(
     """Each split's folder may have a copy of the names."""
     wanted = written.replace("\\", "/").rpartition("/")[2]
     files = [path for path in listing.files if path.name == wanted]
-    files = files or [path for path in listing.files if _NAMES_FILE.fullmatch(path.name)]
+    files = files or list(filter(is_names_file, listing.files))
     if written and not files:
         raise SourceError(f"{settings.file}: there is no file of names {brief(written)}")
     for path in files:
@@ -187,6 +192,8 @@ def _read_names(path: Path, encoding: str) -> list[str]:
         names = [line.strip() for line in file]
     while names and not names[-1]:
         names.pop()
+    if not names:
+        raise SourceError(f"{path} is empty; list the classes in it, one a line")
     if "" in names:
         raise SourceError(
             f"{path}, line {names.index('') + 1}: the line is empty, and tools differ on whether "
