@@ -5,6 +5,9 @@ import json
 import numpy as np
 import PIL.Image
 
+from recordloom.records.example.protos import message_class
+from support.examples import framed
+
 
 def put(root, files):
     """Writes text files, and for a pair of numbers a picture of that width and height."""
@@ -58,3 +61,27 @@ def coco_folder(root, ids=(9, 4)):
         "annotations": [dog, crowd],
     }
     return put(root, {"a.jpg": (20, 10), "b.png": (20, 10), "instances.json": json.dumps(content)})
+
+
+def loose_records(root, changes):
+    """A file as people's own scripts write them, with a label map beside it.
+
+    Args:
+        changes: For each record, what its one object has in place of the usual values.
+    """
+    label_map = (
+        "# Pets\nitem { id: 1 name: 'cat' }\nitem { name: '/m/0bt' id: 3 display_name: 'dog' }"
+    )
+    put(root, {"a.jpg": (20, 10), "pets.pbtxt": label_map})
+    usual = {"bbox/xmin": [0.25], "bbox/xmax": [0.5], "bbox/ymin": [0.0], "bbox/ymax": [1.0]}
+    kinds = {bytes: "bytes_list", float: "float_list", int: "int64_list"}
+    records = []
+    for change in changes:
+        lists = {f"image/object/{k}": v for k, v in (usual | {"class/label": [3]} | change).items()}
+        lists |= {"image/encoded": [(root / "a.jpg").read_bytes()], "image/filename": [b"a.jpg"]}
+        message = message_class("Example")()
+        for key, values in lists.items():
+            getattr(message.features.feature[key], kinds[type(values[0])]).value.extend(values)
+        records.append(message.SerializeToString())
+    (root / "pets.record").write_bytes(framed(records))
+    return root / "pets.record"

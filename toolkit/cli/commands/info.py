@@ -11,11 +11,14 @@ import click
 from ...builders.engine.progress import Progress, format_size
 from ...builders.result import counted
 from ...features import FeatureConnector, FeaturesDict, Sequence
+from ...features.label_map import LABEL_KEY, classes_of
 from ...features.schema.dtypes import dtype_name, is_text
 from ...features.schema.layout import join_key
 from ...features.schema.to_source import source_of
 from ...pipelines.dataset import Dataset, internals
 from ...pipelines.discovery.find_files import Found
+from ...pipelines.discovery.label_maps import with_label_map
+from ...pipelines.discovery.list_folder import some_of
 from ...pipelines.load_dataset import dataset_of
 from ...pipelines.parsers.foreign import ForeignParser, RawParser
 from ...pipelines.parsers.parser import Parser
@@ -95,6 +98,8 @@ def _facts(
 ) -> dict[str, Any]:
     is_raw = isinstance(parser, RawParser)
     payload = parser.schema.payload if isinstance(parser, ForeignParser) else "example"
+    files = [file.location for file in found.files]
+    named: Any = None if is_raw else with_label_map(parser.features, files)
     stored = found.directory and found.directory.info
     with contextlib.closing(Progress(None)) as progress:
         if count and not stored:
@@ -111,7 +116,7 @@ def _facts(
         "payload": "other" if is_raw else payload,
         "splits": splits,
         "inferred_from": _inference(parser),
-        "features": None if is_raw else dict(_leaves(parser.features)),
+        "features": None if is_raw else dict(_leaves(named)),
         "serialized_tensors": _serialized_tensors(parser),
         "schema": None if is_raw else parser.features.to_config(),
     }
@@ -172,6 +177,8 @@ def _leaves(
             "doc": feature.doc.desc,
         }
         extras = {name: getattr(feature, name, None) for name in ("num_classes", "sample_rate")}
+        if path == LABEL_KEY and (classes := classes_of(feature)):
+            extras |= {"num_classes": len(classes), "label_map": classes}
         yield path, facts | {name: value for name, value in extras.items() if value is not None}
 
 
@@ -208,6 +215,9 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         for path, leaf in facts["features"].items()
     ]
     yield from _table(["feature", "connector", "dtype", "shape", "element", ""], rows)
+    if classes := facts["features"].get(LABEL_KEY, {}).get("label_map"):
+        yield ""
+        yield f"Label map: {some_of([f'{key} {name}' for key, name in classes.items()])}"
     if facts["serialized_tensors"]:
         yield ""
         yield "To read serialized tensors, use --parse-tensors, or in Python parse_tensors=True."

@@ -57,7 +57,7 @@ def canvases_of(fields: list[Field]) -> list[Canvas]:
     """Every feature of pictures. What might belong on several is drawn on none."""
     masks = dict.fromkeys(filter(is_mask, fields))
     canvases = [Canvas(field) for field in fields if _is_picture(field) and field not in masks]
-    for source in _box_sources(fields):
+    for source in box_sources(fields):
         if canvas := _canvas_for(source.fields[0], canvases):
             canvas.boxes.append(source)
     for polygons in list(filter(_is_polygons, fields))[:_MOST_PLACED]:
@@ -120,7 +120,8 @@ def _is_plane(shape: tuple[int | None, ...]) -> bool:
     return len(shape) >= 2 and all(size is None or size >= _LEAST_SIDE for size in shape[:2])
 
 
-def _box_sources(fields: list[Field]) -> list[BoxSource]:
+def box_sources(fields: list[Field]) -> list[BoxSource]:
+    """Every feature of boxes, and every four features of their corners."""
     groups = [[f] for f in fields if f.kind is Kind.BOX and f.feature.bbox_format is not None]
     corners: defaultdict[tuple[str, ...], dict[str, Field]] = defaultdict(dict)
     for each in fields:

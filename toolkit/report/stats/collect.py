@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +16,7 @@ from ...features.columns.backends import NUMPY
 from ...features.columns.types import Column, slice_rows
 from ...features.schema.replace_leaves import with_leaves
 from ...pipelines.dataset import Dataset, internals
+from ...pipelines.discovery.label_maps import named_features
 from ...pipelines.load_dataset import undecoded
 from ...pipelines.order.decoded_size import DECODED_BYTES, when_decoded
 from ...pipelines.parsers.foreign import RawParser
@@ -24,9 +26,11 @@ from ...pipelines.steps.select import Select
 from ...pipelines.steps.view import View
 from ...records.errors import RecordError
 from ...records.record_batch import UNKNOWN, Records
+from ..render.image_annotations import box_sources
 from .choose_records import Budget, Sample, draw, spread, stored_bytes
 from .feature_stats import FieldStatistics, flat, sniff
 from .fields import Field, Kind, cells_of, fields_of
+from .impossible_boxes import faults_of
 
 MOST_SPLITS = 8
 _EXAMPLES, _EXAMPLES_OF_A_LONE_SPLIT = 4, 8
@@ -54,6 +58,7 @@ class SplitSurvey:
         damage: What was skipped in its files.
         mismatches: The errors of intact records that could not be read.
         fingerprints: The hashes of the longer records that were read.
+        box_faults: By feature and fault, how many boxes or examples have it.
         examples: A caption and a column of one row, for each example to show.
     """
 
@@ -68,6 +73,7 @@ class SplitSurvey:
     mismatches: list[str] = field(default_factory=list)
     fingerprints: list[int] = field(default_factory=list)
     statistics: list[FieldStatistics] = field(default_factory=list)
+    box_faults: Counter[tuple[str, str]] = field(default_factory=Counter)
     examples: list[tuple[str, Column]] = field(default_factory=list)
 
 
@@ -101,7 +107,9 @@ def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list
     if examples is None:
         examples = _EXAMPLES_OF_A_LONE_SPLIT if len(chosen) == 1 else _EXAMPLES
     is_raw = isinstance(view.parser, RawParser)
-    reader = _Reader(View(_WholeRecords()) if is_raw else view, examples)
+    view = View(_WholeRecords()) if is_raw else view
+    features = view.features if is_raw else named_features(list(map(internals, parts)))
+    reader = _Reader(view, features, examples)
     budget = reader.budget(sample, min(len(chosen), MOST_SPLITS))
     splits = []
     for position, (name, source) in enumerate(chosen.items()):
@@ -128,8 +136,9 @@ class _WholeRecords(Parser):
 class _Reader:
     """Decodes samples, a few megabytes at a time."""
 
-    def __init__(self, view: View, examples: int) -> None:
-        self.fields = fields_of(view.features)
+    def __init__(self, view: View, features: F.FeatureConnector, examples: int) -> None:
+        self.fields = fields_of(features)
+        self._boxes = box_sources(self.fields)
         parser = view.parser
         self._has_media = parser.features.has_media
         # Media is left as it is stored, unless a step may need it decoded.
@@ -214,6 +223,8 @@ class _Reader:
     def _count(self, columns: Column, count: int, split: SplitSurvey) -> int:
         """Adds examples to the statistics. Returns the number of their values."""
         split.read += count
+        for source in self._boxes:
+            split.box_faults += faults_of(source, columns, count)
         values = 0
         for stats in split.statistics:
             cells = cells_of(stats.field, columns, count)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...builders.result import counted
+from ...features.label_map import LABEL_KEY, classes_of
 from ..render.text_format import clip, listed, number, percent, quoted
 from .collect import SplitSurvey, Survey
 from .feature_stats import VALUES, FieldStatistics
@@ -52,6 +53,7 @@ def findings_of(survey: Survey) -> list[Finding]:
     """All findings, the severe ones first."""
     found = [finding for split in survey.splits for finding in _of_split(split)]
     found += _duplicates(survey)
+    found += _impossible_boxes(survey.splits)
     if survey.is_raw:
         message = "The records are not Examples or SequenceExamples, so each is shown as its bytes."
         found.append(Finding("not Examples", None, message))
@@ -116,6 +118,16 @@ def _duplicates(survey: Survey) -> Iterator[Finding]:
             if leaked > examples:
                 share = f"{leaked:,} of {counted(theirs.count, 'value')} read from {second.name}"
                 yield Finding("overlap", ours.field.path, f"Also in {first.name}: {share}.", True)
+
+
+def _impossible_boxes(splits: list[SplitSurvey]) -> Iterator[Finding]:
+    for key in dict.fromkeys(key for split in splits for key in split.box_faults):
+        counts = [f"{s.box_faults[key]:,} in {s.name}" for s in splits if s.box_faults[key]]
+        sample = ", in the sample" * any(split.is_sampled for split in splits)
+        path, fault = key
+        yield Finding(
+            "impossible box", path, f"{fault}: {listed(counts, len(counts))}{sample}.", True
+        )
 
 
 def _leaked(first: FieldStatistics, second: FieldStatistics) -> int:
@@ -209,13 +221,17 @@ class _FieldCheck:
     def _classes(self, counts: Counter[Any]) -> Iterator[Finding]:
         declared = self._field.feature.num_classes if self._field.kind is Kind.LABEL else None
         if declared is not None:
-            if strays := sorted(code for code in counts if not -1 <= code < declared):
+            ids = classes_of(self._field.feature) if self._field.path == LABEL_KEY else None
+            known = ids or range(declared)
+            if strays := sorted(code for code in counts if code != -1 and code not in known):
                 message = f"No class has the index {listed(list(map(str, strays)))}."
                 yield self._finding("unknown class", message, True)
-            counts = Counter({code: n for code, n in counts.items() if 0 <= code < declared})
-            if counts and (unused := declared - len(counts)):
-                codes = itertools.islice((c for c in range(declared) if c not in counts), 3)
-                message = f"No example{self._in_sample} of {unused:,} of the {declared:,} classes: "
+            counts = Counter({code: n for code, n in counts.items() if code in known})
+            if counts and (unused := len(known) - len(counts)):
+                codes = itertools.islice((c for c in known if c not in counts), 3)
+                message = (
+                    f"No example{self._in_sample} of {unused:,} of the {len(known):,} classes: "
+                )
                 yield self._finding("unused class", message + self._names(list(codes), unused))
         for split, stats in self._statistics:
             if stats.counts:
