@@ -9,6 +9,7 @@ from .recipes.load_builder import find_builder
 from .repair_dataset import RepairResult, repair
 from .result import WriteResult
 from .run_builder import build
+from .run_export import ExportResult, export
 from .run_import import ImportResult, import_dataset
 from .settings import Compression, Mode
 from .writer import Writer, write
@@ -19,6 +20,7 @@ __all__ = [
     "Builder",
     "Compression",
     "Executor",
+    "ExportResult",
     "ImportResult",
     "Mode",
     "RepairResult",
@@ -26,6 +28,7 @@ __all__ = [
     "WriteResult",
     "Writer",
     "build",
+    "export",
     "find_builder",
     "import_dataset",
     "repair",

@@ -13,6 +13,7 @@ from typing import Any
 from ...records.errors import NotFoundError, SourceError, UsageError
 from ...records.io.location import Location
 from ..engine.skip_log import warn
+from ..exporters.manifest import Manifest
 from .assign_splits import TRAIN
 from .csv.reader import CsvImporter
 from .detection import choose_reader
@@ -20,6 +21,7 @@ from .detection.coco_file import looks_like_coco
 from .detection.importer import DetectionImporter
 from .detection.recognize import annotation_format
 from .detection.yolo_settings import is_settings_file
+from .exported import ExportImporter, files_of_export
 from .folders.importer import EXTENSIONS, FolderImporter, files_of_kind
 from .folders.metadata_tables import DescribedFolderImporter
 from .folders.scan import Listing, by_split, is_dataset, split_of_file, train_first
@@ -90,6 +92,8 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
         named = {split: _paths(paths) for split, paths in source.items()}
     else:
         named = _grouped(_paths(source))
+    if format is None and (exported := _for_export(named, has_splits, options)):
+        return exported
     if speech := speech_importer(named, format, options):
         return speech
     paths = [path for each in named.values() for path in each]
@@ -99,6 +103,27 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
     if format == "webdataset" or (format is None and all(map(is_shard, paths))):
         return WebDatasetImporter(files, **options)
     return _of_format(format, files, None, options)
+
+
+def _for_export(
+    named: Mapping[str, Sequence[Path]], has_splits: bool, options: dict[str, Any]
+) -> Importer | None:
+    """The importer of an export's folder, or of some of its tables."""
+    paths = [path for each in named.values() for path in each]
+    is_folder = not has_splits and len(paths) == 1 and paths[0].is_dir()
+    folder = paths[0] if is_folder else paths[0].parent
+    if (manifest := Manifest.of(folder)) is None:
+        return None
+    files = files_of_export(manifest, folder)
+    if not files or not (is_folder or set(paths) <= {p for each in files.values() for p in each}):
+        return None
+    chosen = files if is_folder else named
+    if manifest.format == "coco":
+        return choose_reader.from_files("coco", chosen, options)
+    if not any(value not in (None, {}) for value in options.values()):
+        return ExportImporter(manifest, chosen)
+    # Options ask for other features than those that were exported.
+    return None if manifest.format == "files" else _of_format(None, chosen, None, options)
 
 
 def _of_format(

@@ -12,6 +12,7 @@ from ..records.core import CODEC
 from .commands.build import build
 from .commands.cat import cat
 from .commands.diff import diff
+from .commands.export import export
 from .commands.import_ import import_
 from .commands.info import info
 from .commands.repair import repair
@@ -44,6 +45,7 @@ def recordloom(traceback: bool) -> None:
 recordloom.add_command(build)
 recordloom.add_command(cat)
 recordloom.add_command(diff)
+recordloom.add_command(export)
 recordloom.add_command(import_)
 recordloom.add_command(info)
 recordloom.add_command(repair)

@@ -77,6 +77,18 @@ def test_the_keys_are_those_of_the_api(tmp_path):
     assert "masks=True draws masks" in done.said
 
 
+def test_sizes_areas_and_masks_shrink_with_the_picture(tmp_path):
+    options = {"layout": "tf-od", "masks": True, "max_side": 10, "jpeg_quality": 90}
+    imported(coco_folder(tmp_path / "in"), tmp_path, **options)
+    read = rl.load(tmp_path / "out").to_arrow().to_pylist()[0]
+    masks = [F.Image(shape=(5, 10, 1)).to_array(mask) for mask in read["image/object/mask"]]
+    assert F.Image().to_array(read["image/encoded"]).shape == (5, 10, 3)
+    assert (read["image/height"], read["image/width"]) == (5, 10)
+    assert [mask.sum() for mask in masks] == read["image/object/area"] == [8, 5]
+    assert read["image/object/bbox/xmax"] == pytest.approx([0.6, 0.1])
+    assert read["image/key/sha256"] == hashlib.sha256(read["image/encoded"]).hexdigest()
+
+
 def test_the_label_map_comes_and_goes_with_the_dataset(tmp_path):
     file = tmp_path / "out/label_map.pbtxt"
     imported(coco_folder(tmp_path / "coco"), tmp_path, layout="tf-od")

@@ -1,0 +1,1 @@
+"""Exporters: a dataset as Parquet, JSON Lines, plain files, COCO or YOLO."""

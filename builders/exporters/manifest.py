@@ -1,0 +1,56 @@
+"""The hidden file by which an import of an export gets the same features and splits again."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...records.errors import SourceError
+from ...records.metadata.dataset_info import DatasetInfo
+
+MANIFEST_FILE = ".recordloom-export.json"
+_DESCRIPTION = ("description", "citation", "license", "homepage", "supervised_keys", "metadata")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What an export holds.
+
+    Attributes:
+        files: For each split, the paths of its tables inside the folder.
+        features: Their config.
+        columns: By feature, the name of its column, where that is another.
+    """
+
+    format: str
+    files: Mapping[str, list[str]]
+    features: Any = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    description: Mapping[str, Any] = field(default_factory=dict)
+
+    def save(self, folder: Path) -> None:
+        """Writes the file."""
+        (folder / MANIFEST_FILE).write_text(json.dumps(asdict(self), indent=1), "utf-8")
+
+    @classmethod
+    def of(cls, folder: Path) -> Manifest | None:
+        """That of a folder, if it has one."""
+        if not (path := folder / MANIFEST_FILE).is_file():
+            return None
+        try:
+            stored = cls(**json.loads(path.read_text("utf-8-sig")))
+            files = {split: list(map(str, names)) for split, names in stored.files.items()}
+            known = {
+                key: stored.description[key] for key in _DESCRIPTION & stored.description.keys()
+            }
+            return cls(str(stored.format), files, stored.features, dict(stored.columns), known)
+        except (OSError, ValueError, TypeError, AttributeError) as error:
+            raise SourceError(f"{path} is malformed ({error}); remove it") from None
+
+
+def description_in(info: DatasetInfo | None) -> dict[str, Any]:
+    """What a manifest keeps of a dataset's description."""
+    return {name: value for name in _DESCRIPTION if (value := getattr(info, name, None))}
