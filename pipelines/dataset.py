@@ -24,10 +24,11 @@ from .operations.choose_rows import OutOfRangeError
 from .operations.held_table import table_reading
 from .operations.join import On, Repeated, joined
 from .order.read_plan import OrderOptions, Plan, check_options
+from .order.saved_state import check_state, resumed
 from .output.batch_format import BatchFormat, BatchOptions, order_and_shape
 from .output.batch_shape import ShapeOptions
 from .output.collate import collated, to_torch
-from .output.numpy_batches import Batches, check_state, resumed
+from .output.numpy_batches import Batches
 from .output.resumable_iterators import Flattened
 from .output.tables import arrow_reader, to_frame
 from .output.tf.pipeline import to_tf_data
