@@ -20,12 +20,13 @@ from ..records.io.location import Location
 from ..records.metadata.dataset_info import DatasetInfo
 from ..records.metadata.directory import Directory, read_directory, read_json
 from ..records.metadata.manifest import FORMAT_VERSION
+from ..records.pickling import send_code_if_unimportable
 from .dry_run import try_examples
 from .engine.job import Job
 from .engine.skip_log import SkipLog, error_from_json, warn
 from .engine.storage_errors import storage_errors
 from .engine.stored_form import require_form
-from .executors.local import Executor, InProcess, send_code_if_unimportable
+from .executors.local import Executor, InProcess
 from .publishing.revision import schema_changes
 from .publishing.workspace import is_at_rest
 from .recipes.checked_builder import Recipe

@@ -236,9 +236,13 @@ def is_missing(keys: Keys) -> NDArray[np.bool_]:
 
 
 def never_missing(pieces: Iterable[Keys]) -> Iterator[Keys]:
-    """The keys, with one that no value has in place of `MISSING_KEY`."""
+    """The keys, where each `MISSING_KEY` has become one that no other row has."""
+    done = 0
     for keys in pieces:
-        yield np.where(is_missing(keys)[:, None], MISSING_KEY + 1, keys)
+        rows, own = np.flatnonzero(is_missing(keys)), keys.copy()
+        own[rows, 0], own[rows, 1] = rows + done, _MISSING + 1
+        done += len(keys)
+        yield own
 
 
 def first_equal(*sides: Iterable[Keys]) -> tuple[Positions, list[int]]:

@@ -8,7 +8,6 @@ import functools
 import os
 import pickle
 import signal
-import sys
 import threading
 import time
 import traceback
@@ -113,16 +112,6 @@ def pickled(value: Any) -> bytes:
             "open files and connections where they are used, or use one worker"
         ) from error
     return content
-
-
-def send_code_if_unimportable(kind: type) -> None:
-    """Has a class pickled with its code if its module was not loaded from the import path."""
-    import cloudpickle
-
-    for name in {base.__module__ for base in kind.__mro__} & sys.modules.keys() - {"__main__"}:
-        package = name.partition(".")[0]
-        if not any(finder.find_spec(package, None) for finder in sys.meta_path):
-            cloudpickle.register_pickle_by_value(sys.modules[name])
 
 
 @functools.lru_cache(maxsize=1)

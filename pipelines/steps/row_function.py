@@ -19,6 +19,7 @@ from ...features.deferred import to_decoded
 from ...records.arguments import as_flag
 from ...records.buffers import Positions
 from ...records.errors import ExampleError, UsageError
+from ...records.pickling import send_code_if_unimportable
 from .select import Selection, pruned_column, select_inputs
 
 
@@ -48,6 +49,7 @@ class RowFunction:
         # Plain pickle, which a DataLoader uses, cannot send a lambda.
         import cloudpickle
 
+        send_code_if_unimportable(getattr(self._function, "func", self._function))
         return vars(self) | {"_function": cloudpickle.dumps(self._function)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

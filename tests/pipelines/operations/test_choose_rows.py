@@ -44,7 +44,7 @@ def test_an_operation_applies_to_every_split_or_else_hides_the_others(dataset_of
     )
     with pytest.raises(rl.UsageError, match=r"the splits are \['train'\]"):
         dataset["train"].filter(bool)["test"]
-    with pytest.raises(rl.ExampleError, match="split 'test', example 1.*ZeroDivisionError"):
+    with pytest.raises(rl.ExampleError, match=r"split 'test', example 1.*ZeroDivisionError"):
         dataset.filter(lambda e: 1 // int(e["id"] - 9))
 
 

@@ -82,7 +82,7 @@ def test_every_stretch_of_a_mixture_has_the_proportions(counted, weights, shuffl
         ahead = np.cumsum(found // 1000 == number) - np.arange(1, len(found) + 1) * weight / sum(
             weights
         )
-        assert np.ptp(ahead) < 2.5
+        assert np.ptp(ahead) < 1 + np.log2(len(weights))
     assert max(collections.Counter(found // 1000).values()) == 400
     assert (np.diff(found[found < 1000]) > 0).all() != shuffle
 

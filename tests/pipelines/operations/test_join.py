@@ -72,7 +72,7 @@ def test_each_split_meets_its_own(dataset_of):
     right = dataset_of({"v": "int64"}, splits={"test": {"v": [5]}, "train": {"v": [3, 4]}})
     joined = left.join(right)
     assert (pairs(joined["train"]), pairs(joined["test"])) == ([(0, 3), (1, 4)], [(0, 5)])
-    with pytest.raises(rl.UsageError, match="split 'train'.*example 1"):
+    with pytest.raises(rl.UsageError, match=r"split 'train'.*example 1"):
         left.join({"id": [0], "v": [1]}, on="id")
 
 

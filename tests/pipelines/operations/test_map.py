@@ -59,7 +59,7 @@ def test_an_error_of_the_function_names_the_example(counted, batched):
             raise ZeroDivisionError("no")
         return {}
 
-    with pytest.raises(rl.ExampleError, match="example 33.*ZeroDivisionError: no") as caught:
+    with pytest.raises(rl.ExampleError, match=r"example 33.*ZeroDivisionError: no") as caught:
         list(counted(40, first=100).map(invert, batched=batched)[::-1].batches(8))
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
 
@@ -72,7 +72,7 @@ def test_the_batches_before_a_bad_example_arrive(counted):
 
 
 def test_a_stop_iteration_in_the_function_loses_no_example(counted):
-    with pytest.raises(rl.ExampleError, match="example 2.*StopIteration"):
+    with pytest.raises(rl.ExampleError, match=r"example 2.*StopIteration"):
         list(counted(5).map(lambda e: next(iter([{}] * int(e["id"] != 2)))))
 
 
@@ -135,7 +135,7 @@ def test_a_feature_is_added_inside_a_sequence(boxes, nested):
 def test_a_member_must_have_one_value_for_each_item(boxes):
     mapped = boxes.map(lambda e: {"objects/area": []}, features={"objects/area": "float32"})
     for dataset in (mapped, mapped.select(["objects/area"])):
-        with pytest.raises(rl.ExampleError, match="example 1.*expected 1 values"):
+        with pytest.raises(rl.ExampleError, match=r"example 1.*expected 1 values"):
             list(dataset)
 
 
@@ -151,7 +151,7 @@ def test_a_member_of_a_missing_dict_stays_missing(dataset_of):
         lambda e: {"meta/b": e["meta"] and e["meta"]["a"] + 1}, features={"meta/b": "int32"}
     )
     assert list(mapped) == [{"meta": {"a": 1, "b": 2}}, {"meta": None}]
-    with pytest.raises(rl.ExampleError, match="example 1.*missing"):
+    with pytest.raises(rl.ExampleError, match=r"example 1.*missing"):
         list(dataset.map(lambda e: {"meta/b": 1}, features={"meta/b": "int32"}))
 
 
