@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import collections
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -12,6 +12,8 @@ from typing import IO, Any
 from ...features import FeatureConnector
 from ...records.errors import ExampleError
 from ...records.metadata.dataset_info import DatasetInfo
+from ..settings import has_features
+from .manifest import DESCRIPTION, Manifest
 
 # Python's values take many times the room of Arrow's.
 _BYTES_AT_ONCE = 256 << 10
@@ -59,6 +61,15 @@ class Exporter(abc.ABC):
     @abc.abstractmethod
     def write(self, splits: list[Split], folder: Path) -> None:
         """Writes all splits."""
+
+    def manifest(
+        self, format: str, files: Mapping[str, list[str]], columns: Mapping[str, str] | None = None
+    ) -> Manifest:
+        """The manifest of a format that holds every feature."""
+        known = {name: value for name in DESCRIPTION if (value := getattr(self.info, name, None))}
+        if not has_features(self.features, known.get("supervised_keys")):
+            del known["supervised_keys"]
+        return Manifest(format, files, self.features.to_config(), columns or {}, known)
 
 
 def create_text(path: Path) -> IO[str]:

@@ -15,7 +15,6 @@ from .exporter import Exporter, Split, create_text
 from .file_names import MediaFolder, name_key
 from .json_values import dumped, to_json
 from .leaves import Convert, columns_of, converter, flattened, is_file, row_converter, shape_of
-from .manifest import Manifest, description_in
 
 METADATA_FILE = "metadata.jsonl"
 # Hugging Face takes this column, and any that ends in it, for the paths of files.
@@ -31,8 +30,7 @@ class JsonExporter(Exporter):
             with create_text(folder / f"{split.name}.jsonl") as file:
                 file.writelines(dumped(convert(row)) + "\n" for row in split.rows())
         files = {split.name: [f"{split.name}.jsonl"] for split in splits}
-        config = self.features.to_config()
-        Manifest("jsonl", files, config, description=description_in(self.info)).save(folder)
+        self.manifest("jsonl", files).save(folder)
 
 
 def sound_as_file(leaf: Any) -> Audio | None:
@@ -83,8 +81,7 @@ class FilesExporter(Exporter):
                         raise split.refusal(number, error) from error
                     file.write(dumped(line) + "\n")
         files = {split.name: [f"{split.name}/{METADATA_FILE}"] for split in splits}
-        config = self.features.to_config()
-        Manifest("files", files, config, self._renamed, description_in(self.info)).save(folder)
+        self.manifest("files", files, self._renamed).save(folder)
 
     def _rule(self, path: str, leaf: Any) -> Convert | None:
         if sound := sound_as_file(leaf):

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ...records.errors import SourceError
-from ...records.metadata.dataset_info import DatasetInfo
 
 MANIFEST_FILE = ".recordloom-export.json"
-_DESCRIPTION = ("description", "citation", "license", "homepage", "supervised_keys", "metadata")
+DESCRIPTION = ("description", "citation", "license", "homepage", "supervised_keys", "metadata")
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,8 @@ class Manifest:
             stored = cls(**json.loads(path.read_text("utf-8-sig")))
             files = {split: list(map(str, names)) for split, names in stored.files.items()}
             known = {
-                key: stored.description[key] for key in _DESCRIPTION & stored.description.keys()
+                key: stored.description[key] for key in DESCRIPTION & stored.description.keys()
             }
             return cls(str(stored.format), files, stored.features, dict(stored.columns), known)
         except (OSError, ValueError, TypeError, AttributeError) as error:
             raise SourceError(f"{path} is malformed ({error}); remove it") from None
-
-
-def description_in(info: DatasetInfo | None) -> dict[str, Any]:
-    """What a manifest keeps of a dataset's description."""
-    return {name: value for name in _DESCRIPTION if (value := getattr(info, name, None))}

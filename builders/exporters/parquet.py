@@ -14,7 +14,6 @@ from ...features import ClassLabel, FeatureConnector, FeaturesDict, Image, Seque
 from ...features.inputs.arrow import is_list, list_offsets, null_mask
 from .exporter import Exporter, Split
 from .leaves import columns_of, is_file, shape_of
-from .manifest import Manifest, description_in
 
 _GROUP_BYTES = 8 << 20
 _DTYPES = {"float": "float32", "double": "float64"}
@@ -35,8 +34,7 @@ class ParquetExporter(Exporter):
                     tables = [pa.record_batch(self._arrays(each), schema=schema) for each in group]
                     file.write_table(pa.Table.from_batches(tables, schema))
         files = {split.name: [f"{split.name}.parquet"] for split in splits}
-        config = self.features.to_config()
-        Manifest("parquet", files, config, description=description_in(self.info)).save(folder)
+        self.manifest("parquet", files).save(folder)
 
     def _arrays(self, table: Any) -> list[Any]:
         return [_for_parquet(self._columns[name], table[name]) for name in table.column_names]

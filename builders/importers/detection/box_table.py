@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import posixpath
 import re
 import sqlite3
 import weakref
@@ -13,11 +14,12 @@ from typing import Any
 
 from ....records.errors import SourceError, UsageError
 from ..assign_splits import TRAIN
+from ..folders.importer import files_of_kind
 from ..folders.scan import Listing, split_of_file
 from ..importer import FileImporter
 from ..options import ImportOptions, option
 from ..source_rows import brief, some
-from .picture_index import NameIndex, file_name_of, pictures_of, shared_folder, splits_by_path
+from .picture_index import NameIndex, file_name_of, note_repeats, shared_folder, splits_by_path
 from .reader import (
     AnnotatedImage,
     AnnotationReader,
@@ -72,18 +74,21 @@ class BoxTableReader(AnnotationReader):
 
     Args:
         tables: The importer that reads the tables' format.
-        folder: Where the pictures are, unless `media_root` says.
+        folders: Where the pictures are.
     """
 
-    def __init__(self, tables: FileImporter, folder: Listing, options: ImportOptions) -> None:
+    def __init__(
+        self, tables: FileImporter, folders: Sequence[Listing], options: ImportOptions
+    ) -> None:
         super().__init__(options)
         self.tables: FileImporter = tables
         self.notes = tables.notes
-        self._index = NameIndex(pictures_of(folder, options))
+        self._index = NameIndex({p: None for each in folders for p in files_of_kind(each, "image")})
         self._database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._database.close)
         self._database.execute("CREATE TABLE rows (picture INTEGER, content TEXT)")
         self._numbers: dict[tuple[str, Path], int] = {}
+        self._written: dict[tuple[str, Path], str] = {}
         self._names: set[str] = set()
         self._largest, self._found_any = 0.0, False
         for split, paths in tables.files.items():
@@ -96,12 +101,13 @@ class BoxTableReader(AnnotationReader):
         if not self._found_any:
             raise SourceError(
                 f"{tables.all_files[0]}: cannot find its pictures, such as "
-                f"{next(iter(self._numbers))[1].name!r}, in {options.media_root or folder.root}; "
+                f"{next(iter(self._numbers))[1].name!r}, in {folders[0].root}; "
                 f"name their folder with {option('media_root', 'DIR')}"
             )
         if self._largest <= 1:
             self.notes.tell("no number of any box is above 1, so all are taken as fractions")
-        self._splits = self._by_split(Path(options.media_root or folder.root).expanduser())
+        self._splits = self._by_split(folders[0].root)
+        note_repeats({s: [p for _, p in items] for s, items in self._splits.items()}, self.notes)
         self.files += [*tables.all_files, *(picture for _, picture in self._numbers)]
 
     def _rows(self, split: str, path: Path) -> Iterator[tuple[int, str]]:
@@ -118,6 +124,12 @@ class BoxTableReader(AnnotationReader):
                 self._found_any |= picture is not None
                 # The write names an absent picture, or skips it.
                 key = split, picture or path.parent / cells["file"]
+                folder = posixpath.dirname(posixpath.normpath(cells["file"].replace("\\", "/")))
+                if folder and (other := self._written.setdefault(key, folder)) != folder:
+                    raise SourceError(
+                        f"{where}: {brief(cells['file'])} and its namesake in {brief(other)} both "
+                        f"lead to {picture}; correct the paths, or add the missing picture"
+                    )
                 others = {name: row[name] for name in row if name not in columns.values()}
                 content = (
                     where,

@@ -46,9 +46,10 @@ def from_tables(
     tables: FileImporter, listing: Listing | None, options: dict[str, Any]
 ) -> DetectionImporter:
     """The importer of tables of boxes, which were named or were found in the folder `listing`."""
-    folder = tables.options.media_root or tables.all_files[0].parent
-    pictures = listing or Listing.of(Path(folder).expanduser())
-    reader = BoxTableReader(tables, pictures, tables.options)
+    root = tables.options.media_root
+    folders = [Path(root).expanduser()] if root else [path.parent for path in tables.all_files]
+    listings = [listing] if listing and not root else list(map(Listing.of, dict.fromkeys(folders)))
+    reader = BoxTableReader(tables, listings, tables.options)
     if listing:
         listing.note_skipped(reader.files, reader.notes)
     # The column of classes has become `objects/label`.

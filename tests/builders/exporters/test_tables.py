@@ -43,7 +43,14 @@ def pet(number, name=None):
 @pytest.fixture
 def pets(tmp_path):
     splits = {"train": list(map(pet, range(3))), "test": [pet(3)], "held-out": [pet(4)]}
-    rl.write(tmp_path / "pets", splits, features=FEATURES, license="CC0", shuffle=False)
+    rl.write(
+        tmp_path / "pets",
+        splits,
+        features=FEATURES,
+        license="CC0",
+        supervised_keys=("image", "score"),
+        shuffle=False,
+    )
     return rl.load(tmp_path / "pets")
 
 

@@ -48,6 +48,20 @@ def test_each_split_has_its_own_table_and_pictures(tmp_path):
     assert 'format="boxes"' in by_row.warnings[0]
 
 
+def test_named_tables_each_find_the_pictures_beside_them(tmp_path):
+    tables = {s: put(tmp_path / s, PICTURES | {"t.csv": TABLE}) / "t.csv" for s in ("one", "two")}
+    done = imported(tables, tmp_path, format="boxes")
+    assert (boxes_in(done, "one"), boxes_in(done, "two"), done.warnings) == (BOXES, BOXES, [])
+
+
+def test_an_absent_picture_does_not_take_its_namesake_s_place(tmp_path):
+    text = "file,class,x1,y1,x2,y2\ncats/a.jpg,cat,1,1,4,4\ndogs/a.jpg,dog,1,1,4,4"
+    with pytest.raises(rl.SourceError, match=r"line 3: 'dogs/a\.jpg' and its namesake"):
+        imported(
+            put(tmp_path / "in", {"cats/a.jpg": (9, 9), "t.csv": text}), tmp_path, format="boxes"
+        )
+
+
 def test_other_columns_are_kept_and_one_may_name_the_split(tmp_path):
     text = "image,label,x1,y1,x2,y2,by,part\na.jpg,cat,1,1,4,4,Ann,test\nb.jpg,cat,1,1,4,4,Bo,train"
     folder = put(tmp_path / "in", PICTURES | {"t.csv": text})
