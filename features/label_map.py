@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..records.errors import SchemaError
@@ -57,10 +57,10 @@ def label_map_files(features: FeatureConnector) -> dict[str, str]:
     return {}
 
 
-def owns_label_map(read_text: Callable[[str], str | None]) -> bool:
-    """Whether `label_map_files` gave a dataset a file, going by the class names stored in it."""
-    names = read_text(str(label_file_name([LABEL_KEY]))) or ""
-    return names.partition("\n")[0] in (_BACKGROUND, _unused(0))
+def owns_label_map(names: Iterable[str], read_text: Callable[[str], str | None]) -> bool:
+    """Whether `label_map_files` gave a dataset a file, going by the label files among `names`."""
+    own = (name for name in names if name.replace("-", ".") == label_file_name([LABEL_KEY]))
+    return any((read_text(n) or "").partition("\n")[0] in (_BACKGROUND, _unused(0)) for n in own)
 
 
 def parse_label_map(text: str) -> dict[int, str]:

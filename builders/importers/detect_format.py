@@ -17,11 +17,11 @@ from ..exporters.manifest import Manifest
 from .assign_splits import TRAIN
 from .csv.reader import CsvImporter
 from .detection import choose_reader
-from .detection.coco_file import looks_like_coco
+from .detection.coco_file import lists_images, looks_like_coco
 from .detection.importer import DetectionImporter
 from .detection.recognize import annotation_format
 from .detection.yolo_settings import is_settings_file
-from .exported import ExportImporter, files_of_export
+from .exported import ExportImporter, find_export
 from .folders.importer import EXTENSIONS, FolderImporter, files_of_kind
 from .folders.metadata_tables import DescribedFolderImporter
 from .folders.scan import Listing, by_split, is_dataset, split_of_file, train_first
@@ -92,7 +92,7 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
         named = {split: _paths(paths) for split, paths in source.items()}
     else:
         named = _grouped(_paths(source))
-    if format is None and (exported := _for_export(named, has_splits, options)):
+    if (found := find_export(named, format)) and (exported := _for_export(*found, options)):
         return exported
     if speech := speech_importer(named, format, options):
         return speech
@@ -106,24 +106,14 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
 
 
 def _for_export(
-    named: Mapping[str, Sequence[Path]], has_splits: bool, options: dict[str, Any]
+    manifest: Manifest, files: Mapping[str, Sequence[Path]], options: dict[str, Any]
 ) -> Importer | None:
-    """The importer of an export's folder, or of some of its tables."""
-    paths = [path for each in named.values() for path in each]
-    is_folder = not has_splits and len(paths) == 1 and paths[0].is_dir()
-    folder = paths[0] if is_folder else paths[0].parent
-    if (manifest := Manifest.of(folder)) is None:
-        return None
-    files = files_of_export(manifest, folder)
-    if not files or not (is_folder or set(paths) <= {p for each in files.values() for p in each}):
-        return None
-    chosen = files if is_folder else named
     if manifest.format == "coco":
-        return choose_reader.from_files("coco", chosen, options)
-    if not any(value not in (None, {}) for value in options.values()):
-        return ExportImporter(manifest, chosen)
-    # Options ask for other features than those that were exported.
-    return None if manifest.format == "files" else _of_format(None, chosen, None, options)
+        return choose_reader.from_files("coco", files, options)
+    if not (given := [option(name, value) for name, value in options.items() if value != {}]):
+        return ExportImporter(manifest, files)
+    warn(f"because of {given[0]}, the features are inferred, and are not those that were exported")
+    return None if manifest.format == "files" else _of_format(None, files, None, options)
 
 
 def _of_format(
@@ -214,8 +204,11 @@ def _for_folder(root: Path, format: str | None, options: dict[str, Any]) -> Impo
     for path in listing.files:
         if found := _format_of(path, checked):
             tables.setdefault(found, []).append(path)
-    if format is None and "coco" not in tables:
-        format = annotation_format(listing) or ("boxes" if checked.layout and tables else None)
+    has_coco = any(lists_images(path, checked.encoding) for path in tables.get("coco", ()))
+    if format is None and not has_coco:
+        format = annotation_format(listing) or (
+            "boxes" if checked.layout and _plain_tables(tables) else None
+        )
     if format in choose_reader.FOLDER_READERS:
         return choose_reader.from_folder(format, listing, options)
     if format == "boxes":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..exporters.json_lines import is_saved, sound_as_file
 from ..exporters.json_values import from_json
 from ..exporters.leaves import Convert, row_converter
 from ..exporters.manifest import Manifest
+from .assign_splits import TRAIN
 from .columns.media import content_of
 from .match_existing import widened
 from .open_text import numbered_lines
@@ -25,10 +27,18 @@ from .parquet import ParquetImporter
 Files = Mapping[str, Sequence[Path]]
 
 
-def files_of_export(manifest: Manifest, folder: Path) -> dict[str, list[Path]]:
-    """The tables of each split that are still there."""
-    files = {s: [folder / name for name in names] for s, names in manifest.files.items()}
-    return {s: paths for s, paths in files.items() if paths and all(map(Path.is_file, paths))}
+def find_export(named: Files, format: str | None) -> tuple[Manifest, Files] | None:
+    """The manifest and the tables by split, if `named` is an export's folder or tables in it."""
+    paths = [path for each in named.values() for path in each]
+    is_folder = list(named) == [TRAIN] and len(paths) == 1 and paths[0].is_dir()
+    folder = paths[0] if is_folder else paths[0].parent
+    if (manifest := Manifest.of(folder)) is None or format not in (None, manifest.format):
+        return None
+    listed = {split: [folder / name for name in names] for split, names in manifest.files.items()}
+    files = {split: each for split, each in listed.items() if each and all(map(Path.is_file, each))}
+    if is_folder:
+        return (manifest, files) if files else None
+    return (manifest, named) if set(paths) <= set(itertools.chain(*files.values())) else None
 
 
 class ExportImporter(ParquetImporter):

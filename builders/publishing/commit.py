@@ -264,7 +264,7 @@ def fixed_names(directory: Directory | None) -> list[str]:
     names = [FEATURES_FILE, METADATA_FILE, SKIPPED_FILE, *_label_files(directory.tfds_features)]
     if directory.info.license and directory.read_text("LICENSE") == directory.info.license:
         names.append("LICENSE")
-    if owns_label_map(directory.read_text):
+    if owns_label_map(names, directory.read_text):
         names.append(LABEL_MAP_FILE)
     return names
 

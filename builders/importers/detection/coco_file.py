@@ -28,6 +28,13 @@ def looks_like_coco(path: Path, encoding: str) -> bool:
     return not is_rows and _STARTS_AS_COCO.search(head) is not None
 
 
+def lists_images(path: Path, encoding: str) -> bool:
+    """Whether a file that looks like COCO has more than categories, as YOLO folders may keep."""
+    with open_text(path, encoding) as file:
+        lists = _STARTS_AS_COCO.findall(file.read(_PEEK_CHARACTERS))
+    return "images" in lists or "annotations" in lists
+
+
 @dataclass
 class Annotations:
     """What the files of one split say, by the id of each image.

@@ -68,7 +68,8 @@ class VocReader(AnnotationReader):
                 f"there is no XML file for {counted(len(bare), 'picture')}, so each is an example "
                 f"with no objects: {some(bare)}"
             )
-        self.files += [*used, *unlisted, *(p for p in listing.files if "ImageSets" in p.parts)]
+        self.files += [*used, *unlisted]
+        self.files += [path for path in listing.files if lists and "ImageSets" in path.parts]
 
     def _read_annotations(self, files: list[Path]) -> None:
         if not files:
@@ -102,11 +103,14 @@ class VocReader(AnnotationReader):
 
     def _split_lists(self) -> list[Path]:
         """The files in ImageSets/Main that list a split, and not a class or two splits."""
+        texts = [path for path in self._listing.files if path.suffix == ".txt"]
+        main = [path for path in texts if path.parent.match("ImageSets/Main")]
         lists = [
             path
-            for path in self._listing.files
-            if path.parent.match("ImageSets/Main") and path.suffix == ".txt"
-            if not all(_OF_A_CLASS.fullmatch(line) for _, line in self._lines(path))
+            for path in main or [path for path in texts if path.parent.name == "ImageSets"]
+            if any(
+                "_" not in path.stem or not _OF_A_CLASS.fullmatch(t) for _, t in self._lines(path)
+            )
         ]
         return [
             path
@@ -138,8 +142,9 @@ class VocReader(AnnotationReader):
         self, name: str, near: Path, where: str, files: NameIndex, pictures: dict[Path, Path]
     ) -> Path | None:
         file = files.find(name, near, where)
+        tree = near.parents[2 if near.parent.name == "Main" else 1]
         # A picture without annotations must not take those of a namesake in another tree.
-        if file and file.is_relative_to(near.parent.parent.parent):
+        if file and file.is_relative_to(tree):
             return pictures[file]
         return self._index.find(name, near, where)
 

@@ -66,8 +66,9 @@ def read_voc(path: Path, encoding: str) -> VocFile:
 def _parse(path: Path, encoding: str) -> ElementTree.Element:
     """The file's tree, in which the only attribute of each element says where it stands."""
     builder, parser = ElementTree.TreeBuilder(), expat.ParserCreate()
+    before = f"{path}, line "
     parser.StartElementHandler = lambda tag, _: builder.start(
-        tag, {"where": f"{path}, line {parser.CurrentLineNumber}"}
+        tag, {"where": f"{before}{parser.CurrentLineNumber}"}
     )
     parser.EndElementHandler, parser.CharacterDataHandler = builder.end, builder.data
     content: str | bytes

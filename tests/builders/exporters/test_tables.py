@@ -14,6 +14,7 @@ from hypothesis import given, settings
 import recordloom as rl
 from recordloom import features as F
 from recordloom.builders.exporters.file_names import MediaFolder
+from recordloom.cli import main
 from support.schemas import schemas_with_cases
 
 FEATURES = {
@@ -187,10 +188,31 @@ def test_what_cannot_work_is_refused(pets, tmp_path):
     assert not out.exists()
 
 
+def test_parquet_alone_keeps_its_pictures_and_labels(pets, tmp_path):
+    rl.export(pets["test"], tmp_path / "out", to="parquet")
+    (tmp_path / "out/.recordloom-export.json").unlink()
+    rl.import_dataset(tmp_path / "out", tmp_path / "again")
+    again = rl.load(tmp_path / "again")
+    assert again.to_arrow().to_pylist() == pets["test"].to_arrow().to_pylist()
+    assert again.features["objects/kind"].names == ["b", "a"]
+
+
 def test_an_edited_line_is_checked(pets, tmp_path):
     rl.export(pets["test"].select(["label"]), tmp_path / "out", to="jsonl")
     (tmp_path / "out/test.jsonl").write_text('{"label": "cat"}\n{"label": "eel"}\n')
     with pytest.raises(rl.ExampleError, match=r"test\.jsonl, line 2.*'eel'"):
         rl.import_dataset(tmp_path / "out", tmp_path / "again")
-    result = rl.import_dataset(tmp_path / "out", tmp_path / "again", label="label")
+    with pytest.warns(rl.DataWarning, match="the features are inferred"):
+        result = rl.import_dataset(tmp_path / "out", tmp_path / "again", label="label")
     assert result.features["label"].names == ["cat", "eel"]
+
+
+def test_the_command(pets, tmp_path, capsys):
+    out = str(tmp_path / "out")
+    command = ["export", pets.path, "--to", "jsonl", "--out", out, "--split", "train[:1]+test"]
+    for status in (0, 2):
+        with pytest.raises(SystemExit, match=str(status)):
+            main([*command, "--select", "label"])
+    assert "combined: 2 examples" in capsys.readouterr().out
+    rl.import_dataset(tmp_path / "out/combined.jsonl", tmp_path / "again")
+    assert list(rl.load(tmp_path / "again")) == [{"label": 0}, {"label": 1}]

@@ -62,6 +62,7 @@ def _source(sources: tuple[str, ...]) -> Any:
         "recordloom import instances.json captions.json --out data/coco --media-root val2017",
         "recordloom import LibriSpeech --out data/libri --keep-audio",
         "recordloom import 'shards/*.tar' --out data/web --max-side 512 --jpeg-quality 90",
+        "recordloom import VOC2007 --out data/voc --layout tf-od",
         "recordloom import train=2023.parquet test=2024.parquet --out data/trips",
     ),
 )

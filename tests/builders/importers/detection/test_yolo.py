@@ -37,6 +37,8 @@ LAYOUTS = {
     | {f"{split}.txt": f"C:\\data\\obj_{split}_data\\a.jpg\r\n" for split in ("train", "val")}
     | {"obj.data": "classes = 2\ntrain=data/train.txt\nval = val.txt\nnames = data/obj.names\n"}
     | {"obj.names": "\ufeffcat\r\nno\r\n\r\n"},
+    "label studio": pair("images/{}", "labels/{}")
+    | {"classes.txt": "cat\nno\n", "notes.json": '{\n"categories": []}'},
     "labelimg": pair("photos/{}", "boxes/{}") | {"boxes/classes.txt": "cat\nno\n"},
 }
 
@@ -46,7 +48,7 @@ def test_each_tool_s_layout_gives_the_same_boxes(tmp_path, layout):
     done = imported(put(tmp_path / "in", LAYOUTS[layout]), tmp_path)
     assert (boxes_in(done), boxes_in(done, "val")) == BOXES
     assert done.column("objects")[0][0]["bbox"] == np.float32([0.2, 0.25, 0.7, 0.75]).tolist()
-    assert done.warnings == []
+    assert [each for each in done.warnings if "notes.json" not in each] == []
 
 
 def test_the_yaml_file_may_be_the_source(tmp_path):
