@@ -1,4 +1,4 @@
-"""Overlapping the calls of a write that mostly wait for an object store."""
+"""Overlapping changes to an object store. Unlike reads, none may outlast a write that fails."""
 
 from __future__ import annotations
 
@@ -9,8 +9,6 @@ from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-REQUESTS_AT_ONCE = 16
 
 
 def overlapped(

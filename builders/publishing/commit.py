@@ -20,6 +20,7 @@ from ...features.label_map import LABEL_MAP_FILE, owns_label_map
 from ...records.errors import DatasetError, ExistsError
 from ...records.io import atomic_files
 from ...records.io.location import Location
+from ...records.io.threads import MOST_REQUESTS
 from ...records.metadata.dataset_info import (
     DEFAULT_TEMPLATE,
     DatasetInfo,
@@ -47,7 +48,7 @@ from ...records.metadata.manifest import (
     manifest_name,
     manifest_to_json,
 )
-from ..executors.threads import REQUESTS_AT_ONCE, overlapped
+from ..executors.threads import overlapped
 from ..settings import Mode
 from .file_names import folded
 from .workspace import WORK_FOLDER, Workspace
@@ -245,7 +246,7 @@ def settle(workspace: Workspace) -> None:
     elif current:
         in_use |= set(fixed_names(current))
     unused = [target / inside(name) for name in journal["files"] if name not in in_use]
-    list(overlapped(atomic_files.remove, unused, 1 if target.is_local else REQUESTS_AT_ONCE))
+    list(overlapped(atomic_files.remove, unused, 1 if target.is_local else MOST_REQUESTS))
     atomic_files.remove(target / JOURNAL_FILE)
 
 

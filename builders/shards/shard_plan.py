@@ -13,12 +13,13 @@ from typing import Any
 from ...records.errors import BuildError
 from ...records.io import atomic_files
 from ...records.io.location import Location
+from ...records.io.threads import concurrently
 from ...records.metadata.dataset_info import Shard
 from ...records.metadata.directory import read_json
 from ...records.metadata.manifest import index_name
 from ..engine.progress import Progress
 from ..executors.local import Executor, InProcess
-from ..executors.threads import REQUESTS_AT_ONCE, overlapped
+from ..executors.threads import overlapped
 from ..publishing.commit import Publication
 from . import merge
 from .array_record_shard import ArrayRecordTask
@@ -135,7 +136,7 @@ def first_missing(sizes: Mapping[Location, int | None]) -> Location | None:
             return False
         return sizes[file] in (None, size)
 
-    found = list(overlapped(is_whole, list(sizes), REQUESTS_AT_ONCE))
+    found = concurrently(is_whole, list(sizes))
     return next((file for file, is_there in zip(sizes, found, strict=True) if not is_there), None)
 
 

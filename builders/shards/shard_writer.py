@@ -15,6 +15,7 @@ import numpy as np
 from ...records.errors import BuildError
 from ...records.io import atomic_files
 from ...records.io.location import Location
+from ...records.io.retries import retried
 from ...records.io.uploads import Upload, request
 from ...records.tfrecord.frames import FRAME_OVERHEAD
 from ...records.tfrecord.index import encode_index
@@ -110,9 +111,13 @@ def _write_once(file: Location, blocks: Callable[[], Iterable[Any]], size: int) 
     if file.is_local:
         with atomic_files.replacing(file) as stream:
             return _measured(blocks(), stream)
-    try:
+
+    def send() -> tuple[int, int]:
         with Upload(file, exclusive=True, size=size) as upload:
             return _measured(blocks(), upload)
+
+    try:
+        return retried(send)
     except OSError:
         # Another attempt came first, or this one got through and its answer was lost.
         if not file.exists():

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .location import Location
-from .uploads import Upload, request
+from .uploads import Upload, request, store_errors
 
 _CANNOT_SYNC = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 
@@ -179,7 +179,8 @@ def names_in(location: Location) -> list[str]:
     try:
         if location.is_local:
             return sorted(location.entries())
-        return sorted(request(location, lambda *_: location.entries()))
+        with store_errors(location):
+            return sorted(location.entries())
     except FileNotFoundError:
         return []
 

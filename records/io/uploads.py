@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 from ..errors import BuildError, Error
 from .location import Location
+from .retries import retried
 
 T = TypeVar("T")
 
@@ -21,19 +22,20 @@ class StoreError(BuildError, OSError):
 
 
 @contextlib.contextmanager
-def _explaining(location: Location) -> Iterator[None]:
+def store_errors(location: Location) -> Iterator[None]:
+    """Turns whatever a client raises, except for an absent or a present object, into one kind."""
     try:
         yield
     except (Error, FileNotFoundError, FileExistsError):
         raise
-    except Exception as error:  # Each client has exceptions of its own.
+    except Exception as error:
         raise StoreError(f"cannot write {location}: {str(error) or repr(error)}") from error
 
 
 def request(location: Location, call: Callable[[Any, str], T]) -> T:
-    """Calls `call` with the file system and the path. It must be safe to repeat."""
-    with _explaining(location):
-        return call(location.fs, location.path)
+    """Calls `call` with the file system and the path. It is repeated after a passing failure."""
+    with store_errors(location):
+        return retried(lambda: call(location.fs, location.path))
 
 
 class Upload:
@@ -64,7 +66,7 @@ class Upload:
 
     def write(self, data: Any) -> None:
         """Adds bytes."""
-        with _explaining(self._location):
+        with store_errors(self._location):
             if self._start is not None:
                 self._start += memoryview(data)
                 if len(self._start) < _SMALLEST_PART:
@@ -82,7 +84,7 @@ class Upload:
             mode = "create" if self._exclusive else "overwrite"
             request(self._location, lambda fs, path: fs.pipe_file(path, content, mode=mode))
         elif self._file is not None:
-            with _explaining(self._location):
+            with store_errors(self._location):
                 self._file.close()
             self._file = None
 

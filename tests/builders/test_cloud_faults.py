@@ -74,8 +74,12 @@ def test_an_upload_whose_answer_is_lost_counts(bucket, name):
     assert (fault.hits, bucket.ids(), len(bucket.objects())) == (1, list(range(5)), 5)
 
 
-def test_a_passing_error_is_retried(bucket):
-    fault = bucket.fail_upload(503, "tfrecord-00000-of-00001")
+@pytest.mark.parametrize(
+    "status, name", [(503, "tfrecord-00000-of-00001"), (409, "lock-0"), (409, "dataset_info.json")]
+)
+def test_a_passing_error_is_retried(bucket, status, name):
+    """The clients themselves try a 503 again, and not a 409."""
+    fault = bucket.fail_upload(status, name)
     bucket.write(range(5))
     assert (fault.hits, bucket.ids()) == (1, list(range(5)))
 
@@ -164,7 +168,7 @@ def test_a_task_never_replaces_other_content(bucket):
 def test_a_shard_in_parts_appears_whole_or_not_at_all(bucket, monkeypatch):
     monkeypatch.setattr(uploads, "_SMALLEST_PART", 5 << 20)
     # Google answers 499 to a cancelled upload, which the emulator does not know.
-    bucket.proxy.fail(499, "upload_id", method="DELETE")
+    bucket.proxy.fail(499, "upload_id", method="DELETE", times=2)
     table = {"pixels": np.random.default_rng(0).random((7, 1 << 18), np.float32)}
     features = {"pixels": rl.features.Tensor(shape=(1 << 18,), dtype="float32")}
     options = {"features": features, "storage_options": bucket.options}
@@ -182,7 +186,9 @@ def test_a_shard_in_parts_appears_whole_or_not_at_all(bucket, monkeypatch):
         rl.write(bucket.url, {"train": table}, **options)
     assert bucket.proxy.matching("upload(Id|_id)", "DELETE")
     assert seen and not any("tfrecord" in name for name in seen)
+    fault = bucket.proxy.fail(409, "partNumber|upload_id")
     rl.write(bucket.url, {"train": table}, **options)
+    assert fault.hits == 1
     assert (
         rl.load(bucket.url, storage_options=bucket.options)[6]["pixels"] == table["pixels"][6]
     ).all()
