@@ -32,17 +32,14 @@ def stored_values(
     Args:
         convert_labels: What to make of the indices of each class label.
     """
-    if _is_plain_numbers(feature):
+    is_numbers = type(stored) is np.ndarray and stored.dtype.kind != "O"
+    if is_numbers and feature._is_read_as_stored and not convert_labels:
         return stored
     if not feature.optional:
         return _present_values(feature, stored, convert_labels)
     assert isinstance(stored, Masked)
     with among_present(stored.present):
         return Masked(_present_values(feature, stored.values, convert_labels), stored.present)
-
-
-def _is_plain_numbers(feature: FeatureConnector) -> bool:
-    return isinstance(feature, Tensor) and feature._is_read_as_stored and feature.dtype.kind != "O"
 
 
 def _present_values(feature: Any, stored: Any, convert_labels: ConvertLabels | None) -> Column:

@@ -119,7 +119,8 @@ def _plain(values: Values) -> Values:
 def has_python_values(values: Values) -> bool:
     """Whether any column is a list, whose items may be anything."""
     if isinstance(values, Table):
-        return any(map(has_python_values, values.columns.values()))
+        # A table with marks must stay a table, since its rows would not have them.
+        return not values.marks and any(map(has_python_values, values.columns.values()))
     return isinstance(values, list)
 
 

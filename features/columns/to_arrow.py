@@ -95,7 +95,6 @@ def _numbers(numbers: NDArray[Any]) -> Any:
         return _struct(parts, len(numbers))
     if numbers.itemsize == 2 and is_float(numbers.dtype):
         numbers = numbers.astype(np.float32)
-    # `pa.array` would import pandas.
     data = np.packbits(numbers, bitorder="little") if numbers.dtype.kind == "b" else numbers
     buffers = [None, pa.py_buffer(np.ascontiguousarray(data))]
     return pa.Array.from_buffers(_type_of(numbers.dtype), len(numbers), buffers)

@@ -37,11 +37,16 @@ class Growth:
         return min(self.fixed, DECODED_BYTES) + min(self.ratio, DECODED_BYTES) * lengths
 
 
+def when_stored(features: FeatureConnector) -> Growth:
+    """The growth of unpacking `features`, where media stays files and no connector converts."""
+    plain = Growth(_BYTES_PER_KEY * len(features.stored_kinds), _BYTES_PER_BYTE)
+    return plain + Growth(ratio=_MOST_ZLIB_RATIO if _inflates(features) else 0)
+
+
 def when_decoded(features: FeatureConnector) -> Growth:
     """The growth of reading `features`."""
-    plain = Growth(_BYTES_PER_KEY * len(features.stored_kinds), _BYTES_PER_BYTE)
-    inflated = Growth(ratio=_MOST_ZLIB_RATIO if _inflates(features) else 0)
-    return plain + inflated + (Growth(_UNBOUNDED) if features.has_media else _converted(features))
+    converted = Growth(_UNBOUNDED) if features.has_media else _converted(features)
+    return when_stored(features) + converted
 
 
 def when_made(shape: Any, dtype: Any) -> Growth:

@@ -157,6 +157,8 @@ def test_a_users_connector_shows_what_it_stores_and_does_not_convert_that_again(
     for form in table, ds.to_pandas(), pq.read_table(tmp_path / "table.parquet"):
         assert_same_records(ds, form, tmp_path)
     assert_same_records(ds, table.to_reader(1), tmp_path, skip_bad=1)
+    frame = ds.to_pandas().astype({"parts": object})
+    assert_same_records(ds, frame, tmp_path, skip_bad=1)
     replaced = table.set_column(0, "price", pa.array([3, None]))
     assert written(tmp_path / "new", replaced, features)[0]["price"] == 3
 
@@ -197,6 +199,10 @@ def test_a_derived_dataset_gives_the_table_of_its_examples(tmp_path):
     assert derived.to_arrow().to_pylist() == expected
     assert derived.stats("legs")["legs"]["mean"] == 3.5
     assert len(rl.overlap(derived, ds, on=["image", "objects"])) == 4
+
+
+def test_media_comes_many_rows_at_a_time(tmp_path):
+    assert written(tmp_path / "ds", ROWS * 20).to_arrow()["image"].num_chunks == 1
 
 
 def test_several_splits_are_named_in_a_column(tmp_path):
