@@ -139,8 +139,8 @@ def row_changes(old: Dataset, new: Dataset, key: Sequence[str] = ()) -> RowChang
     """
     partners = _partners_by_key(*_comparable(old, new, key)) if key else None
     if not (paths := shared_paths(old.features, new.features)):
-        none = np.empty((0, 2), np.int64)
-        return RowChanges(np.arange(len(old)), np.arange(len(new)), none, 0, [], none > 0, False)
+        changed, differs = np.empty((0, 2), np.int64), np.empty((0, 0), np.bool_)
+        return RowChanges(np.arange(len(old)), np.arange(len(new)), changed, 0, [], differs, False)
     old, new = _only(old, paths), _only(new, paths)
     contents, (count, _) = first_equal(_keys(old), _keys(new))
     before, after = contents[:count], contents[count:]

@@ -47,7 +47,9 @@ def test_batches_of_any_schema_give_the_same_records(tmp_path_factory, media, da
 @pytest.mark.parametrize("options", [{}, {"skip_bad": 1}, {"workers": 2}])
 def test_missing_values_stay_missing_and_padding_is_dropped(tmp_path, options):
     ds = written(tmp_path)
-    assert copied(tmp_path, ds.batches(2, pad=5), **options) == list(ds.records())
+    assert copied(tmp_path, ds.batches(2, pad=5, pad_value={"ids": -1}), **options) == list(
+        ds.records()
+    )
 
 
 @pytest.mark.parametrize("pad", [False, True])

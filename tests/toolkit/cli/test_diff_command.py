@@ -68,6 +68,19 @@ def test_schema_and_splits_change_while_the_rows_mean_the_same(run, write):
     assert "test" not in run("diff", "a", "b", "--split", "train", code=1)[0]
 
 
+def test_lone_splits_are_compared_even_with_no_feature_in_common(run, write):
+    write("b", {"other": "int8"}, test=[{"other": 1}])
+    assert (
+        "train and test: 6 removed, 1 added, 0 rows unchanged" in run("diff", "a", "b", code=1)[0]
+    )
+
+
+def test_an_empty_split_and_a_key_that_is_a_picture(run, write):
+    write("b", {"image": F.Image()}, train=[{"image": [[[0, 0, 0]]]}], test=[])
+    write("c", {"image": F.Image()}, train=[], test=[])
+    assert 'removed image={"image": "png"' in run("diff", "b", "c", "--key", "image", code=1)[0]
+
+
 def test_a_key_or_a_path_that_cannot_work(run, write):
     assert (
         "rows 0 and 2 have the same 'label'" in run("diff", "a", "a", "--key", "label", code=2)[1]
