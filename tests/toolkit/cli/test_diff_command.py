@@ -5,7 +5,7 @@ import pytest
 import recordloom as rl
 from recordloom import features as F
 
-pytestmark = pytest.mark.filterwarnings("ignore:TFDS cannot read")
+pytestmark = pytest.mark.filterwarnings("ignore:.*TFDS cannot read")
 
 FEATURES = {"id": F.Text(), "label": F.ClassLabel(names=["cat", "dog"]), "w": "float32"}
 ROWS = [{"id": f"r{n}", "label": ["cat", "dog"][n % 2], "w": n or float("nan")} for n in range(6)]
