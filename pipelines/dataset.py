@@ -23,7 +23,8 @@ from .operations import choose_rows
 from .operations.choose_rows import OutOfRangeError
 from .operations.held_table import table_reading
 from .operations.join import On, Repeated, joined
-from .order.read_plan import OrderOptions, Plan, check_options
+from .order.options import OrderOptions, check_options
+from .order.read_plan import Plan
 from .order.saved_state import check_state, resumed
 from .output.batch_format import BatchFormat, BatchOptions, order_and_shape
 from .output.batch_shape import ShapeOptions
@@ -361,8 +362,8 @@ class Dataset:
                 place of dicts; or True for the dataset's supervised keys.
             state: The `state` of earlier batches, to go on where they were.
             **options: `truncate`, `pad_value` and `int64`; see `ShapeOptions`. Also
-                `shuffle`, `seed`, `epoch`, `repeat`, `drop_remainder`, `shard`, `start`,
-                `bucket_by`, `bucket_window` and `shuffle_buffer`; see `OrderOptions`.
+                `shuffle`, `seed`, `epoch`, `repeat`, `drop_remainder`, `shard`, `elastic`,
+                `start`, `bucket_by`, `bucket_window` and `shuffle_buffer`; see `OrderOptions`.
         """
         order, shape = order_and_shape(options)
         plan = self._plan(batch_size, order, state)
@@ -387,6 +388,8 @@ class Dataset:
         """
         order, shape = order_and_shape(options)
         plan = self._plan(1 if batch_size is None else batch_size, order, state)
+        if batch_size is None and plan.elastic:
+            raise UsageError("elastic=True deals batches out, so as_tf needs a batch_size")
         is_pinned = order.get("epoch") is not None or "start" in order or state is not None
         batch_format = self._batch_format(select, pad, as_supervised, shape)
         return to_tf_data(

@@ -7,19 +7,20 @@ import itertools
 import secrets
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...features.connectors.features_dict import did_you_mean
 from ...records.arguments import as_count, as_flag
+from ...records.buffers import Positions
 from ...records.errors import DataWarning, UsageError
 from ...records.record_batch import Records
 from ..sources.combined import end_to_end
 from ..sources.record_ranges import regrouped
 from ..sources.source import Picks, Source, Visit
+from .options import OrderOptions, as_shard
 from .permutation import permutation, permuted
+from .shares import Shard
 from .shuffle_buffer import rearranged, shuffled
 
 # A window is read at once. These keep it efficient, and small in memory.
@@ -34,57 +35,12 @@ _LARGE_RECORD_BYTES = 32 << 10
 _WINDOWS_PER_STRETCH = 4
 # Records that are sorted together are held up to this size. More are read twice.
 _SORTED_BYTES = 32 << 20
-_OTHER_OPTIONS = ("select", "pad", "truncate", "pad_value", "int64", "as_supervised", "state")
-
-
-class OrderOptions(TypedDict, total=False):
-    """How to go through a dataset. `Dataset.batches` and `Dataset.as_tf` take the same options.
-
-    Attributes:
-        shuffle: Read in an order that depends only on `seed` and the epoch. It is a shuffle of
-            the whole dataset, except that compressed files are shuffled by shard and buffer.
-        seed: Chooses the shuffle. By default one is drawn at random.
-        epoch: The number of the first epoch.
-        repeat: The number of epochs, or None for no end. No batch spans two epochs.
-        drop_remainder: Leave out each epoch's short last batch. All shards then have the same
-            number of batches.
-        shard: `(index, count)`: read one of `count` parts, which hold each example once.
-        start: The number of batches to skip, counted from the first epoch.
-        bucket_by: A feature's path. Examples with a similar length of it share a batch.
-        bucket_window: The number of batches whose examples are sorted together for that.
-        shuffle_buffer: The number of examples held to shuffle compressed files.
-    """
-
-    shuffle: bool
-    seed: int | None
-    epoch: int | None
-    repeat: int | None
-    drop_remainder: bool
-    shard: tuple[int, int] | None
-    start: int
-    bucket_by: str | None
-    bucket_window: int
-    shuffle_buffer: int
-
-
-def check_options(options: OrderOptions, *, is_random: bool) -> None:
-    """Refuses names that are unknown, and options whose user has forgotten what they belong to."""
-    known = OrderOptions.__annotations__
-    for name in options.keys() - known.keys():
-        hint = did_you_mean(name, [*known, *_OTHER_OPTIONS])
-        raise UsageError(f"unknown option {name!r}{hint}; see recordloom.Dataset.batches")
-    if "bucket_window" in options and "bucket_by" not in options:
-        raise UsageError("bucket_window does nothing alone; name a feature with bucket_by=")
-    if "shuffle" not in options:
-        if "shuffle_buffer" in options:
-            raise UsageError("shuffle_buffer does nothing alone; add shuffle=True")
-        if options.get("seed") is not None and not is_random:
-            message = "seed does nothing alone, so the examples come in order; add shuffle=True"
-            warnings.warn(message, DataWarning, stacklevel=4)
 
 
 class Plan:
-    """Cuts rows into windows: runs of whole batches, of which only an epoch's last is short.
+    """Cuts rows into windows: runs of whole batches, of which only the last may be short.
+
+    An empty window is one batch: that of a host for which a step has no example left.
 
     Args:
         lengths_of: Gives the length of each record, if batches are bucketed.
@@ -92,6 +48,7 @@ class Plan:
     Attributes:
         most_records: Bounds a window, unless it is one batch or bucketed. The order is the same
             for any bound.
+        step_size: The size of a batch before it is dealt out to the hosts, if it is.
         has_drawn_seed: Whether the order depends on a seed that no other process knows.
     """
 
@@ -110,9 +67,15 @@ class Plan:
         self.epoch = 0 if epoch is None else as_count("epoch", epoch, 0)
         self.repeat = None if repeat is None else as_count("repeat", repeat, 1)
         self.start = as_count("start", options.get("start", 0), 0)
-        self.shard = _as_shard(options.get("shard"))
+        self.shard = Shard(*as_shard(options.get("shard")))
+        self.elastic = as_flag("elastic", options.get("elastic"))
+        # Hosts either divide the epoch and make their own batches, or divide each global batch.
+        self._of_epoch, self._of_step = (
+            (Shard(), self.shard) if self.elastic else (self.shard, Shard())
+        )
+        self.step_size = self.batch_size * self._of_step.hosts
         self.has_drawn_seed = self.shuffle and seed is None
-        if self.has_drawn_seed and (self.shard[1] > 1 or self.start):
+        if self.has_drawn_seed and (self.shard.hosts > 1 or self.start):
             raise UsageError("shard= and start= need a seed, so that every reader shuffles alike")
         self.seed = (
             secrets.randbits(32)
@@ -137,18 +100,17 @@ class Plan:
     @property
     def _part(self) -> tuple[int, int]:
         """This shard's range of an epoch's order."""
-        index, count = self.shard
-        size, extra = divmod(self.source.count, count)
-        first = index * size + min(index, extra)
+        part = self._of_epoch.part(self.source.count)
         if self.drop_remainder:
-            return first, first + size - size % self.batch_size
-        return first, first + size + (index < extra)
+            size = self.source.count // self._of_epoch.hosts
+            return part.start, part.start + size - size % self.step_size
+        return part.start, part.stop
 
     @property
     def batches_per_epoch(self) -> int:
         """The number of batches that this shard reads in an epoch."""
         first, stop = self._part
-        return -((first - stop) // self.batch_size)
+        return -((first - stop) // self.step_size)
 
     @property
     def batch_count(self) -> int | None:
@@ -156,6 +118,10 @@ class Plan:
         if self.repeat is None:
             return None if self.batches_per_epoch else 0
         return max(self.batches_per_epoch * self.repeat - self.start, 0)
+
+    def batches_in(self, window: Records) -> int:
+        """The number of batches that a window holds."""
+        return max(-(-len(window) // self.batch_size), 1)
 
     @property
     def _stretch_batches(self) -> int:
@@ -172,24 +138,31 @@ class Plan:
         batches = self._stretch_batches
         done, skip = divmod(skip, batches)
         for number in range(done, -(-self.batches_per_epoch // batches)):
-            picks = self._picks(epoch, number * batches, (number + 1) * batches)
-            yield from self._stretch(epoch, number, picks, skip * self.batch_size)
+            low, high = self._part
+            low += number * batches * self.step_size
+            count = min(batches * self.step_size, high - low)
+            yield from self._stretch(epoch, number, range(low, low + count), skip * self.batch_size)
             skip = 0
 
-    def _stretch(self, epoch: int, number: int, picks: Picks, unwanted: int) -> Iterator[Records]:
-        if self._lengths_of is not None:
+    def _stretch(self, epoch: int, number: int, span: range, unwanted: int) -> Iterator[Records]:
+        own = self._of_step.dealt(len(span), self.batch_size)[unwanted:]
+        if not len(own):
+            return
+        if self._lengths_of is None:
+            picks = self._picks(epoch, own + span.start)
+        else:
+            picks = self._picks(epoch, np.arange(span.start, span.stop))
             if picks.sizes().sum() <= _SORTED_BYTES:
                 whole = picks.read()
-                yield whole.take(self._by_length(epoch, [whole], number)[unwanted:])
+                yield whole.take(self._by_length(epoch, [whole], number)[own])
                 return
-            picks = picks[self._by_length(epoch, picks.in_parts(self._most_bytes), number)]
-        yield from picks[unwanted:].in_parts(self._most_bytes, self.batch_size)
+            picks = picks[self._by_length(epoch, picks.in_parts(self._most_bytes), number)[own]]
+        yield from picks.in_parts(self._most_bytes, self.batch_size)
 
-    def _picks(self, epoch: int, first: int, stop: int) -> Picks:
-        source, (low, high) = self.source, self._part
-        rows = np.arange(low + first * self.batch_size, min(low + stop * self.batch_size, high))
+    def _picks(self, epoch: int, positions: Positions) -> Picks:
+        source, rows = self.source, positions
         if self.shuffle and not source.shuffles_itself:
-            rows = permuted(rows, source.count, self.seed, epoch)
+            rows = permuted(positions, source.count, self.seed, epoch)
         return source.pick(rows, self._visit(epoch))
 
     def _visit(self, epoch: int) -> Visit:
@@ -209,15 +182,13 @@ class Plan:
             skip = 0
 
     def _epoch(self, epoch: int, skip: int) -> Iterator[Records]:
-        store = self.source.store
-        if (self.shuffle or (skip and store.is_counted)) and store.seekable:
+        store, is_dealt = self.source.store, self._of_step.hosts > 1
+        if (self.shuffle or is_dealt or (skip and store.is_counted)) and store.seekable:
             yield from self._indexed(epoch, skip)
-            return
-        unwanted = skip * self.batch_size
-        for window in self._streamed(epoch):
-            if unwanted < len(window):
-                yield window[unwanted:]
-            unwanted = max(unwanted - len(window), 0)
+        else:
+            yield from _without_first(self._streamed(epoch), skip * self.batch_size)
+        if is_dealt and 0 < self._part[1] % self.step_size <= self.shard.host:
+            yield self.source.take(np.empty(0, np.int64))
 
     def _streamed(self, epoch: int) -> Iterator[Records]:
         source = self.source
@@ -225,20 +196,24 @@ class Plan:
             shards = source.shards
             order = permutation(len(shards), self.seed, epoch, "files")
             source = end_to_end([shards[at] for at in order])
-        start, stop = self._part if self.shard[1] > 1 else (0, None)
-        blocks = source.blocks(self._visit(epoch), start, stop, self.batch_size)
+        start, stop = self._part if self._of_epoch.hosts > 1 else (0, None)
+        blocks = source.blocks(self._visit(epoch), start, stop, self.step_size)
         if self.shuffle:
-            blocks = shuffled(blocks, self.buffer, self.seed, epoch, self.shard[0])
+            blocks = shuffled(blocks, self.buffer, self.seed, epoch, self._of_epoch.host)
         if self._lengths_of is not None:
-            size = self.bucket_window * self.batch_size
+            size = self.bucket_window * self.step_size
             blocks = rearranged(self._kept(blocks), size, functools.partial(self._by_length, epoch))
-        return self._kept(blocks)
+        for window in self._kept(blocks):
+            if self._of_step.hosts > 1:
+                window = window.take(self._of_step.dealt(len(window), self.batch_size))
+            if len(window):
+                yield window
 
     def _kept(self, blocks: Iterator[Records]) -> Iterator[Records]:
         """Windows of whole batches, and then the remainder unless it is dropped."""
-        most = max(self.most_records // self.batch_size, 1) * self.batch_size
-        for window in regrouped(blocks, self.batch_size, most):
-            if not (self.drop_remainder and len(window) < self.batch_size):
+        most = max(self.most_records // self.step_size, 1) * self.step_size
+        for window in regrouped(blocks, self.step_size, most):
+            if not (self.drop_remainder and len(window) < self.step_size):
                 yield window
 
     def _by_length(self, epoch: int, parts: Iterable[Records], number: int) -> NDArray[np.int64]:
@@ -246,23 +221,14 @@ class Plan:
         assert self._lengths_of is not None
         order = np.argsort(np.concatenate(list(map(self._lengths_of, parts))), kind="stable")
         if self.shuffle:
-            whole = len(order) // self.batch_size
-            batches = order[: whole * self.batch_size].reshape(whole, self.batch_size)
+            whole = len(order) // self.step_size
+            batches = order[: whole * self.step_size].reshape(whole, self.step_size)
             batches[:] = batches[permutation(whole, self.seed, epoch, "buckets", number)]
         return order
 
 
-def _as_shard(shard: Any) -> tuple[int, int]:
-    if shard is None:
-        return 0, 1
-    if not isinstance(shard, tuple | list) or len(shard) != 2:
-        raise UsageError(f"shard must be (index, count), not {shard!r}")
-    index, count = (
-        as_count("a shard's index", shard[0], 0),
-        as_count("the count of shards", shard[1], 1),
-    )
-    if index >= count:
-        raise UsageError(
-            f"shard must be (index, count) with the index from 0 to {count - 1}: {shard!r}"
-        )
-    return index, count
+def _without_first(windows: Iterable[Records], unwanted: int) -> Iterator[Records]:
+    for window in windows:
+        if unwanted < len(window):
+            yield window[unwanted:]
+        unwanted = max(unwanted - len(window), 0)

@@ -10,7 +10,8 @@ from typing import Any
 from ...records.arguments import as_count, as_flag
 from ...records.errors import UsageError
 from ...records.metadata.dataset_info import DatasetInfo
-from .read_plan import OrderOptions, Plan
+from .options import OrderOptions
+from .read_plan import Plan
 
 
 class States:
@@ -61,7 +62,8 @@ def check_state(
     if state["setup"] not in (setup, _with_content(setup, plan, info)):
         raise UsageError(
             "this state was saved from other files, or with another batch size, shuffle, number "
-            "of shards, drop_remainder or bucketing"
+            "of shards, drop_remainder or bucketing; the number of shards may change only with "
+            "elastic=True in both runs, and if batch_size times that number stays the same"
         )
 
 
@@ -80,5 +82,6 @@ def _setup(plan: Plan, options: OrderOptions) -> int:
     # Neither the folder nor the shard's index counts: data moves, and one host saves for all.
     bucketing = options.get("bucket_by") and (options.get("bucket_by"), plan.bucket_window)
     buffer = plan.shuffle and not plan.source.store.seekable and plan.buffer
-    order = plan.batch_size, plan.shuffle, plan.shard[1], plan.drop_remainder, bucketing, buffer
+    hosts = "elastic" if plan.elastic else plan.shard.hosts
+    order = plan.step_size, plan.shuffle, hosts, plan.drop_remainder, bucketing, buffer
     return zlib.crc32(repr((plan.source.signature, order)).encode())

@@ -12,7 +12,7 @@ from ...features.columns.to_batch import companion_name
 from ...features.columns.types import Column
 from ...features.connectors.features_dict import UnknownFeatureError
 from ...records.limits import limited_by
-from ..order.read_plan import OrderOptions
+from ..order.options import OrderOptions
 from ..steps.view import View
 from .batch_shape import BatchShape, ShapeOptions
 

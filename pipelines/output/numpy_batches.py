@@ -11,7 +11,8 @@ import numpy as np
 from ...features.columns.backends import NUMPY
 from ...features.columns.types import cut_rows
 from ...records.metadata.dataset_info import DatasetInfo
-from ..order.read_plan import OrderOptions, Plan
+from ..order.options import OrderOptions
+from ..order.read_plan import Plan
 from ..order.saved_state import States
 from .batch_format import BatchFormat
 from .resumable_iterators import Resuming

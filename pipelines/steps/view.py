@@ -125,6 +125,8 @@ class View:
 
     def groups(self, records: Records, multiple: int = 1) -> Iterator[Records]:
         """The records in groups of a `multiple`, which stay small when they are decoded."""
+        if not len(records):
+            yield records  # An empty batch is a batch too.
         for start, stop in runs(self.weights(records), DECODED_BYTES, multiple):
             yield records[start:stop]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from recordloom.cli import recordloom as command_line
 from recordloom.features.connector_options import CommonOptions
-from recordloom.pipelines.order.read_plan import OrderOptions
+from recordloom.pipelines.order.options import OrderOptions
 from recordloom.pipelines.output.batch_shape import ShapeOptions
 
 PINNED = Path(__file__).with_name("public_names.txt")

@@ -86,7 +86,8 @@ class Transport(abc.ABC):
         return dataset.zip(dataset.from_tensor_slices(arrays[-1]), shared)
 
     def _pieces(self, column: Column, count: int) -> list[_Pieces]:
-        return _pieces(self._layout, column, np.append(np.arange(0, count, self._size), count))
+        starts = np.arange(0, max(count, 1), self._size)
+        return _pieces(self._layout, column, np.append(starts, count))
 
     def _joined(self, pieces: list[_Pieces]) -> tuple[NDArray[Any], ...]:
         joined = (_by_batch([pieces[at] for at in group]) for group in self._groups.values())

@@ -52,7 +52,7 @@ class _Reads:
         if (window := next(windows, None)) is None:
             return (epoch, taken, _ENDED), None
         with self._lock:
-            after = epoch, taken - -len(window) // self._plan.batch_size, next(self._tickets)
+            after = epoch, taken + self._plan.batches_in(window), next(self._tickets)
             self._under_way[after] = windows
             if len(self._under_way) > _MOST_READS:
                 del self._under_way[next(iter(self._under_way))]
