@@ -89,6 +89,8 @@ class Map(Step):
 
     def apply(self, column: Column, records: Records) -> Column:
         rows, salts = (records.marks(self._marks_at + n) for n in (0, 1))
+        if not len(rows):
+            return self._with_values(column, rows, {path: [] for path in self._declared})
         function = self._function
         arguments = function.arguments(column)
         random = [generators(self._seed, rows, salts)] if self.is_random else []

@@ -21,7 +21,11 @@ def datasets(tmp_path_factory):
         "gzip": rl.load(write_numbered(root / "gzip", 50, num_shards=3, compression="gzip")),
         "chosen": plain[::-1][:43],
         "mixture": rl.mix([plain[:30], plain[30:]], weights=[3, 1]),
-        "mapped": plain.map(lambda e, rng: {"id": rng.integers(1 << 40)}, random=True),
+        "mapped": plain.map(
+            lambda e, rng: {"id": rng.integers(1 << 40), "twice": np.tile(e["tokens"], 2)},
+            features={"twice": F.Tensor(shape=(None,), dtype="int32")},
+            random=True,
+        ),
     }
 
 
