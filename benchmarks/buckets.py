@@ -174,7 +174,9 @@ def measure(small, large):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
-    parser.add_argument("--protocols", nargs="+", choices=["s3", "gs", "http"], default=["s3", "gs"])
+    parser.add_argument(
+        "--protocols", nargs="+", choices=["s3", "gs", "http"], default=["s3", "gs"]
+    )
     parser.add_argument("--record-kb", nargs="+", type=int, default=[1, 100])
     options = parser.parse_args()
 

@@ -242,6 +242,13 @@ class Location:
         plain = re.compile("[^/?]+" if self.is_web else "[^/]+")
         return {name: kind == "directory" for name, kind in types.items() if plain.fullmatch(name)}
 
+    def listed_stats(self) -> dict[str, Stat]:
+        """The files in this folder by name, where one listing tells their versions; else none."""
+        if not self._text.startswith(("s3://", "s3a://", "gs://", "gcs://")):
+            return {}
+        listed = (info for info in self.fs.ls(self.path, detail=True) if info["type"] == "file")
+        return {info["name"].rpartition("/")[2]: Stat.told(info) for info in listed}
+
     def glob(self) -> list[Location]:
         """The files and folders that match this location as a pattern, sorted by path."""
         if self.is_local:

@@ -35,6 +35,8 @@ __all__ = ["DatasetInfo", "Directory", "Shard", "Split", "is_dataset_directory",
 INFO_FILE = "dataset_info.json"
 FEATURES_FILE = "features.json"
 METADATA_FILE = "metadata.json"
+# A store lists a thousand objects in one request.
+_MOST_SHARDS_LISTED = 2000
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Directory:
                 checksum=shard.checksum,
                 is_plain=shard.size is not None and self.info.compression is None,
                 limits=limits or Limits(),
+                listed=self._edition.listed.get(shard.name),
                 is_current=functools.partial(self._edition.has, shard),
             )
             for shard in self.info.splits[split].shards
@@ -86,20 +89,30 @@ class Directory:
 
     @functools.cached_property
     def _edition(self) -> _Edition:
-        return _Edition(self.location, self.fingerprint)
+        shards = sum(len(split.shards) for split in self.info.splits.values())
+        return _Edition(self.location, self.fingerprint, lists=shards <= _MOST_SHARDS_LISTED)
 
 
 class _Edition:
-    """Tells a reader whether a shard that it has not opened yet still belongs to its dataset."""
+    """Tells a reader whether a shard that it has not opened yet still belongs to its dataset.
 
-    def __init__(self, location: Location, state: str) -> None:
+    Attributes:
+        listed: The versions of the shards at first, if known. One that still has it needs no look.
+    """
+
+    def __init__(self, location: Location, state: str, *, lists: bool) -> None:
         self._location = location
         # S3 stamps equal content alike, and only the manifest differs with the shards' bytes.
         self._watched = [INFO_FILE] if location.is_local else [INFO_FILE, manifest_name(state)]
-        self._stamps = self._stamp_all()
+        self._stamps, self.listed = _both(location, self._stamp_all, self._list if lists else dict)
         # The dataset's shards, once it is no longer the one first seen.
         self._shards: frozenset[Shard] | None = None
         self._looking, self._looks_begun, self._last_look = ProcessLock(), 0, 0
+
+    def _list(self) -> dict[str, Stat]:
+        with contextlib.suppress(DatasetError), explaining(self._location):
+            return self._location.listed_stats()
+        return {}
 
     def _stamp_all(self) -> list[Stat | None]:
         return concurrently(_stamp, [self._location / name for name in self._watched])

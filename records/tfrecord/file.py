@@ -51,8 +51,9 @@ class RecordFile:
         checksum: What its dataset says of its content.
         is_plain: Its dataset says that it is not compressed.
         limits: What to refuse.
+        listed: The version that a remote file had when its dataset was opened.
         is_current: Says whether its dataset still has this file. At the first read, that settles
-            the matter for a file that is remote, or was touched meanwhile.
+            the matter for a file that was not listed, or was touched meanwhile.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class RecordFile:
         checksum: str | None = None,
         is_plain: bool = False,
         limits: Limits = DEFAULT_LIMITS,
+        listed: Stat | None = None,
         is_current: Callable[[], bool] | None = None,
     ) -> None:
         self.location = Location(location)
@@ -75,7 +77,7 @@ class RecordFile:
         self._checksum = checksum
         self._is_plain = is_plain and not self.location.is_local
         self._is_current = is_current
-        self._listed: Stat | None = None
+        self._listed = listed
         if self.location.is_local:
             # The first read explains a file that is not there.
             with contextlib.suppress(OSError, ValueError):

@@ -10,17 +10,6 @@ from ..retries import status_of
 from ..stat import Stat, VersionError
 from .event_loop import clients, in_thread, request
 
-# Google's `etag` also changes with an object's metadata, and its `generation` does not.
-_VERSION_FIELDS = (
-    "generation",
-    "ETag",
-    "etag",
-    "mtime",
-    "LastModified",
-    "Last-Modified",
-    "created",
-)
-
 
 class RemoteObject:
     """A file of any fsspec file system, whose requests cannot name a version.
@@ -80,9 +69,7 @@ class RemoteObject:
                 raise VersionError
 
     async def _stat(self) -> Stat:
-        info = await self._call("info")
-        version = next((str(info[field]) for field in _VERSION_FIELDS if info.get(field)), "")
-        return Stat(-1 if info["size"] is None else int(info["size"]), version)
+        return Stat.told(await self._call("info"))
 
     async def _read(self) -> bytes:
         return bytes(await self._call("cat_file"))

@@ -15,6 +15,9 @@ from .event_loop import in_thread, lock_for, run, start, together
 from .objects import RemoteObject
 from .plan_requests import REQUEST_BYTES, Request, plan_requests
 
+# Up to this size, one request is quicker than a first that tells the version and then several.
+_WHOLE_BYTES = 4 * REQUEST_BYTES
+
 
 class PinnedObject:
     """One version of an object, read through a cache if there is one.
@@ -41,7 +44,9 @@ class PinnedObject:
         if version is None and cache and (told := run(remote.stat())).size >= 0 and told.version:
             version = told
         if version is None:
-            self.head, version = run(remote.head(min(head_bytes, REQUEST_BYTES)))
+            self.head, version = run(
+                remote.head(head_bytes if head_bytes <= _WHOLE_BYTES else REQUEST_BYTES)
+            )
         self.stat = version
         self._cached = CachedObject(cache, name, version) if cache and version.version else None
 

@@ -31,6 +31,13 @@ def test_an_epoch_in_order_fetches_each_byte_once(bucket, size, request):
     assert len(bucket.proxy.matching(SHARDS)) <= 8 + shard_bytes(path) // (2 << 20)
 
 
+def test_a_listing_spares_each_shard_a_look_at_the_metadata(emulated, local):
+    dataset = emulated.upload(local).load()
+    emulated.proxy.reset()
+    ids_in(dataset)
+    assert len(emulated.proxy.requests) == 8
+
+
 def test_files_are_read_ahead(web, local):
     dataset = web.upload(local).load()
     web.proxy.delay = 0.05
