@@ -35,9 +35,9 @@ class Placement:
     @classmethod
     def of(cls, sizes: Any, size: tuple[int, int], fit: Fit, ops: Ops) -> Placement:
         """Places pictures of `sizes` in a frame of `size`."""
-        frame, turned = ops.constant(np.array(size, np.int64)), sizes[:, ::-1]
+        frame, turned = ops.constant(np.array(size, np.int64)), _turned(sizes, ops)
         # Each side as it is once the other fills the frame, rounded in integers to be exact.
-        in_proportion = (2 * sizes * frame[::-1] + turned) // (2 * turned)
+        in_proportion = (2 * sizes * _turned(frame, ops) + turned) // (2 * turned)
         if fit == "crop":
             scaled = ops.maximum(in_proportion, frame)
         elif fit == "pad":
@@ -72,9 +72,9 @@ class Placement:
     def boxes(self, boxes: Any, format: BBoxFormat) -> Column:
         """One box of each picture, in the frame. A box that is cropped away is missing."""
         ops, is_relative = self.ops, format.value.startswith("REL_")
-        order = 1 if format.value.endswith("YXYX") else -1
+        is_y_first = format.value.endswith("YXYX")
         frame, sizes, scaled, corners = (
-            ops.cast(pairs, np.float64)[..., ::order]
+            ops.cast(pairs if is_y_first else _turned(pairs, ops), np.float64)
             for pairs in (self.frame, self.sizes, self.scaled, self.corners)
         )
         boxes = ops.cast(boxes, np.float64)
@@ -95,3 +95,8 @@ class Placement:
             return column
         present = ~(outside[:, 0] | outside[:, 1])
         return Masked(ops.compress(column, present), present)
+
+
+def _turned(pairs: Any, ops: Ops) -> Any:
+    """(x, y) for (y, x). At a slice with a step of -1, TensorFlow's optimizer logs an error."""
+    return ops.concat([pairs[..., 1:], pairs[..., :1]], -1)
