@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..records.core import kernels
 from ..records.errors import RecordError
 from ..records.example.value_lists import Kind
 from .columns.allowance import one_batch
-from .columns.backends import NUMPY
+from .columns.backends import NUMPY, TENSORFLOW, named_ops
 from .columns.error_paths import among_present, inside_lists, under_key
 from .columns.to_examples import to_examples
 from .columns.types import Column, Deferred, Lists, Masked, count_rows, stack_arrays
@@ -30,6 +31,8 @@ from .schema.layout import Group, Leaf, Maybe, Node, join_key
 Leafwise = Callable[[str, FeatureConnector, Column], Column]
 # The file that an array was decoded from, by the array's shape and bytes.
 Files = dict[tuple[tuple[int, ...], bytes], Any]
+# For a path, the context in which its feature is decoded.
+ContextOf = Callable[[str], AbstractContextManager[object]]
 FilesOf = Callable[[FeatureConnector], Files]
 
 
@@ -72,9 +75,37 @@ def deferred(feature: FeatureConnector, stored: Column, explain: Callable[[], ob
             raise
 
     def defer(_: str, leaf: FeatureConnector, values: Column) -> Column:
-        return Deferred(count_rows(values, NUMPY), lambda: decode(leaf, values), lambda: values)
+        return Deferred(
+            count_rows(values, NUMPY), lambda: decode(leaf, values), lambda: values, is_stored=True
+        )
 
     return leafwise(defer, feature, stored)
+
+
+def deferred_tf(feature: FeatureConnector, stored: Column, context_of: ContextOf) -> Column:
+    """The same in a graph, which then has no ops for what is not needed."""
+
+    def defer(path: str, leaf: FeatureConnector, values: Column) -> Column:
+        def decode() -> Column:
+            with context_of(path), ExitStack() as scopes:
+                for name in path.split("/"):
+                    scopes.enter_context(named_ops(name))
+                return leaf._from_stored(values, True)
+
+        return Deferred(count_rows(values, TENSORFLOW), decode, lambda: values, is_stored=True)
+
+    return leafwise(defer, feature, stored)
+
+
+def resolved(column: Column, *, prefer_stored: bool = False) -> Column:
+    """A column of either reader with its deferred values decoded, or as they were stored."""
+    if isinstance(column, Deferred):
+        return column.stored if prefer_stored and column.is_stored else column.decoded
+    if isinstance(column, dict):
+        return {name: resolved(c, prefer_stored=prefer_stored) for name, c in column.items()}
+    if isinstance(column, Lists | Masked):
+        return replace(column, values=resolved(column.values, prefer_stored=prefer_stored))
+    return column
 
 
 def as_deferred(feature: FeatureConnector, values: Column) -> Deferred:

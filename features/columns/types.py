@@ -77,12 +77,20 @@ class Deferred:
     """The values of a feature that is read in another form than it is stored in, such as pictures.
 
     Each form is made when it is first needed, so what nothing looks at is never decoded.
+
+    Attributes:
+        is_stored: Whether the stored form is the original, and so costs nothing and loses nothing.
     """
 
     def __init__(
-        self, count: int, decode: Callable[[], Column], store: Callable[[], Column]
+        self,
+        count: int,
+        decode: Callable[[], Column],
+        store: Callable[[], Column],
+        is_stored: bool = False,
     ) -> None:
         self._count, self._decode, self._store = count, decode, store
+        self.is_stored = is_stored
 
     def __len__(self) -> int:
         return self._count
@@ -216,7 +224,10 @@ def take_rows(column: Column, rows: Offsets) -> Column:
     if isinstance(column, Deferred):
         both = column
         return Deferred(
-            len(rows), lambda: take_rows(both.decoded, rows), lambda: take_rows(both.stored, rows)
+            len(rows),
+            lambda: take_rows(both.decoded, rows),
+            lambda: take_rows(both.stored, rows),
+            both.is_stored,
         )
     taken: Dense = column[rows]
     return taken
@@ -259,6 +270,7 @@ def concatenate(columns: Sequence[Any]) -> Column:
             sum(map(len, columns)),
             lambda: concatenate([column.decoded for column in columns]),
             lambda: concatenate([column.stored for column in columns]),
+            all(column.is_stored for column in columns),
         )
     if not isinstance(first, Lists | Masked | Arrays):
         joined = np.empty((sum(map(len, columns)), *first.shape[1:]), first.dtype)

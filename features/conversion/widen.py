@@ -160,4 +160,4 @@ def _relabelled(old: Any, new: Any, table: Any, column: Column, count: int) -> C
     if is_mask:
         return as_deferred(new, with_numbers(both.decoded, relabel))
     stored = relabel(dense(both.stored))
-    return Deferred(count, lambda: new._from_stored(stored, False), lambda: stored)
+    return Deferred(count, lambda: new._from_stored(stored, False), lambda: stored, is_stored=True)

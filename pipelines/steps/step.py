@@ -21,6 +21,7 @@ class Step(abc.ABC):
     Attributes:
         features: What the step gives.
         runs_in_graph: Whether it has `apply_tf`.
+        takes_stored: Whether it works from the stored form of `Deferred` values.
         keeps_records: Whether `Dataset.records` still gives the records as they are stored.
         is_validated: Whether what it adds has passed the checks of a write.
         is_random: Whether its results depend on the seed and the epoch.
@@ -28,6 +29,7 @@ class Step(abc.ABC):
 
     features: FeatureConnector
     runs_in_graph = False
+    takes_stored = False
     keeps_records = False
     is_validated = True
     is_random = False

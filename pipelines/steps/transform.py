@@ -7,13 +7,11 @@ from collections.abc import Iterable
 from ...features import FeaturesDict
 from ...features.columns.backends import NUMPY, Backend
 from ...features.columns.types import Column
-from ...features.deferred import to_decoded
 from ...records.buffers import Positions
 from ...records.record_batch import Records
 from ..order.decoded_size import Growth, when_made
 from ..transforms.chain import Chain
 from ..transforms.transform import Transform
-from .select import pruned, pruned_column
 from .step import Paths, Step, overlaps
 
 
@@ -26,16 +24,13 @@ class Transforms(Step):
     def __init__(self, before: FeaturesDict, transforms: Iterable[Transform]) -> None:
         self.chain = Chain(before, transforms)
         self.features = self.chain.features
-        self._given = pruned(before, set(self.chain.inputs))
+        self.takes_stored = self.chain.takes_stored
         made = {name: f for name, f in self.chain.features.items() if name not in before}
         self._made = tuple(made)
         self._growth = sum((when_made(f.shape, f.dtype) for f in made.values()), Growth())
 
     def apply(self, column: Column, records: Records) -> Column:
-        assert isinstance(column, dict)
-        given = to_decoded(self._given, pruned_column(self._given, column))
-        results = self.chain.apply(given, NUMPY)
-        return column | {name: results[name] for name in self._made}
+        return self.chain.apply(column, NUMPY)
 
     def apply_tf(self, column: Column, backend: Backend) -> Column:
         return self.chain.apply(column, backend)

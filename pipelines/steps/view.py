@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from ...features.columns.allowance import one_batch
 from ...features.columns.backends import NUMPY, TENSORFLOW
 from ...features.columns.to_examples import to_examples
 from ...features.columns.types import Arrays, Column, Lists, Masked
-from ...features.deferred import to_decoded, to_stored
+from ...features.deferred import ContextOf, deferred_tf, resolved, to_decoded, to_stored
 from ...records.buffers import Positions
 from ...records.errors import RecordError, UsageError, ValueAtError
 from ...records.limits import limited_by
@@ -95,6 +96,10 @@ class View:
         """Whether TensorFlow can take over once the records have been parsed."""
         return self.parser.runs_in_graph and all(step.runs_in_graph for step in self.needed_steps)
 
+    @functools.cached_property
+    def _takes_stored(self) -> bool:
+        return any(step.takes_stored for step in self.needed_steps)
+
     @property
     def is_plain(self) -> bool:
         """Whether an example is what its record holds, and no more."""
@@ -143,7 +148,7 @@ class View:
             return self._columns(records)
 
     def _columns(self, records: Records) -> Column:
-        if self.runs_in_graph:
+        if self.runs_in_graph and not self._takes_stored:
             return self._after_steps(self._narrowed[0].columns(records), records)
         return self.finished(to_decoded, records)
 
@@ -171,11 +176,13 @@ class View:
             raise records.locate(error) from error.__cause__
         return column
 
-    def after_steps_tf(self, column: Column) -> Column:
-        """What the steps make of a TensorFlow column of `narrow_parser`'s features."""
-        for step in self.needed_steps:
-            column = step.apply_tf(column, TENSORFLOW)
-        return column
+    def columns_tf(self, stored: Column, context_of: ContextOf = contextlib.nullcontext) -> Column:
+        """The view's TensorFlow column, from the stored one of `narrow_parser`'s features."""
+        with one_batch():
+            column = deferred_tf(self.narrow_parser.features, stored, context_of)
+            for step in self.needed_steps:
+                column = step.apply_tf(column, TENSORFLOW)
+            return resolved(column)
 
     def examples(self, records: Records) -> list[Any]:
         """Each record as a NumPy example."""

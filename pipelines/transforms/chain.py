@@ -10,6 +10,7 @@ from ...features import FeatureConnector, FeaturesDict, as_connector
 from ...features.columns.backends import NUMPY, Backend
 from ...features.columns.types import Column, count_rows, pick
 from ...features.connectors.features_dict import did_you_mean
+from ...features.deferred import resolved
 from ...records.errors import SchemaError, UsageError, ValueAtError
 from .check_outputs import conformed
 from .feature_paths import no_such_feature, paths_of
@@ -28,7 +29,12 @@ class _Step:
     targets: dict[str, tuple[str, FeatureConnector]]
 
     def run(self, columns: dict[str, Column], ops: Ops) -> dict[str, Column]:
-        given = {name: pick(columns, keys, ops.backend) for name, keys in self.sources.items()}
+        given = {
+            name: resolved(
+                pick(columns, keys, ops.backend), prefer_stored=name in self.transform._takes_stored
+            )
+            for name, keys in self.sources.items()
+        }
         rows = count_rows(given, NUMPY) if ops.backend is NUMPY else None
         try:
             made = self.transform.apply(given, ops)
@@ -71,6 +77,11 @@ class Chain:
         self.features = features | checker.made
         read = (keys for step in self._steps for keys in step.sources.values())
         self.inputs = tuple(dict.fromkeys("/".join(keys) for keys in read if keys[0] in features))
+
+    @property
+    def takes_stored(self) -> bool:
+        """Whether a transform works from stored files, if it is given them as `Deferred`."""
+        return any(step.transform._takes_stored for step in self._steps)
 
     @property
     def is_thread_safe(self) -> bool:

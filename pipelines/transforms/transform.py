@@ -48,7 +48,7 @@ class Transform(abc.ABC):
     inputs: Mapping[str, str] = MappingProxyType({})
     outputs: Mapping[str, str] = MappingProxyType({})
     # The inputs whose pictures `apply` takes either as pixels or as their stored files.
-    _takes_encoded: tuple[str, ...] = ()
+    _takes_stored: tuple[str, ...] = ()
 
     def __init__(
         self, *, inputs: Mapping[str, str] | None = None, outputs: Mapping[str, str] | None = None

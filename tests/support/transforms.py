@@ -26,7 +26,8 @@ def plain(value):
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _readers(features, examples, transforms):
+def _readers(features, examples, transforms, traced):
+    """Unless `traced`, TensorFlow runs the same ops eagerly, in a fraction of the time."""
     import tensorflow as tf
 
     features = FeaturesDict(features)
@@ -42,15 +43,17 @@ def _readers(features, examples, transforms):
                 chain.apply(features.decode_batch_tf(serialized), TENSORFLOW), TENSORFLOW
             )
 
+        if not traced:
+            return batch(tf.constant(records))
         dataset = tf.data.Dataset.from_tensor_slices(records).batch(len(records) + 1).map(batch)
         return dataset.get_single_element()
 
     return chain, in_numpy, in_graph
 
 
-def transformed(features, examples, *transforms):
+def transformed(features, examples, *transforms, traced=True):
     """Each output's values, once both readers agree and the declared features take them."""
-    chain, in_numpy, in_graph = _readers(features, examples, transforms)
+    chain, in_numpy, in_graph = _readers(features, examples, transforms, traced)
     columns, tensors = in_numpy(), in_graph()
     arrays = to_batch(columns, NUMPY)
     names = [name for name in chain.features if name not in features]
@@ -64,9 +67,9 @@ def transformed(features, examples, *transforms):
     return {name: [plain(row[name]) for row in rows] for name in names}
 
 
-def transformed_nearly(features, examples, *transforms, atol):
+def transformed_nearly(features, examples, *transforms, atol, traced=False):
     """The outputs' connectors and each example's outputs, once the readers agree within `atol`."""
-    chain, in_numpy, in_graph = _readers(features, examples, transforms)
+    chain, in_numpy, in_graph = _readers(features, examples, transforms, traced)
     columns, tensors = in_numpy(), in_graph()
     arrays = to_batch(columns, NUMPY)
     assert tensors.keys() == arrays.keys()
@@ -83,11 +86,11 @@ def transformed_nearly(features, examples, *transforms, atol):
     return made, rows
 
 
-def failure(features, examples, *transforms, says):
+def failure(features, examples, *transforms, says, traced=True):
     """NumPy's error, once both readers have failed with the same words."""
     import tensorflow as tf
 
-    _, in_numpy, in_graph = _readers(features, examples, transforms)
+    _, in_numpy, in_graph = _readers(features, examples, transforms, traced)
     with pytest.raises(tf.errors.InvalidArgumentError, match=says):
         in_graph()
     with pytest.raises(MismatchError, match=says) as caught:

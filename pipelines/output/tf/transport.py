@@ -23,6 +23,7 @@ from ....features.tf.parse import tf_dtype
 from ....records.errors import RecordError
 from ....records.example.value_lists import Offsets, offsets_of, row_of
 from ....records.record_batch import Records
+from ...steps.step import overlaps
 from ...steps.view import View
 from .decoded_layout import decoded_layout, with_arrays, without_arrays
 
@@ -141,9 +142,12 @@ class StoredTransport(Transport):
         pieces = self._tensors(batch)
         stored = _assembled(self._layout, pieces, rows)
         sizes = {path: next(pieces) for path in self._measured}
-        with prechecked([(image, sizes.get(path)) for path, image in self._images.items()]):
-            column = self._parser.features.from_stored(stored, tf=True)
-        return self._view.after_steps_tf(column)
+
+        def checks_under(path: str) -> Any:
+            images = self._images.items()
+            return prechecked([(f, sizes.get(p)) for p, f in images if overlaps(p, [path])])
+
+        return self._view.columns_tf(stored, checks_under)
 
 
 class DecodedTransport(Transport):

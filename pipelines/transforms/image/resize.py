@@ -13,6 +13,7 @@ from ....features import BBoxFeature, FeatureConnector, Image, LabeledImage, Ten
 from ....features.columns.types import Column, pick
 from ....features.elements import AxisType, LabelsType, MaskType
 from ....features.media.image import MAX_PIXELS
+from ....features.registry import is_built_in
 from ....features.schema.dtypes import dtype_name
 from ....records.arguments import as_count, as_list, require_kind
 from ....records.errors import SchemaError, UsageError
@@ -48,7 +49,6 @@ class Resize(Transform):
             padding of a `LabeledImage` is its value for unlabelled.
     """
 
-    _takes_encoded = ("image",)
     _nestings: dict[str, Nesting]
     _paired_lists: int
 
@@ -91,6 +91,9 @@ class Resize(Transform):
         if masks := nestings.get("masks"):
             makes["resized_masks"] = masks.around(self._connector_for(masks.item, True))
         bound.makes = makes
+        # A subclass may decode its files in a way of its own.
+        if type(image.item) is Image and all(is_built_in(type(level)) for level in image.lists):
+            bound._takes_stored = ("image",)
         has_one_size = None not in _form_of(image.item)[0][:2]
         bound._paired_lists = sum(not (has_one_size or isinstance(f, Video)) for f in image.lists)
         for name in given.keys() - {"image"}:
@@ -108,7 +111,7 @@ class Resize(Transform):
         if not all(shape[2:]):
             raise SchemaError(
                 f"expected a fixed number of channels, found the shape {shape}; declare one such "
-                "as Image(shape=(None, None, 3)), in overrides= when you load"
+                "as Image(shape=(None, None, 3)), in features= when you load"
             )
         if not holds_labels and dtype.name not in _FILTERED_DTYPES:
             raise SchemaError(

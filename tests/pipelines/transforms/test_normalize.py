@@ -14,7 +14,9 @@ FRAMES = F.Tensor(shape=(None, 2), dtype="float32")
 
 def normalized(feature, values, stats=None):
     examples = [{"values": value} for value in values]
-    _, rows = transformed_nearly({"values": feature}, examples, T.Normalize(stats), atol=1e-6)
+    _, rows = transformed_nearly(
+        {"values": feature}, examples, T.Normalize(stats), atol=1e-6, traced=feature is FRAMES
+    )
     return [plain(row["normalized"]) for row in rows]
 
 
@@ -33,6 +35,21 @@ def made_of(feature, transform):
 )
 def test_stats_apply_along_the_last_axis(feature, values, wanted):
     assert normalized(feature, values, STATS) == wanted
+
+
+def test_the_stats_of_a_dataset_standardize_it(tmp_path):
+    actions = np.c_[np.random.default_rng(0).normal(5, 3, 21), np.full(21, 0.1)]
+    steps = F.Sequence({"action": F.Tensor(shape=(2,), dtype="float64")})
+    examples = [{"steps": {"action": part}, "n": 1} for part in np.split(actions, [3, 10])]
+    rl.write(tmp_path / "d", {"train": examples}, features={"steps": steps, "n": "int64"})
+    ds = rl.load(tmp_path / "d", split="train")
+    wanted = np.c_[(actions[:, 0] - actions[:, 0].mean()) / actions[:, 0].std(), np.zeros(21)]
+    for transform in (
+        T.Normalize(ds.stats(["steps/action"])),
+        T.Normalize(ds.stats(), inputs={"values": "steps/action"}),
+    ):
+        found = next(ds.transform(transform).batches(3))["normalized"].values
+        np.testing.assert_allclose(found, wanted, 0, 1e-12)
 
 
 def test_large_integers_keep_their_differences():

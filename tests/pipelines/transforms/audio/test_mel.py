@@ -39,9 +39,11 @@ def noise(length):
     return (np.random.default_rng(length).normal(300, 3000, length)).astype(np.int16)
 
 
-def outputs(feature, sounds, transform):
+def outputs(feature, sounds, transform, traced=False):
     examples = [{"audio": sound} for sound in sounds]
-    made, rows = transformed_nearly({"audio": feature}, examples, transform, atol=BETWEEN_READERS)
+    made, rows = transformed_nearly(
+        {"audio": feature}, examples, transform, atol=BETWEEN_READERS, traced=traced
+    )
     [(name, connector)] = made.items()
     return connector, [row[name] for row in rows]
 
@@ -66,7 +68,7 @@ def test_values_are_kaldis(rate, transform):
     frame = int(rate * transform.frame_length_ms / 1000)
     lengths = [rate, 0, 1, frame // 3, frame - 1, frame, 3 * frame]
     sounds = [*map(noise, lengths), np.zeros(2 * frame, np.int16)]
-    _, found = outputs(F.Audio(sample_rate=rate), sounds, transform)
+    _, found = outputs(F.Audio(sample_rate=rate), sounds, transform, traced=rate > 40_000)
     for frames, sound in zip(found, sounds, strict=True):
         assert_as_kaldi(frames, sound, rate, transform)
 
@@ -99,7 +101,7 @@ def test_sounds_may_be_in_lists_or_missing():
 
 
 def test_a_batch_may_have_no_frames():
-    _, [found] = outputs(F.Audio(sample_rate=8000), [noise(5)], T.MFCC())
+    _, [found] = outputs(F.Audio(sample_rate=8000), [noise(5)], T.MFCC(), traced=True)
     assert found.shape == (0, 13)
 
 

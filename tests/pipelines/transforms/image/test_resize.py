@@ -1,5 +1,6 @@
 """Resizing, with Pillow as the judge."""
 
+import functools
 import io
 
 import numpy as np
@@ -13,7 +14,11 @@ from recordloom.features import elements as E
 from recordloom.pipelines.transforms.chain import Chain
 from recordloom.records.core import kernels, reference
 from support import DATA, needs_data
-from support.transforms import failure, plain, transformed, transformed_nearly
+from support import transforms as readers
+from support.transforms import plain, transformed_nearly
+
+transformed = functools.partial(readers.transformed, traced=False)
+failure = functools.partial(readers.failure, traced=False)
 
 SIZES = [(37, 53), (64, 20), (5, 4), (1, 300), (12, 16)]
 
@@ -35,9 +40,9 @@ def by_pillow(pixels, size, method=PIL.Image.BILINEAR):
     return np.dstack([plane.resize(size[::-1], method) for plane in planes])
 
 
-def resized(feature, pictures, transform):
+def resized(feature, pictures, transform, **options):
     examples = [{"image": picture} for picture in pictures]
-    made, rows = transformed_nearly({"image": feature}, examples, transform, atol=1)
+    made, rows = transformed_nearly({"image": feature}, examples, transform, atol=1, **options)
     return made["resized"], [row["resized"] for row in rows]
 
 
@@ -98,7 +103,7 @@ def test_boxes_and_masks_stay_on_their_objects(fit):
     examples.append({"image": noise(3, 3), "objects": []})
     features = {"image": F.Image(shape=(None, None, 1)), "objects": objects}
     transform = T.Resize((60, 50), fit=fit, boxes="objects/box", masks="objects/mask")
-    _, rows = transformed_nearly(features, examples, transform, atol=1)
+    _, rows = transformed_nearly(features, examples, transform, atol=1, traced=fit == "crop")
     assert [len(row["resized_boxes"]) for row in rows] == [1, 2, 3, 0]
     for row in rows:
         for box, mask in zip(row["resized_boxes"], row["resized_masks"], strict=True):
@@ -175,7 +180,7 @@ def test_files_are_decoded_at_a_reduced_scale(fit, channels):
     files += [files[2].replace(b"\xff\xc4", b"\0\0\xff\xc4", 1), noise(40, 50, channels)]
     feature = F.Image(shape=(None, None, channels), decode=False)
     transform = T.Resize((32, 48), fit=fit)
-    _, found = resized(feature, files, transform)
+    _, found = resized(feature, files, transform, traced=fit != "stretch")
     pictures = [feature.to_array(feature.encode_example(file)) for file in files]
     _, from_pixels = resized(feature.replace(decode=True), pictures, transform)
     differences = abs(np.int16(found) - from_pixels).mean(axis=(1, 2, 3))
@@ -188,7 +193,7 @@ def test_a_graph_that_may_be_saved_refuses_what_only_python_decodes():
 
     PIL.Image.fromarray(noise(4, 4, 3)).save(file := io.BytesIO(), "TIFF")
     with pytest.raises(tf.errors.InvalidArgumentError, match="expected a PNG or JPEG file"):
-        resized(F.Image(decode=False), [file.getvalue()], T.Resize((2, 2)))
+        resized(F.Image(decode=False), [file.getvalue()], T.Resize((2, 2)), traced=True)
 
 
 @needs_data
@@ -198,6 +203,60 @@ def test_real_files():
     for ours, file in zip(found, files, strict=True):
         wanted = by_pillow(F.Image().to_array(file.read_bytes()), (224, 224))
         assert abs(ours - wanted).mean() < 2.5
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    path, file = tmp_path_factory.mktemp("resize") / "photos", jpeg_of(300, 403)
+    features = {
+        "image": F.Image(),
+        "clip": F.Video(encoding_format="jpeg"),
+        "file": F.Image(decode=False),
+    }
+    examples = [{"image": file, "clip": [file] * 2, "file": file}] * 2
+    rl.write(path, {"train": examples}, features=features)
+    return path
+
+
+def test_the_result_does_not_depend_on_what_else_is_read(photos):
+    ds, resize = rl.load(photos, split="train"), T.Resize((32, 48))
+    wanted = ds.select({"image": "file"}).transform(resize)[0]["resized"]
+    from_clip = T.Resize((32, 48), inputs={"image": "clip"}, outputs={"resized": "frames"})
+    both = ds.transform(resize).transform(from_clip)
+    for found in (both[0], both[[1]].drop(["image"])[0], rl.concat([ds, ds]).transform(resize)[3]):
+        np.testing.assert_array_equal(found["resized"], wanted)
+    np.testing.assert_array_equal(both[0]["frames"], [wanted] * 2)
+    example = next(iter(both.as_tf()))
+    np.testing.assert_array_equal(example["image"], ds[0]["image"])
+    np.testing.assert_allclose(
+        np.int16([example["resized"], *example["frames"]]), [wanted] * 3, 0, 1
+    )
+
+
+def test_full_pictures_are_never_held_unless_they_are_selected(photos):
+    ds = rl.load(photos, split="train", limits=rl.Limits(batch_bytes=200_000))
+    ds = ds.transform(T.Resize((32, 48)))
+    for reader in (ds.batches, ds.as_tf):
+        assert next(iter(reader(2, select=["resized"])))["resized"].shape == (2, 32, 48, 3)
+    with pytest.raises(rl.LimitError):
+        next(ds.batches(2, select=["resized", "image"]))
+
+
+def test_pixels_from_a_function_are_not_encoded_on_the_way(tmp_path):
+    picture, features = noise(40, 40, 3), {"image": F.Image(encoding_format="jpeg")}
+    rl.write(tmp_path / "d", {"train": [{"image": picture}]}, features=features)
+    ds = rl.load(tmp_path / "d", split="train").map(lambda _: {"image": picture})
+    found = ds.transform(T.Resize((10, 10)))[0]["resized"]
+    np.testing.assert_allclose(found, by_pillow(picture, (10, 10)), 0, 0.51)
+
+
+def test_a_damaged_file_is_located(tmp_path):
+    file, path = jpeg_of(200, 200), tmp_path / "d"
+    examples = [{"image": file}, {"image": file[:-500]}]
+    rl.write(path, {"train": examples}, features={"image": F.Scalar(bytes)})
+    ds = rl.load(path, split="train", features={"image": F.Image()}).transform(T.Resize((8, 8)))
+    with pytest.raises(rl.Error, match=r"record 1.*'image'.*cut short"):
+        next(ds.batches(2, select=["resized"]))
 
 
 def test_a_batch_past_the_limit_is_refused(tmp_path):
