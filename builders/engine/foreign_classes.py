@@ -1,4 +1,4 @@
-"""Hugging Face's data numbers its own classes, which a write must not take for other ones."""
+"""A table may say what classes its numbers stand for, which a write must not take for others."""
 
 from __future__ import annotations
 
@@ -10,14 +10,18 @@ import pyarrow as pa
 
 from ...features import ClassLabel, FeatureConnector, FeaturesDict
 from ...features.conversion.find_changes import counterparts
+from ...pipelines.output.tables import CLASSES
 from ...records.errors import SchemaError
 from ..importers.hugging_face import types_in
 
 
 def description_of(source: Any) -> Any:
-    """Hugging Face's features of a dataset, or their JSON in a table. None for other sources."""
+    """Hugging Face's features, or their JSON; or the JSON text of the classes in a table of ours."""
     if isinstance(source, pa.Table | pa.RecordBatch):
-        return (source.schema.metadata or {}).get(b"huggingface")
+        metadata = source.schema.metadata or {}
+        return metadata.get(CLASSES.encode(), b"").decode() or metadata.get(b"huggingface")
+    if hasattr(source, "iloc"):
+        return source.attrs.get(CLASSES)
     if hasattr(source, "with_format") and hasattr(source, "iter") and source.features:
         return source.features.to_dict()
     return None
@@ -27,7 +31,10 @@ def require_same_classes(description: Any, features: FeatureConnector) -> None:
     """Refuses features that give another index to a class of the source."""
     labels = {}
     with contextlib.suppress(ValueError, KeyError, AttributeError, TypeError):  # It names none.
-        if isinstance(description, bytes):
+        if isinstance(description, str):
+            classes = json.loads(description).items()
+            description = {path: {"_type": "ClassLabel", "names": names} for path, names in classes}
+        elif isinstance(description, bytes):
             description = json.loads(description)["info"]["features"]
         labels = {p: t for p, t in types_in(description).items() if isinstance(t, ClassLabel)}
     for path, was, now in counterparts(FeaturesDict(labels), features, stored=False):
@@ -36,8 +43,9 @@ def require_same_classes(description: Any, features: FeatureConnector) -> None:
             for index, name in enumerate(was.names):
                 if indices.get(name, index) != index:
                     raise SchemaError(
-                        f"feature {path!r}: the class {name!r} is {index} in the Hugging Face "
-                        f"source, and {indices[name]} here; import_dataset with types= matches "
-                        "classes by name; to take the numbers as they are, write iter(dataset) "
-                        "or table.replace_schema_metadata()"
+                        f"feature {path!r}: the class {name!r} is {index} in the source, and "
+                        f"{indices[name]} here; import_dataset with types= matches a Hugging Face "
+                        "source's classes by name, and a write does so for a loaded dataset; to "
+                        "take the numbers as they are, write iter(dataset), or a table without "
+                        "its metadata or attrs"
                     )

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...pipelines import Dataset
 from ...records.errors import NotFoundError, SourceError, UsageError
 from ...records.io.location import Location
 from ..engine.skip_log import warn
@@ -87,6 +88,8 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
     if is_in_memory(source):
         source = {TRAIN: source}
     if isinstance(source, Mapping) and source and all(map(is_in_memory, source.values())):
+        if any(isinstance(table, Dataset) for table in source.values()):
+            raise UsageError("a loaded dataset has its features; copy it with recordloom.write")
         return MemoryImporter({str(split): table for split, table in source.items()}, **options)
     if has_splits := isinstance(source, Mapping) and bool(source):
         named = {split: _paths(paths) for split, paths in source.items()}

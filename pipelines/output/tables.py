@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ...features import FeatureConnector
+from ...features import ClassLabel, FeatureConnector
 from ...features.columns.backends import NUMPY
 from ...features.columns.to_arrow import members_to_arrow
 from ...features.columns.types import Column, Lists, Masked, pick
@@ -25,16 +26,18 @@ from ..steps.view import View
 from ..stored_scan import scan_stored
 
 SPLIT_COLUMN = "split"
+CLASSES = "recordloom.classes"
 
 
 def arrow_reader(view: View, sources: Source | Mapping[str, Source]) -> Any:
     """A `RecordBatchReader` over some rows, or over those of each split, which a column names."""
     marks = marks_of(view.features)
     empty = _columns(view.features, _no_rows(view.features), 0)
-    schema = pa.schema(
+    fields = (
         pa.field(name, array.type, metadata={STORED_MARK: marks[name]} if marks[name] else None)
         for name, array in empty.items()
     )
+    schema = pa.schema(fields, _classes_of(view.features) or None)
 
     def batches(source: Source) -> Iterator[Any]:
         for columns in scan_stored(Reading(source, view), _columns):
@@ -54,6 +57,12 @@ def arrow_reader(view: View, sources: Source | Mapping[str, Source]) -> Any:
         for batch in batches(source)
     )
     return pa.RecordBatchReader.from_batches(schema.append(split), named)
+
+
+def _classes_of(features: FeatureConnector) -> dict[str, str]:
+    """The names behind a table's class indices, which a write of it compares with its own."""
+    labels = {p: f for p, f in features.walk() if isinstance(f, ClassLabel) and f.has_names}
+    return {CLASSES: json.dumps({path: f.names for path, f in labels.items()})} if labels else {}
 
 
 def _no_rows(features: FeatureConnector) -> Column:
@@ -83,4 +92,5 @@ def to_frame(features: FeatureConnector, reader: Any) -> Any:
     frame = pandas.DataFrame(columns, copy=False)
     if marks := {name: mark for name, mark in marks_of(features).items() if mark}:
         frame.attrs[STORED_MARK] = marks
+    frame.attrs |= _classes_of(features)
     return frame

@@ -135,7 +135,7 @@ def test_a_write_refuses_hugging_face_classes_in_another_order(parquet, tmp_path
         return rl.load(tmp_path / "out")[0]["y"].tolist()
 
     for source in (table, table.to_batches(), dataset, dataset.to_iterable_dataset()):
-        with pytest.raises(rl.SchemaError, match="'dog' is 0 in the Hugging Face source, and 1"):
+        with pytest.raises(rl.SchemaError, match="'dog' is 0 in the source, and 1"):
             write(source, "cat dog")
         assert write(source, "dog cat ant") == [0, 1]
     malformed = table.replace_schema_metadata({"huggingface": "{"})

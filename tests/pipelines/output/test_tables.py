@@ -227,3 +227,16 @@ def test_the_stream_reads_a_file_only_when_it_gets_there(tmp_path):
         reader.read_all()
     with pytest.raises(rl.DamageError):
         ds.to_arrow()
+
+
+@pytest.mark.parametrize("method", ["to_arrow", "to_pandas"])
+def test_a_table_is_refused_under_classes_in_another_order(tmp_path, method):
+    def features(*names):
+        return {"objects": F.Sequence({"label": F.ClassLabel(names=names)})}
+
+    ds = written(tmp_path / "pets", [{"objects": {"label": ["dog"]}}], features("cat", "dog"))
+    table = getattr(ds, method)()
+    with pytest.raises(rl.SchemaError, match="'cat' is 0 in the source, and 1 here"):
+        rl.write(tmp_path / "copy", {"train": table}, features=features("dog", "cat"))
+    with pytest.raises(rl.UsageError, match=r"recordloom\.write"):
+        rl.import_dataset(ds, tmp_path / "copy")
