@@ -24,6 +24,7 @@ class _Shared:
 
     def __init__(self) -> None:
         self.slots = asyncio.Semaphore(MOST_REQUESTS)
+        self.buffers = asyncio.Semaphore(MOST_REQUESTS)
         # Not the loop's own threads, which a blocking client may itself be waiting for.
         self.threads = ThreadPoolExecutor(_BLOCKING_THREADS, "recordloom-io")
         self.locks: weakref.WeakValueDictionary[Hashable, asyncio.Lock]
@@ -75,6 +76,11 @@ async def in_thread(function: Callable[..., _T], *arguments: Any) -> _T:
     """Calls a function that blocks."""
     threads = _shared(os.getpid()).threads
     return await asyncio.get_running_loop().run_in_executor(threads, function, *arguments)
+
+
+def buffer_slot() -> asyncio.Semaphore:
+    """Bounds what has been fetched and waits for a disk, which may be slower than the network."""
+    return _shared(os.getpid()).buffers
 
 
 def lock_for(key: Hashable) -> asyncio.Lock:

@@ -11,7 +11,7 @@ from ...buffers import Bytes, Positions, join_ranges
 from ...core import kernels
 from ..stat import Stat, VersionError
 from .block_cache import BLOCK_BYTES, BlockCache, CachedObject
-from .event_loop import in_thread, lock_for, run, start, together
+from .event_loop import buffer_slot, in_thread, lock_for, run, start, together
 from .objects import RemoteObject
 from .plan_requests import REQUEST_BYTES, Request, plan_requests
 
@@ -96,7 +96,7 @@ class PinnedObject:
     async def _through(self, cached: CachedObject, start: int, stop: int) -> bytes:
         """Part of one block. The whole block is fetched only if the cache has room for it."""
         number = start // BLOCK_BYTES
-        async with lock_for(cached.entry(number)):
+        async with lock_for(cached.entry(number)), buffer_slot():
             if kept := await in_thread(cached.read, start, stop):
                 return kept
             if await in_thread(cached.reserve, number):

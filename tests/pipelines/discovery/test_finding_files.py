@@ -12,7 +12,7 @@ import pytest
 import recordloom as rl
 from support.examples import framed
 from support.foreign import ids, numbered, save
-from support.s3 import s3_server
+from support.stores import serving
 
 pytestmark = pytest.mark.filterwarnings("error::recordloom.DataWarning")
 
@@ -162,10 +162,9 @@ def test_files_in_an_archive(tmp_path):
 
 
 def test_s3(tmp_path):
-    import s3fs
 
-    with s3_server("foreign") as options:
-        store = s3fs.S3FileSystem(**options)
+    with serving("s3", "foreign") as server:
+        store, options = server.fs, server.options
         store.pipe_file("foreign/data/train-0", framed(numbered([1, 2])) + b"cut")
         store.pipe_file("foreign/data/test/0", gzip.compress(framed(numbered([3]))))
         store.put(str(write(tmp_path / "ours", [5, 6])), "foreign/pets/1.0.0", recursive=True)
