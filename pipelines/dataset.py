@@ -13,6 +13,7 @@ import numpy as np
 from ..features import FeatureConnector, hooks
 from ..features.columns.pad_option import Pad
 from ..features.conversion.widen import Missing
+from ..records.arguments import as_flag
 from ..records.errors import DataWarning, ExampleError, UsageError
 from ..records.limits import limited_by
 from ..records.metadata.dataset_info import DatasetInfo
@@ -33,6 +34,8 @@ from .output.numpy_batches import Batches
 from .output.resumable_iterators import Flattened
 from .output.tables import arrow_reader, to_frame
 from .output.tf.pipeline import to_tf_data
+from .output.tf.portable import check_portable
+from .output.tf.standalone import serving_function
 from .reading import Reading
 from .sources.marked import Marked
 from .sources.source import Files, Source
@@ -379,22 +382,43 @@ class Dataset:
         pad: Pad = False,
         as_supervised: bool | tuple[Any, ...] = False,
         state: Mapping[str, int] | None = None,
+        portable: bool = False,
         **options: Unpack[BatchOptions],
     ) -> Any:
         """A `tf.data.Dataset` of the same batches as `batches`, or of single examples.
 
         Unless `epoch`, `start` or `state` is given, each pass over it is a further epoch, so
         `Model.fit` sees a new shuffle every time.
+
+        Args:
+            portable: Let TensorFlow read the files, so that the pipeline has no Python in it and
+                runs on the tf.data service. It then shuffles by shard and buffer.
         """
         order, shape = order_and_shape(options)
         plan = self._plan(1 if batch_size is None else batch_size, order, state)
         if batch_size is None and plan.elastic:
             raise UsageError("elastic=True deals batches out, so as_tf needs a batch_size")
+        if portable := as_flag("portable", portable):
+            check_portable(order, plan)
         is_pinned = order.get("epoch") is not None or "start" in order or state is not None
         batch_format = self._batch_format(select, pad, as_supervised, shape)
         return to_tf_data(
-            plan, batch_format, batched=batch_size is not None, advance_epochs=not is_pinned
+            plan,
+            batch_format,
+            batched=batch_size is not None,
+            advance_epochs=not is_pinned,
+            portable=portable,
         )
+
+    def serving_function(
+        self, *, select: Selection | None = None, pad: Pad = False, **options: Unpack[ShapeOptions]
+    ) -> Any:
+        """A `tf.function` from a vector of serialized Examples to the batch that `as_tf` makes.
+
+        It parses only what the selected features need, and can be part of a SavedModel, which
+        then loads without recordloom. The arguments are those of `batches`.
+        """
+        return serving_function(self._batch_format(select, pad, False, options))
 
     def collate(
         self, examples: Iterable[Any], *, pad: Pad = True, **options: Unpack[ShapeOptions]

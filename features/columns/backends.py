@@ -34,6 +34,7 @@ _LONG_RUN = 64
 # Past so many multiplications OpenBLAS wakes its threads, which costs more than they save here.
 _ONE_THREAD_PRODUCT = 1 << 18
 _BESIDE_PYTHON = contextvars.ContextVar("beside_python", default=False)
+_WITHOUT_PYTHON = contextvars.ContextVar("without_python", default=False)
 
 
 def import_tensorflow() -> Any:
@@ -434,9 +435,9 @@ class _TensorFlow(Backend):
         return after_check(array, fits, [str(allowance.refusal(None, path)), allowance.spent])
 
 
-def named_ops(name: str) -> Any:
-    """A context whose ops carry a feature's name. An op's error tells nothing else of the place."""
-    return import_tensorflow().name_scope("feature." + re.sub(r"[^A-Za-z0-9.]", "_", name))
+def named_ops(name: str, kind: str = "feature") -> Any:
+    """A context whose ops carry their owner's name. An op's error tells nothing else of where."""
+    return import_tensorflow().name_scope(f"{kind}." + re.sub(r"[^A-Za-z0-9.]", "_", name))
 
 
 @contextlib.contextmanager
@@ -447,6 +448,21 @@ def beside_python() -> Iterator[None]:
         yield
     finally:
         _BESIDE_PYTHON.reset(token)
+
+
+@contextlib.contextmanager
+def without_python() -> Iterator[None]:
+    """Says that the graphs made inside may be saved or sent away, so they must stand alone."""
+    token = _WITHOUT_PYTHON.set(True)
+    try:
+        yield
+    finally:
+        _WITHOUT_PYTHON.reset(token)
+
+
+def must_stand_alone() -> bool:
+    """Whether the ops being made may not call Python at all, nor use this process's resources."""
+    return _WITHOUT_PYTHON.get()
 
 
 def may_call_python() -> bool:

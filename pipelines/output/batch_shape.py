@@ -11,7 +11,7 @@ import numpy as np
 from ...features.columns.backends import NUMPY, Backend, after_check
 from ...features.columns.pad_option import ArraySpec, Pad, Truncate, checked_padding, specs_under
 from ...features.columns.to_batch import to_batch, to_single
-from ...features.columns.types import Arrays, Column, Lists, Masked
+from ...features.columns.types import Arrays, Column, Lists, Masked, dense
 from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
 from ...features.schema.layout import join_key
 from ...records.errors import UsageError
@@ -101,7 +101,7 @@ def _as_int64(column: Column, paths: Set[str], backend: Backend, path: str = "")
     if path not in paths:
         return column
     wide = backend.cast(column, _INT64)
-    if column.dtype.name == "uint64":
+    if dense(column).dtype.name == "uint64":
         reason = f"feature {path!r}: a value does not fit int64; leave it out of int64="
         if backend is not NUMPY:
             wide = after_check(wide, wide >= 0, [reason])

@@ -14,7 +14,7 @@ from ...features.columns.backends import NUMPY
 from ...features.columns.error_paths import among_present, inside_lists, map_values, under_key
 from ...features.columns.pad_option import ArraySpec, Pad
 from ...features.columns.ragged import Ragged
-from ...features.columns.types import Arrays, Column, Lists, Masked, stack_arrays
+from ...features.columns.types import Arrays, Column, Lists, Masked, dense, stack_arrays
 from ...features.inputs.lists import flatten
 from ...features.inputs.values import Table, Values, as_list, describe, without_missing
 from ...features.schema.dtypes import Shape, fits
@@ -117,7 +117,8 @@ def _specs_of(column: Column, outer: Shape = (), path: str = "") -> dict[str, Ar
         return _specs_of(column.values, outer, path)
     if isinstance(column, Arrays):
         return {path: ArraySpec((*outer, *column.shape), column.values.dtype)}
-    return {path: ArraySpec((*outer, *column.shape[1:]), column.dtype)}
+    rows = dense(column)
+    return {path: ArraySpec((*outer, *rows.shape[1:]), rows.dtype)}
 
 
 def column_of_examples(feature: FeatureConnector, examples: list[Any]) -> Column:

@@ -14,7 +14,7 @@ from ...records.example.value_lists import Offsets, offsets_of
 from ...records.record_batch import UNKNOWN, Records
 from ..order.permutation import permuted
 from .record_ranges import Rows
-from .source import FIRST_VISIT, Files, Picks, Source, Store, Visit
+from .source import FIRST_VISIT, Files, Picks, Source, Store, Stride, Visit
 
 # A row that comes again in a later lap gets other random numbers.
 _SALT_STEP = 0x2545F4914F6CDD1D
@@ -70,6 +70,11 @@ class _Concatenation(_Combination):
     @property
     def shard_lengths(self) -> list[int]:
         return [length for part in self._parts for length in part.shard_lengths]
+
+    @property
+    def strides(self) -> list[Stride] | None:
+        parts = [part.strides for part in self._parts]
+        return None if None in parts else [stride for part in parts for stride in part or ()]
 
     def pick(self, rows: Positions, visit: Visit = FIRST_VISIT) -> Picks:
         owners = np.searchsorted(self._offsets, rows, side="right") - 1

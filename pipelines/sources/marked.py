@@ -9,7 +9,7 @@ import numpy as np
 
 from ...records.buffers import Positions
 from ...records.record_batch import Records, with_columns
-from .source import FIRST_VISIT, Picks, Source, Visit, checksum
+from .source import FIRST_VISIT, Picks, Source, Stride, Visit, checksum
 
 
 class Marked(Source):
@@ -40,6 +40,10 @@ class Marked(Source):
     @property
     def shard_lengths(self) -> list[int]:
         return self._inner.shard_lengths
+
+    @property
+    def strides(self) -> list[Stride] | None:
+        return self._inner.strides
 
     def pick(self, rows: Positions, visit: Visit = FIRST_VISIT) -> Picks:
         picks = self._inner.pick(rows, self._inner_visit(visit))

@@ -9,7 +9,7 @@ import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -55,6 +55,13 @@ class Visit:
 
 
 FIRST_VISIT = Visit()
+
+
+class Stride(NamedTuple):
+    """Every `step`th record of a span, from its first on."""
+
+    span: Span
+    step: int
 
 
 class Store(Protocol):
@@ -148,6 +155,11 @@ class Source(abc.ABC):
         """The number of rows from each file, where those follow each other."""
         return [self.count]
 
+    @property
+    def strides(self) -> list[Stride] | None:
+        """The rows as steps through files, if they are no more than that."""
+        return None
+
     def take(self, rows: Positions, visit: Visit = FIRST_VISIT) -> Records:
         """The records in these rows, in that order."""
         return self.pick(rows, visit).read()
@@ -201,6 +213,10 @@ class Files(Source):
     def shards(self) -> Sequence[Source]:
         return [Files([span]) for span in self.store.spans]
 
+    @property
+    def strides(self) -> list[Stride]:
+        return [Stride(span, 1) for span in self.store.spans]
+
     def pick(self, rows: Positions, visit: Visit = FIRST_VISIT) -> Picks:
         return Picks(self.store, rows)
 
@@ -253,6 +269,20 @@ class Chosen(Source):
             return [self.count]
         ends = itertools.accumulate(self._inner.shard_lengths, initial=0)
         return [b - a for a, b in itertools.pairwise(map(self._count_below, ends))]
+
+    @property
+    def strides(self) -> list[Stride] | None:
+        index, inner = self._index, self._inner.strides
+        if inner is None or not isinstance(index, range) or not self.is_in_order:
+            return None
+        strides, first = [], 0
+        for span, step in inner:
+            numbers = range(span.start, span.start + span.count, step)
+            if own := index[self._count_below(first) : self._count_below(first + len(numbers))]:
+                kept = Span(span.file, numbers[own[0] - first], numbers[own[-1] - first] + 1)
+                strides.append(Stride(kept, step * abs(index.step)))
+            first += len(numbers)
+        return strides
 
     def pick(self, rows: Positions, visit: Visit = FIRST_VISIT) -> Picks:
         return self._inner.pick(self._inner_rows(rows), visit.pinned)

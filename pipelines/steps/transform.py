@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from ...features import FeaturesDict
 from ...features.columns.backends import NUMPY, Backend
 from ...features.columns.types import Column
@@ -11,7 +9,6 @@ from ...records.buffers import Positions
 from ...records.record_batch import Records
 from ..order.decoded_size import Growth, when_made
 from ..transforms.chain import Chain
-from ..transforms.transform import Transform
 from .step import Paths, Step, overlaps
 
 
@@ -21,8 +18,8 @@ class Transforms(Step):
     runs_in_graph = keeps_records = True
     is_validated = False
 
-    def __init__(self, before: FeaturesDict, transforms: Iterable[Transform]) -> None:
-        self.chain = Chain(before, transforms)
+    def __init__(self, before: FeaturesDict, chain: Chain) -> None:
+        self._before, self.chain = before, chain
         self.features = self.chain.features
         self.takes_stored = self.chain.takes_stored
         made = {name: f for name, f in self.chain.features.items() if name not in before}
@@ -36,9 +33,10 @@ class Transforms(Step):
         return self.chain.apply(column, backend)
 
     def narrowed(self, wanted: Paths) -> tuple[Step | None, Paths]:
-        if not any(overlaps(name, wanted) for name in self._made):
+        if not (outputs := [name for name in self._made if overlaps(name, wanted)]):
             return None, wanted
-        return self, wanted.union(self.chain.inputs)
+        chain = self.chain.leading_to(outputs)
+        return Transforms(self._before, chain), wanted.union(chain.inputs)
 
     def weights(self, records: Records) -> Positions:
         return self._growth.of(records.lengths)

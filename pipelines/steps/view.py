@@ -23,6 +23,7 @@ from ...records.record_batch import Records
 from ..order.decoded_size import DECODED_BYTES
 from ..parsers.parser import Parser
 from ..sources.record_ranges import regrouped, runs
+from ..transforms.chain import Chain
 from ..transforms.transform import Transform
 from .select import Keep, Select, Selection, pruned
 from .step import Paths, Step
@@ -68,7 +69,7 @@ class View:
     def transform(self, transforms: tuple[Transform, ...]) -> View:
         """The view that adds the outputs of `transforms`."""
         view, features = self.as_dict()
-        return view.then(Transforms(features, transforms))
+        return view.then(Transforms(features, Chain(features, transforms)))
 
     @functools.cached_property
     def _narrowed(self) -> tuple[Parser, tuple[Step, ...]]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ...features import FeatureConnector, FeaturesDict, as_connector
-from ...features.columns.backends import NUMPY, Backend
+from ...features.columns.backends import NUMPY, Backend, named_ops
 from ...features.columns.types import Column, count_rows, pick
 from ...features.connectors.features_dict import did_you_mean
 from ...features.deferred import resolved
@@ -65,7 +66,6 @@ class Chain:
 
     Attributes:
         features: The given features, then the outputs.
-        inputs: The paths of the given features that the transforms read.
     """
 
     def __init__(self, features: FeaturesDict, transforms: Iterable[Transform]) -> None:
@@ -74,9 +74,26 @@ class Chain:
         if checker.problems:
             raise unmet("the transforms", checker.problems)
         self._steps = [step for step in steps if step]
+        self._given = features
         self.features = features | checker.made
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The paths of the given features that the transforms read."""
         read = (keys for step in self._steps for keys in step.sources.values())
-        self.inputs = tuple(dict.fromkeys("/".join(keys) for keys in read if keys[0] in features))
+        return tuple(dict.fromkeys("/".join(keys) for keys in read if keys[0] in self._given))
+
+    def leading_to(self, outputs: Iterable[str]) -> Chain:
+        """The chain of only those transforms that these outputs depend on."""
+        chain, needed = copy.copy(self), set(outputs)
+        chain._steps = []
+        for step in reversed(self._steps):
+            if needed.intersection(name for name, _ in step.targets.values()):
+                chain._steps.insert(0, step)
+                needed.update(keys[0] for keys in step.sources.values())
+        made = dict(target for step in chain._steps for target in step.targets.values())
+        chain.features = self._given | made
+        return chain
 
     @property
     def takes_stored(self) -> bool:
@@ -97,7 +114,8 @@ class Chain:
                 result |= step.run(result, Ops())
             else:
                 ops = GraphOps(step.label)
-                result |= ops.tf.autograph.experimental.do_not_convert(step.run)(result, ops)
+                with named_ops(type(step.transform).__name__, "transform"):
+                    result |= ops.tf.autograph.experimental.do_not_convert(step.run)(result, ops)
         return result
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ...features.columns.backends import NUMPY, TENSORFLOW, Backend, after_check
+from ...features.columns.backends import NUMPY, TENSORFLOW, Backend, after_check, must_stand_alone
 from ...features.columns.error_paths import among_present, inside_lists, map_values
 from ...features.columns.types import Arrays, Column, Lists, Masked, stack_arrays
 from ...features.schema.dtypes import Shape
@@ -181,4 +181,6 @@ class GraphOps(Ops):
         return stack_rows(lambda at: row(self.cast(at, np.int64)), count, shape, np.dtype(dtype))
 
     def lookup(self, vocabulary: Vocabulary, strings: Any) -> Any:
+        if must_stand_alone():
+            return vocabulary._lookup_without_table(strings)
         return vocabulary._tf_table.lookup(strings)

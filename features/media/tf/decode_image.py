@@ -10,13 +10,13 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ...columns.allowance import decoding_allowance
-from ...columns.backends import TENSORFLOW, after_check, import_tensorflow
+from ...columns.backends import TENSORFLOW, after_check, import_tensorflow, must_stand_alone
 from ...columns.types import Column
 from ...schema.dtypes import Shape
 from ...tf.map_rows import RowMaker, stack_cases, stack_rows
@@ -56,7 +56,7 @@ class GraphDecoder:
     holds_labels: bool
     to_array: Callable[[bytes], Pixels]
     decoded_bytes: Callable[[bytes], int]
-    uses_python: bool = True
+    uses_python: bool = field(default_factory=lambda: not must_stand_alone())
 
     def afforded(self, files: Any) -> Any:
         """`files`, once their headers show that they fit in a batch."""
@@ -78,6 +78,10 @@ class GraphDecoder:
             return size(*tf.unstack(tf.io.extract_jpeg_shape(file, tf.int64), 3))
 
         def of_other(file: Any) -> Any:
+            if not self.uses_python:
+                # Decoding will refuse it.
+                return tf.zeros([], tf.int64)
+
             def measure(data: Any) -> np.int64:
                 return np.int64(self.decoded_bytes(np.asarray(data, object).item()))
 

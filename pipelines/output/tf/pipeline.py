@@ -1,7 +1,7 @@
 """tf.data pipelines.
 
 Records are read and decoded by recordloom, a window at a time, and become tensors a batch at a
-time. Media, transforms and padding are left to the graph.
+time. Media, transforms and padding are left to the graph. A portable pipeline leaves it everything.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ from ...order.decoded_size import DECODED_BYTES, when_made
 from ...order.read_plan import Plan
 from ..batch_format import BatchFormat
 from .exit_hook import end_iterators_at_exit
+from .portable import record_batches
+from .standalone import standalone
 from .transport import DecodedTransport, StoredTransport
 from .windows import windows_of
 
@@ -30,17 +32,17 @@ _PARSED_AT_ONCE = 256
 
 
 def to_tf_data(
-    plan: Plan, batch_format: BatchFormat, *, batched: bool, advance_epochs: bool
+    plan: Plan, batch_format: BatchFormat, *, batched: bool, advance_epochs: bool, portable: bool
 ) -> Any:
     """The pipeline for a plan.
 
     Args:
         batched: Whether elements are the plan's batches. Otherwise its batch size is 1.
         advance_epochs: Whether each pass over the pipeline goes on to the next epochs.
+        portable: Whether TensorFlow reads the files itself.
     """
     tf = import_tensorflow()
     graph = tf.autograph.experimental.do_not_convert
-    end_iterators_at_exit()
     view = batch_format.view
     parser = view.narrow_parser
     if not (parser.features if view.runs_in_graph else view.features).stored_kinds:
@@ -64,6 +66,15 @@ def to_tf_data(
         return tf.nest.map_structure(lambda value: _with_rows(value, full_rows), batch)
 
     def parsed(size: int, rows: int | None, arrange: Callable[[Column], Any]) -> Any:
+        if portable:
+            parse = standalone(view, arrange)
+            records = record_batches(plan, size, advance_epochs=advance_epochs)
+            return records.map(
+                graph(lambda batch: parse(tf.ensure_shape(batch, [rows]))),
+                tf.data.AUTOTUNE,
+                deterministic=True,
+            )
+        end_iterators_at_exit()
         transport = (StoredTransport if view.runs_in_graph else DecodedTransport)(view, size)
         cut = functools.partial(transport.parts, multiple=plan.batch_size)
         windows = windows_of(
@@ -85,7 +96,8 @@ def to_tf_data(
         specs = tf.nest.flatten(dataset.element_spec)
         if not parser.features.has_media and all(map(_is_static, specs)):
             dataset = parsed(_parsed_at_once(batch_format, specs), None, as_batch).unbatch()
-    if plan.source.store.is_counted:
+    # A worker of the tf.data service may be dealt only some of the files.
+    if plan.source.store.is_counted and not portable:
         count = tf.data.INFINITE_CARDINALITY if plan.batch_count is None else plan.batch_count
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
     options, policy = tf.data.Options(), tf.data.experimental.AutoShardPolicy

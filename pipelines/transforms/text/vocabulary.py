@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import numpy as np
 
 from ....features import FeatureConnector
-from ....features.columns.backends import import_tensorflow
+from ....features.columns.backends import TENSORFLOW, import_tensorflow
 from ....records.arguments import as_list, can_iterate, require_kind
 from ....records.errors import DatasetError, DataWarning, NotFoundError, UsageError
 from ....records.io.location import Location
@@ -175,6 +175,28 @@ class Vocabulary(Mapping[str, int]):
             pairs = tf.lookup.KeyValueTensorInitializer(words, indices, tf.string, tf.int64)
             return tf.lookup.StaticHashTable(pairs, default_value=-1)
 
+    @functools.cached_property
+    def _by_hash(self) -> tuple[Any, Any, Any]:
+        """The words' hashes in rising order, and the words and indices in that order."""
+        tf = import_tensorflow()
+        words = np.array(list(self._indices), object)
+        with tf.init_scope():
+            hashes = _hashes(words).numpy()
+        order = np.argsort(hashes)
+        if (twins := np.flatnonzero(np.diff(hashes[order]) == 0)).size:
+            first, second = words[order[twins[0] : twins[0] + 2]]
+            raise UsageError(f"a graph cannot tell the words {first!r} and {second!r} apart")
+        return hashes[order], words[order], np.array(list(self._indices.values()), np.int64)[order]
+
+    def _lookup_without_table(self, strings: Any) -> Any:
+        """Each string's index or -1, from constants. A SavedModel's owner must track a table."""
+        tf = import_tensorflow()
+        if not self._indices:
+            return tf.fill(tf.shape(strings), np.int64(-1))
+        hashes, words, indices = self._by_hash
+        at = tf.minimum(TENSORFLOW.search(hashes, _hashes(strings)), len(hashes) - 1)
+        return tf.where(tf.gather(words, at) == strings, tf.gather(indices, at), np.int64(-1))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._indices,)
 
@@ -195,6 +217,11 @@ class Vocabulary(Mapping[str, int]):
 def as_vocabulary(words: Mapping[str, int] | Iterable[Word]) -> Vocabulary:
     """Accepts a dict or a word list wherever a vocabulary is expected."""
     return words if isinstance(words, Vocabulary) else Vocabulary(words)
+
+
+def _hashes(strings: Any) -> Any:
+    tf = import_tensorflow()
+    return tf.strings.to_hash_bucket_fast(strings, 2**63 - 1)
 
 
 def _numbered(words: Iterable[Word]) -> Iterator[tuple[Word, int]]:
