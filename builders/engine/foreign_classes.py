@@ -16,7 +16,7 @@ from ..importers.hugging_face import types_in
 
 
 def description_of(source: Any) -> Any:
-    """Hugging Face's features, or their JSON; or the JSON text of the classes in a table of ours."""
+    """Hugging Face's features or their JSON, or the JSON text of our own table's classes."""
     if isinstance(source, pa.Table | pa.RecordBatch):
         metadata = source.schema.metadata or {}
         return metadata.get(CLASSES.encode(), b"").decode() or metadata.get(b"huggingface")
