@@ -252,9 +252,10 @@ class FeatureConnector(Declaration, Serializing):
         """Does what `snapshot` does, and takes a missing value too."""
         if not self._has_own_snapshot:
             return deep_copy
-        if not self.optional:
-            return self.snapshot
-        return lambda value: deep_copy(value) if is_missing(value) else self.snapshot(value)
+        return self._snapshot_if_present if self.optional else self.snapshot
+
+    def _snapshot_if_present(self, value: Any) -> Any:
+        return deep_copy(value) if is_missing(value) else self.snapshot(value)
 
     @functools.cached_property
     def _has_own_snapshot(self) -> bool:

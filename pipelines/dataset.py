@@ -24,6 +24,8 @@ from .operations import choose_rows
 from .operations.choose_rows import OutOfRangeError
 from .operations.held_table import table_reading
 from .operations.join import On, Repeated, joined
+from .operations.pack import Overlong, packed
+from .operations.windows import windowed
 from .order.options import OrderOptions, check_options
 from .order.read_plan import Plan
 from .order.saved_state import check_state, resumed
@@ -332,6 +334,45 @@ class Dataset:
                 f"the other side of the join has no split {split!r}; choose one in both"
             )
         return self._splits[split]
+
+    def pack(
+        self,
+        length: int | Mapping[str, int],
+        features: str | Iterable[str] | None = None,
+        *,
+        overlong: Overlong = "error",
+        pad_value: Any = 0,
+    ) -> Dataset:
+        """Rows of a fixed length, each filled with several examples. Their lengths are read now.
+
+        Each packed feature gains `NAME_segment_ids`, which numbers the examples in a row from 1,
+        and `NAME_positions`, which counts within each from 0. Both are 0 on padding.
+
+        Args:
+            length: The length of a row, in which an example has the same places in all features.
+                With a dict from path to length, each feature fills its own row.
+            features: The paths to pack; by default all. The others are left out.
+            overlong: What an example that is longer than a row causes: an "error"; that it is
+                "split" across rows; or "truncate", which drops its end.
+            pad_value: What pads the rows: one number, or a dict by path.
+        """
+        own, view = self._own_splits, self._view
+        return self._with_rows(
+            *packed(own, view, length, features, overlong=overlong, pad_value=pad_value)
+        )
+
+    def windows(self, path: str, size: int, *, future: Mapping[str, int] | None = None) -> Dataset:
+        """An example for each step of the `Sequence` at `path`. The lengths are read now.
+
+        Beyond the ends of an episode its first or last step is repeated, and `PATH_mask` is False.
+        Each window also has the features outside the `Sequence`.
+
+        Args:
+            size: The number of steps in a window, of which the last is its own.
+            future: For chosen features of the `Sequence`, the number of later steps to add. Each
+                gets a mask of its own beside it.
+        """
+        return self._with_rows(*windowed(self._own_splits, self._view, path, size, future))
 
     def transform(self, *transforms: Transform) -> Dataset:
         """The same examples with the outputs of `transforms` added. The chain is checked now."""
