@@ -16,3 +16,11 @@ def test_the_picture_classifier_is_trained_exported_and_served(tmp_path):
     printed = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert float(re.search(r"Test accuracy: ([\d.]+)%", printed)[1]) > 90
     assert re.search(r"A picture of (\w+) is served as \1\n", printed)
+
+
+def test_the_language_model_learns_and_resumes_exactly_on_more_hosts(tmp_path):
+    command = [sys.executable, ROOT / "examples/language_model.py"]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    first = float(re.search(r"went from ([\d.]+)", printed)[1])
+    on_three, on_two = map(float, re.findall(r"ended at ([\d.]+)", printed))
+    assert on_three == on_two < first / 4
