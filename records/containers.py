@@ -18,7 +18,7 @@ from .buffers import Positions
 from .errors import DamageError, DatasetError, Error
 from .example.value_lists import offsets_of
 from .io.location import Location, Stat
-from .io.range_reader import changed, explaining
+from .io.range_reader import SourceStream, changed, explaining
 from .io.sniff import ARRAY_RECORD_MAGIC, Compression
 from .optional_imports import import_extra
 from .record_batch import Origins, Records
@@ -81,7 +81,8 @@ class _Container(RecordFile, abc.ABC):
             raise self._error(reason, record, None) from error
         finally:
             with explaining(self.location):
-                if self.location.stat() != version:
+                # Each request for a remote file names its version.
+                if self.location.is_local and self.location.stat() != version:
                     raise changed(self.location)
 
     def _found_count(self) -> int:
@@ -192,7 +193,7 @@ def _array_record_reader(location: Location, version: Stat, pid: int) -> tuple[A
 class _WatchedStream(io.RawIOBase):
     """Keeps the failure of a read, since Arrow raises OSError for damage too."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: IO[bytes] | SourceStream) -> None:
         self._stream = stream
         self.failure: Exception | None = None
 
@@ -219,12 +220,21 @@ class ParquetFile(_Container):
     _metadata: Any = None
 
     @contextlib.contextmanager
+    def _stream(self) -> Iterator[IO[bytes] | SourceStream]:
+        if not self.location.is_local:
+            with self._open() as source:
+                yield SourceStream(source)
+            return
+        with explaining(self.location):
+            opened = self.location.open()
+        with opened:
+            yield opened
+
+    @contextlib.contextmanager
     def _table(self) -> Iterator[Any]:
         import pyarrow.parquet as pq
 
-        with explaining(self.location):
-            opened = self.location.open()
-        with opened, _WatchedStream(opened) as stream:
+        with self._stream() as opened, _WatchedStream(opened) as stream:
             try:
                 table = pq.ParquetFile(
                     stream, metadata=self._metadata, page_checksum_verification=True

@@ -208,3 +208,21 @@ def read_bytes(source: Source, offset: int, size: int) -> bytes:
     out = np.empty(max(min(size, source.stat.size - offset), 0), np.uint8)
     source.read_into(offset, out)
     return out.tobytes()
+
+
+class SourceStream(io.RawIOBase):
+    """A source as a file object, for libraries that read by themselves."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._position = source, 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._source.stat.size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        data = read_bytes(
+            self._source, self._position, self._source.stat.size if size < 0 else size
+        )
+        self._position += len(data)
+        return data

@@ -21,10 +21,10 @@ from ..io.sniff import HEAD_BYTES, Compression, detect_compression
 from ..io.stat import Stat
 from ..limits import DEFAULT_LIMITS, Limits
 from ..record_batch import Records
-from .frames import FRAME_OVERHEAD, HEADER_BYTES, length_at
+from .frames import FRAME_OVERHEAD
 from .gzip_repeats import without_replays
 from .index import cache_offsets, cached_offsets, stored_offsets
-from .indexed_read import hop_over_records, read_indexed, read_local
+from .indexed_read import extent_of, hop_over_records, read_indexed, read_local
 from .resync import Damage
 from .scanner import NO_HINTS, ScanHints, Scanner, placed
 
@@ -282,7 +282,9 @@ class RecordFile:
                 self._check_size()
             number, offset, end = 0, 0, source.stat.size
             if not is_whole:
-                number, offset, end = self._extent(source, start, None if recover else stop)
+                if not self.compression and (start or not self.location.is_local):
+                    last = None if recover else stop
+                    number, offset, end = extent_of(source, self._ready_offsets(), start, last)
                 source.read_ahead(offset, end, hints.first_bytes)
             stream: Stream = PlainStream(source, offset, end, hints.on_bytes)
             if self.compression:
@@ -300,19 +302,6 @@ class RecordFile:
             items = self._counted(scanner, recover)
             replays = recover and self.compression
             yield from without_replays(items, self._last_fault) if replays else items
-
-    def _extent(self, source: Source, start: int, stop: int | None) -> tuple[int, int, int]:
-        """The record and the offset at which to begin a scan, and the offset where it may end."""
-        number, offset, end = 0, 0, source.stat.size
-        is_worth_an_index = not self.compression and (start or not self.location.is_local)
-        if is_worth_an_index and (known := self._ready_offsets()) is not None:
-            if 0 < start < len(known) - 1:
-                length = length_at(read_bytes(source, int(known[start]), HEADER_BYTES))
-                if length == known[start + 1] - known[start] - FRAME_OVERHEAD:
-                    number, offset = start, int(known[start])
-            if stop is not None and stop < len(known):
-                end = min(int(known[stop]), end)
-        return number, offset, end
 
     def _counted(self, scanner: Scanner, recover: bool) -> Iterator[Records | Damage]:
         """The scanner's items, and then any difference from the stored count and size."""

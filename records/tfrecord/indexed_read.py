@@ -40,6 +40,21 @@ def hop_over_records(source: Source) -> Offsets | None:
     return np.array(offsets, np.int64) if offsets[-1] == source.stat.size else None
 
 
+def extent_of(
+    source: Source, offsets: Offsets | None, start: int, stop: int | None
+) -> tuple[int, int, int]:
+    """The record and the offset at which to begin a scan, and the offset where it may end."""
+    number, offset, end = 0, 0, source.stat.size
+    if offsets is not None:
+        if 0 < start < len(offsets) - 1:
+            length = length_at(read_bytes(source, int(offsets[start]), HEADER_BYTES))
+            if length == offsets[start + 1] - offsets[start] - FRAME_OVERHEAD:
+                number, offset = start, int(offsets[start])
+        if stop is not None and stop < len(offsets):
+            end = min(int(offsets[stop]), end)
+    return number, offset, end
+
+
 def read_local(
     location: Location, version: Stat, numbers: Positions, offsets: Offsets, limits: Limits
 ) -> Records | None:

@@ -67,14 +67,14 @@ class BlockCache:
             yield
         except (OSError, sqlite3.Error) as error:
             self._resting_until = time.time() + _REST_SECONDS
-            if not self._has_warned:
-                self._has_warned = True
-                warnings.warn(
-                    f"the cache in {self.ledger.folder} cannot be written, so what it lacks is "
-                    f"read from the store each time: {error}",
-                    DataWarning,
-                    stacklevel=2,
-                )
+            self.warn(f"{self.ledger.folder} cannot be written: {error}")
+
+    def warn(self, reason: str) -> None:
+        """Says, once, why something is not cached."""
+        if not self._has_warned:
+            self._has_warned = True
+            message = f"what the cache lacks is fetched each time, since {reason}"
+            warnings.warn(message, DataWarning, stacklevel=2)
 
 
 class CachedObject:

@@ -48,6 +48,8 @@ class PinnedObject:
                 remote.head(head_bytes if head_bytes <= _WHOLE_BYTES else REQUEST_BYTES)
             )
         self.stat = version
+        if cache and not version.version:
+            cache.warn("the server does not tell one version of a file from another")
         self._cached = CachedObject(cache, name, version) if cache and version.version else None
 
     def revalidate(self) -> None:

@@ -6,11 +6,17 @@ import os
 import shutil
 import signal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import recordloom as rl
+from recordloom.records.containers import ParquetFile
+from recordloom.records.io.location import Location
+from recordloom.records.io.remote.block_cache import BlockCache
 from recordloom.records.io.remote.cache_ledger import Ledger
 from support.buckets import SHARDS, ids_in, shard_bytes, write_padded
+from support.examples import read_all
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
@@ -75,7 +81,7 @@ def test_a_changed_object_is_not_served_stale(emulated, tmp_path):
     assert ids_in(emulated.load(cache_dir=tmp_path / "cache")) == list(range(30, 39))
 
 
-@pytest.mark.filterwarnings("ignore:the cache in")
+@pytest.mark.filterwarnings("ignore:what the cache lacks")
 @pytest.mark.parametrize("harm", ["flip", "cut", "swap", "ledger", "all"])
 def test_a_damaged_cache_heals(web, local, tmp_path, harm):
     ids_in(web.upload(local).load(cache_dir=tmp_path))
@@ -100,6 +106,34 @@ def test_damage_in_the_store_is_still_found(web, local, tmp_path):
     for _ in range(2):
         with pytest.raises(rl.DamageError, match="record 49"):
             list(web.load(cache_dir=tmp_path))
+
+
+def test_a_server_without_versions_is_not_cached(web, local, tmp_path):
+    web.upload(local)
+    for shard in local.glob("*.tfrecord*"):
+        web.store.light.put(f"{web.name}/{shard.name}", shard.read_bytes(), {"ETag": ""})
+    with pytest.warns(rl.DataWarning, match="does not tell one version"):
+        assert ids_in(web.load(cache_dir=tmp_path)) == list(range(400))
+    assert not list(tmp_path.glob("*/entries/*"))
+
+
+def test_parquet_is_pinned_retried_and_cached_too(web, tmp_path):
+    payloads = [bytes([n]) * 100 for n in range(50)]
+    pq.write_table(pa.table({"data": payloads}), tmp_path / "a.parquet", row_group_size=10)
+    url = f"{web.upload(tmp_path).url}/a.parquet"
+    plain = ParquetFile(url)
+    assert len(plain) == 50
+    fault = web.proxy.fail("cut")
+    assert (list(plain.take([49])), fault.hits) == (payloads[49:], 1)
+    assert not web.proxy.matching(method="HEAD")
+    for _ in range(2):
+        web.proxy.reset()
+        cached = ParquetFile(Location(url, cache=BlockCache(str(tmp_path / "cache"), None)))
+        assert read_all(cached) == payloads
+    assert downloaded(web) == 0
+    web.store.put(f"{web.name}/a.parquet", (tmp_path / "a.parquet").read_bytes())
+    with pytest.raises(rl.DatasetError, match="has changed"):
+        plain.take([0])
 
 
 def test_a_full_disk_costs_a_warning(web, local, tmp_path, monkeypatch):
