@@ -71,6 +71,8 @@ def _of_dicts(
     declared = {keys[0]: child for keys, child in inside if len(keys) == 1}
     keys = dict.fromkeys(key for row in rows for key in row)
     keys |= {key: None for key, child in declared.items() if child.optional}
+    if declared and not keys:
+        raise ExampleError(f"expected a dict of features such as {list(declared)}, found no keys")
     columns = {}
     for key in keys:
         child, values = declared.get(key), [row.get(key) for row in rows]

@@ -110,6 +110,8 @@ def test_examples_must_agree_with_each_other(dataset, change, message):
         dataset.collate([dataset[0], dataset[1] | change])
 
 
-def test_pairs_are_refused(dataset):
+def test_pairs_and_empty_examples_are_refused(dataset):
+    with pytest.raises(rl.ExampleError, match="found no keys"):
+        dataset.select("label").collate([{}])
     with pytest.raises(rl.ExampleError, match="expected a dict of features by name, found tuple"):
         dataset.collate([(example["image"], example["label"]) for example in dataset])
