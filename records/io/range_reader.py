@@ -55,9 +55,13 @@ class Source(Protocol):
         """Says that `read_into` will go from `offset` to `end`, and how much to fetch at once."""
 
 
-def changed(location: Location) -> DatasetError:
-    """The error for a file that is not the one that a reader first opened."""
-    return DatasetError(f"{location} has changed since it was opened; load the dataset again")
+class ChangedError(DatasetError):
+    """A file is not the one that a reader first opened."""
+
+
+def changed(location: Location) -> ChangedError:
+    """The error for such a file."""
+    return ChangedError(f"{location} has changed since it was opened; load the dataset again")
 
 
 class explaining:

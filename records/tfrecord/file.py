@@ -16,7 +16,7 @@ from ..errors import DamageError, RecordError, UsageError
 from ..example.value_lists import Offsets, offsets_of
 from ..io.compression import InflatingStream, PlainStream, Stream, last_fault
 from ..io.location import Location
-from ..io.range_reader import AHEAD_BYTES, Source, changed, open_source, read_bytes
+from ..io.range_reader import AHEAD_BYTES, ChangedError, Source, changed, open_source, read_bytes
 from ..io.sniff import HEAD_BYTES, Compression, detect_compression
 from ..io.stat import Stat
 from ..limits import DEFAULT_LIMITS, Limits
@@ -193,12 +193,15 @@ class RecordFile:
         if (records := self._take_locally(wanted.astype(np.int64, copy=False))) is not None:
             return records
         distinct, order = np.unique(wanted, return_inverse=True)
+        distinct = distinct.astype(np.int64, copy=False)
+        in_order = len(wanted) >= _SURELY_IN_ORDER and np.array_equal(distinct, wanted)
+        if (records := self._take_as_listed(distinct, in_order)) is not None:
+            return records.take(order)
         self._check_size()
         if distinct[0] < 0 or distinct[-1] >= len(self):
             outside = distinct[0 if distinct[0] < 0 else -1]
             raise UsageError(f"{self.location} has {len(self):,} records, and no record {outside}")
-        in_order = len(wanted) >= _SURELY_IN_ORDER and np.array_equal(distinct, wanted)
-        return self._take_ascending(distinct.astype(np.int64, copy=False), in_order).take(order)
+        return self._take_ascending(distinct, in_order).take(order)
 
     def sizes(self, numbers: Positions) -> Positions:
         """The bytes that `take` holds for each of these records of a seekable file."""
@@ -384,6 +387,21 @@ class RecordFile:
         if compression or self._expected_size not in (None, version.size):
             return None
         return read_local(self.location, version, numbers, self._offsets, self.limits)
+
+    def _take_as_listed(self, numbers: Positions, in_order: bool) -> Records | None:
+        """Reads a remote shard without opening it. None unless it is as its dataset listed it."""
+        listed = self._listed if self._is_plain and self._index and not self._identity else None
+        if listed is None or listed.size != self._expected_size:
+            return None
+        offsets = self._ready_offsets()
+        if offsets is None or numbers[0] < 0 or numbers[-1] >= len(offsets) - 1:
+            return None
+        with (
+            contextlib.suppress(ChangedError),
+            open_source(self.location, listed, checksum=self._checksum) as source,
+        ):
+            return read_indexed(source, str(self.location), numbers, offsets, self.limits, in_order)
+        return None
 
     def _take_at(
         self, numbers: Positions, offsets: Offsets, in_order: bool = False

@@ -36,6 +36,11 @@ def test_a_listing_spares_each_shard_a_look_at_the_metadata(emulated, local):
     emulated.proxy.reset()
     ids_in(dataset)
     assert len(emulated.proxy.requests) == 8
+    dataset = emulated.load()
+    emulated.proxy.reset()
+    assert (dataset[77]["id"], len(emulated.proxy.requests)) == (77, 2)
+    emulated.replace(local)
+    assert dataset[177]["id"] == 177
 
 
 def test_files_are_read_ahead(web, local):
