@@ -11,6 +11,7 @@ from ....features.columns.types import Column
 from ....features.tf.parse import parse_flat, restore_tf
 from ....records.errors import UsageError
 from ....records.limits import limited_by
+from ...steps.parts import PartsParser
 from ...steps.view import View
 from ..batch_format import BatchFormat
 
@@ -30,13 +31,14 @@ def standalone(view: View, arrange: Callable[[Column], Any]) -> Callable[[Any], 
     """A function to trace, which parses a vector of records, applies the steps and `arrange`s."""
     tf = import_tensorflow()
     parser = view.narrow_parser
-    if not parser.runs_in_graph:
-        raise not_a_graph(
-            "this dataset is a concat or mix of parts that are read in different ways", COPY
-        )
-    for step in view.needed_steps:
-        if not step.runs_in_graph:
-            raise not_a_graph(f"{type(step).__name__.lower()}() runs in Python", COPY)
+    if isinstance(parser, PartsParser):
+        raise not_a_graph("the parts of this concat or mix are read in different ways", COPY)
+    parts: list[Any] = [parser, *view.needed_steps]
+    for part in parts:
+        if not part.runs_in_graph:
+            # Each is named after the method of `Dataset` that adds it.
+            operation = type(part).__name__.removesuffix("Parser").lower()
+            raise not_a_graph(f"{operation}() runs in Python", COPY)
     if not parser.features.stored_kinds:
         raise UsageError("a graph needs at least one feature, and these records have none")
     for path, why in parser.features._obstacles.items():

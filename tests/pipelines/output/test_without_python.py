@@ -164,6 +164,9 @@ class Negated(F.FeatureConnector):
     [
         (lambda ds: ds.map(lambda e: {"x": 1}, features={"x": "int64"}), {}, "map"),
         (lambda ds: ds.filter(lambda e: e["id"] % 3 == 0), {}, "filter"),
+        (lambda ds: ds.pack(16, ["tokens"]), {}, r"pack\(\) runs in Python"),
+        (lambda ds: ds.windows("objects", size=2), {}, r"windows\(\) runs in Python"),
+        (lambda ds: rl.concat([ds, ds.select("id")], missing="drop"), {}, "parts of this concat"),
         (lambda ds: ds[::-1], {}, "picks its rows"),
         (lambda ds: rl.mix([ds[:9], ds[9:]], weights=[1, 1]), {}, "mix"),
         (lambda ds: ds.transform(Doubled()), {}, "transform 'Doubled' calls Python"),
