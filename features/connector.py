@@ -221,6 +221,15 @@ class FeatureConnector(Declaration, Serializing):
             storage is not None and storage.has_media for storage in stored_as
         )
 
+    @functools.cached_property
+    def _is_thread_safe(self) -> bool:
+        """Whether threads may decode with it at once. Only the built-in connectors promise it."""
+        return all(
+            (registry.is_built_in(type(feature)) or not feature._has_own_decoding)
+            and (not hasattr(feature, "storage") or feature.storage._is_thread_safe)
+            for _, feature in self.walk()
+        )
+
     def undecoded(self) -> FeatureConnector:
         """The connector that reads the same records, but leaves media as the stored bytes."""
         if not self.is_media:

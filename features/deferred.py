@@ -14,7 +14,7 @@ from ..records.buffers import binary_parts
 from ..records.core import kernels
 from ..records.errors import RecordError
 from ..records.example.value_lists import Kind
-from .columns.allowance import one_batch
+from .columns.allowance import Allowance, one_batch
 from .columns.backends import NUMPY, TENSORFLOW, named_ops
 from .columns.error_paths import among_present, inside_lists, under_key
 from .columns.to_examples import to_examples
@@ -70,7 +70,7 @@ def deferred(feature: FeatureConnector, stored: Column, explain: Callable[[], ob
         try:
             return leaf._from_stored(values, False)
         except RecordError:
-            with one_batch(apart=True):
+            with one_batch(Allowance("decode to")):
                 explain()
             raise
 

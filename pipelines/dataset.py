@@ -13,7 +13,7 @@ import numpy as np
 from ..features import FeatureConnector, hooks
 from ..features.columns.pad_option import Pad
 from ..features.conversion.widen import Missing
-from ..records.arguments import as_flag
+from ..records.arguments import as_count, as_flag
 from ..records.errors import DataWarning, ExampleError, UsageError
 from ..records.limits import limited_by
 from ..records.metadata.dataset_info import DatasetInfo
@@ -391,6 +391,7 @@ class Dataset:
         pad: Pad = False,
         as_supervised: bool | tuple[Any, ...] = False,
         state: Mapping[str, int] | None = None,
+        threads: int | None = None,
         **options: Unpack[BatchOptions],
     ) -> Batches:
         """NumPy batches.
@@ -405,15 +406,18 @@ class Dataset:
             as_supervised: `(input, label)` or `(input, label, weight)` paths, to get tuples in
                 place of dicts; or True for the dataset's supervised keys.
             state: The `state` of earlier batches, to go on where they were.
+            threads: How many threads read ahead and decode; with 1, the calling thread does all.
+                By default large examples get as many as the cores allow, and your own connectors,
+                transforms and functions run on the calling thread. With a number, they run on
+                those threads too, and must be thread-safe.
             **options: `truncate`, `pad_value` and `int64`; see `ShapeOptions`. Also
                 `shuffle`, `seed`, `epoch`, `repeat`, `drop_remainder`, `shard`, `elastic`,
                 `start`, `bucket_by`, `bucket_window` and `shuffle_buffer`; see `OrderOptions`.
         """
         order, shape = order_and_shape(options)
         plan = self._plan(batch_size, order, state)
-        return Batches(
-            plan, self._batch_format(select, pad, as_supervised, shape), order, self.info
-        )
+        batch_format = self._batch_format(select, pad, as_supervised, shape)
+        return Batches(plan, batch_format, order, self.info, _as_threads(threads))
 
     def as_tf(
         self,
@@ -423,6 +427,7 @@ class Dataset:
         pad: Pad = False,
         as_supervised: bool | tuple[Any, ...] = False,
         state: Mapping[str, int] | None = None,
+        threads: int | None = None,
         portable: bool = False,
         **options: Unpack[BatchOptions],
     ) -> Any:
@@ -449,6 +454,7 @@ class Dataset:
             batched=batch_size is not None,
             advance_epochs=not is_pinned,
             portable=portable,
+            threads=_as_threads(threads),
         )
 
     def serving_function(
@@ -521,6 +527,7 @@ class Dataset:
         plan = Plan(self._source, batch_size, options, lengths_of)
         if state is not None:
             check_state(plan, order, self.info, state)
+        plan.is_thread_safe = path is None or self._view.for_lengths(path).is_thread_safe
         return plan
 
     def _batch_format(
@@ -542,6 +549,10 @@ class Dataset:
             tuple(supervised) if supervised else None,
             shape,
         )
+
+
+def _as_threads(threads: Any) -> int | None:
+    return None if threads is None else as_count("threads", _unwrapped(threads), 1)
 
 
 def _unwrapped(option: Any) -> Any:

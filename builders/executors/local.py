@@ -14,6 +14,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+from ...records.cores import become_worker
 from ...records.errors import BuildError, UsageError
 from ..engine.skip_log import WorkerWarning, recording_warnings
 
@@ -130,6 +131,7 @@ def _death(error: BaseException) -> BuildError:
 
 
 def _start_worker(parent: int) -> None:
+    become_worker()
     # Ctrl-C reaches the whole process group; the parent answers it by ending the workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_without, args=(parent,), daemon=True).start()

@@ -62,9 +62,9 @@ def decoding_allowance() -> Allowance:
 
 
 @contextlib.contextmanager
-def one_batch(*, apart: bool = False) -> Iterator[None]:
-    """Makes the features that are decoded inside share one allowance, which is new if `apart`."""
-    token = _SHARED.set(Allowance("decode to") if apart else decoding_allowance())
+def one_batch(allowance: Allowance | None = None) -> Iterator[None]:
+    """Makes the features that are decoded inside share an allowance: by default the current one."""
+    token = _SHARED.set(allowance or decoding_allowance())
     try:
         yield
     finally:

@@ -6,7 +6,6 @@ below. The arrays inside are NumPy's or TensorFlow's; `backends` has the operati
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, repeat, starmap
@@ -91,19 +90,26 @@ class Deferred:
     ) -> None:
         self._count, self._decode, self._store = count, decode, store
         self.is_stored = is_stored
+        # In Python 3.11 a `cached_property` has one lock for all instances, so threads would queue.
+        self._decoded: Column | None = None
+        self._stored: Column | None = None
 
     def __len__(self) -> int:
         return self._count
 
-    @functools.cached_property
+    @property
     def decoded(self) -> Column:
         """The values as readers return them."""
-        return self._decode()
+        if self._decoded is None:
+            self._decoded = self._decode()
+        return self._decoded
 
-    @functools.cached_property
+    @property
     def stored(self) -> Column:
         """The values as the feature's layout describes them."""
-        return self._store()
+        if self._stored is None:
+            self._stored = self._store()
+        return self._stored
 
 
 Column: TypeAlias = Dense | Lists | Masked | Arrays | Deferred | dict[str, "Column"]
@@ -144,6 +150,17 @@ def with_one_unknown(lists: Lists, shape: Shape, backend: Backend) -> Arrays:
     unknown = backend.lengths(lists.offsets) // int(np.prod(known_sizes(shape)))
     sizes = [unknown if size is None else unknown * 0 + size for size in shape]
     return Arrays(lists.values, backend.stack_sizes(sizes), shape)
+
+
+def count_bytes(column: Column | None) -> int:
+    """The bytes in a NumPy column's arrays, without the text of its strings."""
+    if isinstance(column, dict):
+        return sum(map(count_bytes, column.values()))
+    if isinstance(column, Lists | Masked | Arrays):
+        return count_bytes(column.values)
+    if isinstance(column, Deferred):
+        return count_bytes(column._decoded)
+    return column.nbytes if isinstance(column, np.ndarray) else 0
 
 
 def count_rows(column: Column, backend: Backend) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..columns.allowance import one_batch
+from ..columns.allowance import Allowance, one_batch
 from ..columns.backends import TENSORFLOW, import_tensorflow
 from ..columns.types import Column, Dense, column_of
 from ..schema.dtypes import Shape
@@ -63,7 +63,7 @@ def _written(made: list[Any], indices: Any, count: Any, row: RowMaker, shape: Sh
     def step(at: Any, arrays: list[Any]) -> tuple[Any, list[Any]]:
         index = at if indices is None else tf.gather(indices, at)
         # A total that is made inside a loop cannot be used outside it.
-        with one_batch(apart=True):
+        with one_batch(Allowance("decode to")):
             tensor = tf.ensure_shape(row(index), shape)
         parts = (
             [tf.reshape(tensor, [-1]), tf.shape(tensor, tf.int64)] if None in shape else [tensor]

@@ -9,7 +9,16 @@ from ...features.connectors.features_dict import did_you_mean
 from ...records.arguments import as_count
 from ...records.errors import DataWarning, UsageError
 
-_OTHER_OPTIONS = ("select", "pad", "truncate", "pad_value", "int64", "as_supervised", "state")
+_OTHER_OPTIONS = (
+    "select",
+    "pad",
+    "truncate",
+    "pad_value",
+    "int64",
+    "as_supervised",
+    "state",
+    "threads",
+)
 
 
 class OrderOptions(TypedDict, total=False):

@@ -52,6 +52,9 @@ class Plan:
         has_drawn_seed: Whether the order depends on a seed that no other process knows.
     """
 
+    # Whether its windows are found without any code of a user's.
+    is_thread_safe = True
+
     def __init__(
         self,
         source: Source,

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ...features.columns.backends import NUMPY
-from ...features.columns.types import cut_rows
+from ...features.columns.types import Column, cut_rows
 from ...records.metadata.dataset_info import DatasetInfo
+from ...records.record_batch import Records
 from ..order.options import OrderOptions
 from ..order.read_plan import Plan
 from ..order.saved_state import States
+from ..threaded_decoding import decoded
 from .batch_format import BatchFormat
 from .resumable_iterators import Resuming
 
@@ -30,9 +32,11 @@ class Batches(Iterator[Any]):
         finish: BatchFormat,
         options: OrderOptions,
         info: DatasetInfo | None = None,
+        threads: int | None = None,
     ) -> None:
         self._plan, self._state = plan, States(plan, options, info)
-        self._batches = Resuming(functools.partial(_batches, plan, finish), lambda batch: 1)
+        read_from = functools.partial(_batches, plan, finish, threads)
+        self._batches = Resuming(read_from, lambda batch: 1)
 
     def __next__(self) -> Any:
         return next(self._batches)
@@ -50,10 +54,18 @@ class Batches(Iterator[Any]):
         return self._state.after(self._batches.position)
 
 
-def _batches(plan: Plan, batch_format: BatchFormat, taken: int) -> Iterator[Any]:
-    view, size = batch_format.view, plan.batch_size
-    for window in plan.windows(plan.epoch, taken):
-        for count, column in view.in_groups(view.columns, window, size):
-            bounds = np.array([*range(0, count, size), count])
-            for part in cut_rows(column, bounds) if count > size else [column]:
-                yield batch_format.batch(part, NUMPY)
+def _batches(
+    plan: Plan, batch_format: BatchFormat, threads: int | None, taken: int
+) -> Iterator[Any]:
+    size = plan.batch_size
+
+    def batches_of(group: Records, column: Column) -> Iterable[Any]:
+        if len(group) <= size:
+            return [batch_format.batch(column, NUMPY)]
+        # Padding may make these much larger than their column, so each is made when it is due.
+        parts = cut_rows(column, np.array([*range(0, len(group), size), len(group)]))
+        return (batch_format.batch(part, NUMPY) for part in parts)
+
+    windows = plan.windows(plan.epoch, taken)
+    for batches in decoded(batch_format.view, plan, windows, batches_of, threads):
+        yield from batches

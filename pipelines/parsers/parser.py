@@ -43,6 +43,11 @@ class Parser:
         return False
 
     @property
+    def is_thread_safe(self) -> bool:
+        """As for a step."""
+        return self.features._is_thread_safe
+
+    @property
     def most_at_once(self) -> int:
         """How many records to decode together. Each takes memory for every key, there or not."""
         return max(CELLS_AT_ONCE // (len(self.features.stored_kinds) + 1), 1)

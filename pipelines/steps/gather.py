@@ -50,6 +50,10 @@ class GatheringParser(Parser, abc.ABC):
     runs_in_graph: ClassVar[bool] = False
 
     @property
+    def is_thread_safe(self) -> bool:
+        return self.view.is_thread_safe
+
+    @property
     def is_random(self) -> bool:
         return self.view.is_random
 

@@ -42,6 +42,7 @@ class Join(Step):
             name: f._as_optional() if optional else f for name, f in added.items()
         }
         self.is_validated, self.is_random = view.is_validated, view.is_random
+        self.is_thread_safe = view.is_thread_safe
 
     def narrowed(self, wanted: Paths) -> tuple[Step | None, Paths]:
         if "" in wanted:
@@ -50,6 +51,7 @@ class Join(Step):
             return None, wanted
         step = copy.copy(self)
         step._view = self._view.narrowed(wanted)
+        step.is_thread_safe = step._view.is_thread_safe
         return step, wanted
 
     def weights(self, records: Records) -> Positions:

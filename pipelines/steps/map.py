@@ -55,6 +55,7 @@ class Map(Step):
         marks_at: int,
     ) -> None:
         self._function, self._marks_at = function, marks_at
+        self.inputs = tuple(function.inputs)
         self.is_random = as_flag("random", random)
         if seed is not None and not self.is_random:
             raise UsageError("seed does nothing alone; add random=True")

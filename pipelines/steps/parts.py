@@ -35,6 +35,10 @@ class PartsParser(Parser):
     def is_random(self) -> bool:
         return any(view.is_random for view in self.views)
 
+    @property
+    def is_thread_safe(self) -> bool:
+        return all(view.is_thread_safe for view, _ in self._readers)
+
     def __getstate__(self) -> dict[str, Any]:
         # They hold functions, and are quick to find again.
         return {name: value for name, value in vars(self).items() if name != "_readers"}

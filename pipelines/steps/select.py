@@ -21,13 +21,9 @@ Selection: TypeAlias = str | Iterable[str] | Mapping[str, str]
 
 
 class Select(Step):
-    """Keeps some features: a list keeps their nesting, and a dict names them anew.
+    """Keeps some features: a list keeps their nesting, and a dict names them anew."""
 
-    Attributes:
-        inputs: The paths that it reads.
-    """
-
-    runs_in_graph = keeps_records = True
+    runs_in_graph = keeps_records = is_thread_safe = True
 
     def __init__(self, features: FeatureConnector, selection: Selection) -> None:
         if not isinstance(selection, Iterable):

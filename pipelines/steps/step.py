@@ -25,6 +25,8 @@ class Step(abc.ABC):
         keeps_records: Whether `Dataset.records` still gives the records as they are stored.
         is_validated: Whether what it adds has passed the checks of a write.
         is_random: Whether its results depend on the seed and the epoch.
+        is_thread_safe: Whether it runs no code of a user's, so that threads may apply it at once.
+        inputs: The paths that it reads.
     """
 
     features: FeatureConnector
@@ -33,6 +35,8 @@ class Step(abc.ABC):
     keeps_records = False
     is_validated = True
     is_random = False
+    is_thread_safe = False
+    inputs: tuple[str, ...] = ()
 
     @abc.abstractmethod
     def apply(self, column: Column, records: Records) -> Column:

@@ -21,6 +21,7 @@ class Transforms(Step):
     def __init__(self, before: FeaturesDict, chain: Chain) -> None:
         self._before, self.chain = before, chain
         self.features = self.chain.features
+        self.inputs, self.is_thread_safe = tuple(self.chain.inputs), self.chain.is_thread_safe
         self.takes_stored = self.chain.takes_stored
         made = {name: f for name, f in self.chain.features.items() if name not in before}
         self._made = tuple(made)

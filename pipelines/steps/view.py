@@ -121,6 +121,12 @@ class View:
         """Whether its examples depend on the seed and the epoch."""
         return self.parser.is_random or any(step.is_random for step in self.steps)
 
+    @property
+    def is_thread_safe(self) -> bool:
+        """Whether it runs no code of a user's, so that threads may decode with it at once."""
+        parser, steps = self._narrowed
+        return parser.is_thread_safe and all(step.is_thread_safe for step in steps)
+
     def weights(self, records: Records) -> Positions:
         """A bound on the bytes that each record takes on its way through the steps."""
         parser, steps = self._narrowed
@@ -141,7 +147,7 @@ class View:
     ) -> Iterator[tuple[int, _T]]:
         """The size and `decode` of each of the `groups`."""
         for group in self.groups(records, multiple):
-            yield from _up_to_the_fault(decode, group, multiple)
+            yield from up_to_the_fault(decode, group, multiple)
 
     def columns(self, records: Records) -> Column:
         """The NumPy column of `records`, as readers return it."""
@@ -218,7 +224,7 @@ class View:
         return view
 
 
-def _up_to_the_fault(
+def up_to_the_fault(
     decode: Callable[[Records], _T], records: Records, multiple: int
 ) -> Iterator[tuple[int, _T]]:
     """Halves a group that fails, so that neither a fault nor a limit hits the batches beside it."""
@@ -231,8 +237,8 @@ def _up_to_the_fault(
     else:
         yield len(records), decoded
         return
-    yield from _up_to_the_fault(decode, records[:half], multiple)
-    yield from _up_to_the_fault(decode, records[half:], multiple)
+    yield from up_to_the_fault(decode, records[:half], multiple)
+    yield from up_to_the_fault(decode, records[half:], multiple)
 
 
 def _lengths(column: Column) -> Positions:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ..buffers import Positions
 from ..errors import DataWarning
 from ..io.range_reader import AHEAD_BYTES
+from ..io.read_ahead import on_arrival
 from ..io.sniff import Compression
 from ..io.stat import Stat
 from ..record_batch import UNKNOWN, Records
@@ -33,6 +34,7 @@ class IntactRecords(RecordFile):
         self._file = file
         self._numbers: Positions | None = None
         self.damage: dict[Damage, None] = {}
+        self._found: dict[Damage, None] = {}
 
     def __len__(self) -> int:
         return len(self._intact_numbers())
@@ -104,6 +106,10 @@ class IntactRecords(RecordFile):
             for _ in self.blocks(hints=ScanHints(first_bytes=AHEAD_BYTES)):
                 pass
         assert self._numbers is not None
+        if len(self.damage) < len(self._found):
+            # It was found by reading ahead, for a reader that has not come to it and may never.
+            for damage in list(self._found):
+                self._report(damage)
         return self._numbers
 
     def _remember(self, numbers: Positions, starts: Positions, lengths: Positions) -> None:
@@ -117,6 +123,10 @@ class IntactRecords(RecordFile):
         self._numbers = numbers.copy()
 
     def _report(self, damage: Damage) -> None:
+        self._found[damage] = None
+        on_arrival(lambda: self._announce(damage))
+
+    def _announce(self, damage: Damage) -> None:
         if damage not in self.damage:
             self.damage[damage] = None
             warnings.warn(f"skipped damage in {damage}", DataWarning, stacklevel=2)

@@ -32,7 +32,13 @@ _PARSED_AT_ONCE = 256
 
 
 def to_tf_data(
-    plan: Plan, batch_format: BatchFormat, *, batched: bool, advance_epochs: bool, portable: bool
+    plan: Plan,
+    batch_format: BatchFormat,
+    *,
+    batched: bool,
+    advance_epochs: bool,
+    portable: bool,
+    threads: int | None,
 ) -> Any:
     """The pipeline for a plan.
 
@@ -40,6 +46,7 @@ def to_tf_data(
         batched: Whether elements are the plan's batches. Otherwise its batch size is 1.
         advance_epochs: Whether each pass over the pipeline goes on to the next epochs.
         portable: Whether TensorFlow reads the files itself.
+        threads: How many batches are decoded at once, by Python or by the graph.
     """
     tf = import_tensorflow()
     graph = tf.autograph.experimental.do_not_convert
@@ -57,6 +64,7 @@ def to_tf_data(
         )
 
     plan.most_records = min(plan.most_records, parser.most_at_once)
+    at_once = threads or tf.data.AUTOTUNE
     full_rows = plan.batch_size if batched and plan.drop_remainder else None
 
     def as_batch(column: Column) -> Any:
@@ -71,22 +79,20 @@ def to_tf_data(
             records = record_batches(plan, size, advance_epochs=advance_epochs)
             return records.map(
                 graph(lambda batch: parse(tf.ensure_shape(batch, [rows]))),
-                tf.data.AUTOTUNE,
+                at_once,
                 deterministic=True,
             )
         end_iterators_at_exit()
         transport = (StoredTransport if view.runs_in_graph else DecodedTransport)(view, size)
-        cut = functools.partial(transport.parts, multiple=plan.batch_size)
-        windows = windows_of(
-            plan, cut, transport.arrays, transport.specs, advance_epochs=advance_epochs
-        )
+        loads_of = functools.partial(transport.loads, plan=plan, threads=threads)
+        windows = windows_of(plan, loads_of, transport.specs, advance_epochs=advance_epochs)
         batches = windows.flat_map(graph(lambda _, arrays: transport.batches(arrays)))
         parse = graph(lambda *batch: arrange(transport.column(batch, rows)))
         # The shared pool's threads spin between small ops, which costs more than such ops do.
         is_light = not (view.runs_in_graph and parser.features.has_media)
         with beside_python(), limited_by(parser.limits):
             return batches.map(
-                parse, tf.data.AUTOTUNE, deterministic=True, use_unbounded_threadpool=is_light
+                parse, at_once, deterministic=True, use_unbounded_threadpool=is_light
             )
 
     if batched:

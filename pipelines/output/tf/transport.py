@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import abc
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,9 +23,12 @@ from ....features.tf.parse import tf_dtype
 from ....records.errors import RecordError
 from ....records.example.value_lists import Offsets, offsets_of, row_of
 from ....records.record_batch import Records
+from ...order.read_plan import Plan
 from ...steps.step import overlaps
 from ...steps.view import View
+from ...threaded_decoding import decoded
 from .decoded_layout import decoded_layout, with_arrays, without_arrays
+from .windows import Load
 
 _INT64, _BOOL = np.dtype(np.int64), np.dtype(np.bool_)
 
@@ -68,16 +71,12 @@ class Transport(abc.ABC):
         )
 
     @abc.abstractmethod
-    def arrays(self, window: Records) -> tuple[NDArray[Any], ...]:
-        """A window as NumPy arrays."""
+    def loads(self, windows: Iterator[Records], plan: Plan, threads: int | None) -> Iterator[Load]:
+        """A plan's windows as NumPy arrays, in whole batches that are small enough to cross."""
 
     @abc.abstractmethod
     def column(self, batch: tuple[Any, ...], rows: int | None) -> Column:
         """The view's column of an element of `batches`, which has `rows` records if known."""
-
-    def parts(self, window: Records, multiple: int) -> Iterable[Records]:
-        """The window in parts of a `multiple` that are small enough to cross."""
-        return [window]
 
     def batches(self, arrays: tuple[Any, ...]) -> Any:
         """From the tensors of those arrays, a dataset with an element for each batch."""
@@ -121,7 +120,10 @@ class StoredTransport(Transport):
         self._measured = {p: image for p, image in self._images.items() if None in image.shape}
         super().__init__(layout, size, len(self._measured))
 
-    def arrays(self, window: Records) -> tuple[NDArray[Any], ...]:
+    def loads(self, windows: Iterator[Records], plan: Plan, threads: int | None) -> Iterator[Load]:
+        return ((window, self._arrays(window)) for window in windows)
+
+    def _arrays(self, window: Records) -> tuple[NDArray[Any], ...]:
         column = self._parser.stored_column(window)
         pieces = self._pieces(column, len(window))
         # Our own files were checked when they were written.
@@ -157,11 +159,11 @@ class DecodedTransport(Transport):
         self._view = view
         super().__init__(decoded_layout(view.features), size)
 
-    def parts(self, window: Records, multiple: int) -> Iterable[Records]:
-        return self._view.groups(window, multiple)
+    def loads(self, windows: Iterator[Records], plan: Plan, threads: int | None) -> Iterator[Load]:
+        return decoded(self._view, plan, windows, self._load, threads)
 
-    def arrays(self, window: Records) -> tuple[NDArray[Any], ...]:
-        return self._joined(self._pieces(without_arrays(self._view.columns(window)), len(window)))
+    def _load(self, group: Records, column: Column) -> Load:
+        return group, self._joined(self._pieces(without_arrays(column), len(group)))
 
     def column(self, batch: tuple[Any, ...], rows: int | None) -> Column:
         return with_arrays(self._layout, _assembled(self._layout, self._tensors(batch), rows))
