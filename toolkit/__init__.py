@@ -28,7 +28,6 @@ from .records.errors import (
 from .records.limits import Limits
 from .records.metadata.dataset_info import DatasetInfo
 from .records.tfrecord.resync import Damage
-from .report import Report, show
 
 if TYPE_CHECKING:
     from . import testing
@@ -48,6 +47,7 @@ if TYPE_CHECKING:
         repair,
         write,
     )
+    from .report import Report, show
 
 
 __all__ = [
@@ -115,11 +115,12 @@ sys.modules[f"{__name__}.records.dataset_info"] = sys.modules[DatasetInfo.__modu
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        # A program that only reads starts sooner without the code that writes.
-        if name == "testing":
-            return importlib.import_module(".testing", __name__)
+        # A program that only reads starts sooner without the code that writes and reports.
+        if name in ("builders", "report", "testing"):
+            return importlib.import_module(f".{name}", __name__)
         if name in __all__:
-            return getattr(importlib.import_module(".builders", __name__), name)
+            package = ".report" if name in ("Report", "show") else ".builders"
+            return getattr(importlib.import_module(package, __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

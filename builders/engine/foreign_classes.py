@@ -12,7 +12,7 @@ from ...features import ClassLabel, FeatureConnector, FeaturesDict
 from ...features.conversion.find_changes import counterparts
 from ...pipelines.output.tables import CLASSES
 from ...records.errors import SchemaError
-from ..importers.hugging_face import types_in
+from ..hugging_face import types_in
 
 
 def description_of(source: Any) -> Any:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from ...features import Tensor
 from ...features.inputs.values import Table, as_list, table_of
 from ...records.errors import SourceError
-from .hugging_face import types_in
+from ..hugging_face import types_in
 from .importer import Importer
 from .json.column_type import JsonColumn
 from .source_rows import DOC, Notes, Rows, counting, require_few_columns

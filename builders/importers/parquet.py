@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ...records.errors import SourceError
-from .hugging_face import types_in
+from ..hugging_face import types_in
 from .importer import FileImporter
 from .source_rows import Rows, require_few_columns
 from .table_batches import SIZED_TYPES, UNSEEN_ROWS, in_batches, rows_per_batch

@@ -334,9 +334,19 @@ def test_writing_loads_no_heavy_package(tmp_path):
         features = {"id": "int64", "text": str}
         write(sys.argv[1], {"train": rows}, features=features, shuffle=True, num_shards=2)
         print(*{"tensorflow", "tensorflow_datasets", "fsspec", "loky", "tqdm"} & set(sys.modules))
+        print(*(name for name in sys.modules if "porters" in name or ".report" in name), end="")
     """
     finished = run_python(code, tmp_path)
     assert (finished.stdout, finished.stderr) == ("\n", "")
+
+
+def test_the_code_that_writes_is_loaded_when_it_is_named():
+    code = """
+        import recordloom as rl
+        assert "recordloom.builders" not in sys.modules
+        assert (rl.builders.write, rl.report.show) == (rl.write, rl.show)
+    """
+    assert run_python(code).stderr == ""
 
 
 class TestWriter:

@@ -11,6 +11,7 @@ from ....features.inputs.arrow import is_list, list_offsets, null_mask, unwrappe
 from ....features.schema.dtypes import dtype_name
 from ....records.errors import SourceError, UsageError
 from ....records.example.value_lists import row_of
+from ...hugging_face import Resampled
 from ..csv.column_type import Cells
 from ..options import option
 from ..source_rows import (
@@ -26,7 +27,7 @@ from .base import Column, Context
 from .media import DeclaredPictures, Files, Pictures
 from .numbered_labels import NumberedLabels
 from .scalar import Declared, Labels, Plain, Retyped, another_type
-from .sounds import DeclaredSounds, Resampled, Sounds
+from .sounds import DeclaredSounds, Sounds
 from .stretches import files_for
 
 NUMBER_TYPES = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -14,13 +13,6 @@ from ..options import option
 from ..source_rows import Place, some
 from .media import Files
 from .scalar import Declared, Wrapper, optional_if
-
-
-@dataclass(frozen=True)
-class Resampled:
-    """The type of sounds that their source asks to have at one rate."""
-
-    sample_rate: int
 
 
 class Sounds(Wrapper):

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
-from ...features import ClassLabel, Tensor
-from .columns.sounds import Resampled
+from ..features import ClassLabel, Tensor
 
 _ARRAYS = ("Array2D", "Array3D", "Array4D", "Array5D")
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """The type of sounds that their source asks to have at one rate."""
+
+    sample_rate: int
 
 
 def types_in(node: Any, path: str = "") -> dict[str, Any]:
