@@ -85,6 +85,20 @@ def test_an_example_is_one_request_that_names_the_version(bucket, local):
     assert request.sent < 1100
 
 
+def test_every_request_carries_the_clients_options(bucket, local):
+    from google.oauth2.credentials import Credentials
+
+    options, signs = {
+        "s3": ({"requester_pays": True}, ["Credential=test/", "'requester'"]),
+        "gs": ({"token": Credentials("dummy"), "requester_pays": True}, ["dummy", "userProject"]),
+        "http": ({"headers": {"Authorization": "Bearer dummy"}}, ["Bearer dummy"]),
+    }[bucket.upload(local).url.partition(":")[0]]
+    dataset = rl.load(bucket.url, storage_options=bucket.store.options | options)
+    assert (dataset[77]["id"], len(ids_in(dataset))) == (77, 400)
+    for request in bucket.proxy.requests:
+        assert all(sign in f"{request.target} {dict(request.headers)}" for sign in signs)
+
+
 def rows_of(bucket):
     directory = read_directory(Location(bucket.url, bucket.store.options))
     return Rows(map(Span, directory.record_files("train")))
