@@ -14,7 +14,7 @@ from ..features import FeatureConnector, hooks
 from ..features.columns.pad_option import Pad
 from ..features.conversion.widen import Missing
 from ..records.arguments import as_count, as_flag
-from ..records.errors import DataWarning, ExampleError, UsageError
+from ..records.errors import DataWarning, UsageError
 from ..records.limits import limited_by
 from ..records.metadata.dataset_info import DatasetInfo
 from ..records.tfrecord.file import Damage
@@ -38,7 +38,7 @@ from .output.tables import arrow_reader, to_frame
 from .output.tf.pipeline import to_tf_data
 from .output.tf.portable import check_portable
 from .output.tf.standalone import serving_function
-from .reading import Reading
+from .reading import Reading, Readings
 from .sources.marked import Marked
 from .sources.source import Files, Source
 from .statistics import statistics
@@ -140,15 +140,12 @@ class Dataset:
         splits = {name: source for name, source in sources.items() if name}
         return dataclasses.replace(self, _splits=splits, _chosen=chosen, _view=view or self._view)
 
+    @property
+    def _readings(self) -> Readings:
+        return Readings(self._own_splits, self._view, self.split)
+
     def _choosing(self, choose: Callable[[Reading], Source]) -> Dataset:
-        sources = {}
-        for name, source in self._own_splits.items():
-            try:
-                sources[name] = choose(Reading(source, self._view))
-            except ExampleError as error:
-                error.split = name if self.split is None else self.split
-                raise
-        return self._with_rows(sources)
+        return self._with_rows(self._readings.each(choose))
 
     def _repr_html_(self) -> str:
         return hooks.to_html(self)
@@ -356,10 +353,7 @@ class Dataset:
                 "split" across rows; or "truncate", which drops its end.
             pad_value: What pads the rows: one number, or a dict by path.
         """
-        own, view = self._own_splits, self._view
-        return self._with_rows(
-            *packed(own, view, length, features, overlong=overlong, pad_value=pad_value)
-        )
+        return self._with_rows(*packed(self._readings, length, features, overlong, pad_value))
 
     def windows(self, path: str, size: int, *, future: Mapping[str, int] | None = None) -> Dataset:
         """An example for each step of the `Sequence` at `path`. The lengths are read now.
@@ -372,7 +366,7 @@ class Dataset:
             future: For chosen features of the `Sequence`, the number of later steps to add. Each
                 gets a mask of its own beside it.
         """
-        return self._with_rows(*windowed(self._own_splits, self._view, path, size, future))
+        return self._with_rows(*windowed(self._readings, path, size, future))
 
     def transform(self, *transforms: Transform) -> Dataset:
         """The same examples with the outputs of `transforms` added. The chain is checked now."""

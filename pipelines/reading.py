@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from ..features.columns.types import Column
+from ..records.errors import ExampleError
 from ..records.record_batch import Records
 from .sources.source import Source
 from .steps.select import Selection
@@ -36,3 +37,26 @@ class Reading(NamedTuple):
         """The same with any method of the view."""
         for block in self.source.blocks():
             yield from self.view.in_groups(decode, block)
+
+
+class Readings(NamedTuple):
+    """All the splits that an operation applies to.
+
+    Attributes:
+        chosen: The split string that chose the only one, if any did.
+    """
+
+    sources: Mapping[str, Source]
+    view: View
+    chosen: str | None
+
+    def each(self, work: Callable[[Reading], _T]) -> dict[str, _T]:
+        """The result of `work` on each split. An error about an example names its split."""
+        results = {}
+        for name, source in self.sources.items():
+            try:
+                results[name] = work(Reading(source, self.view))
+            except ExampleError as error:
+                error.split = name if self.chosen is None else self.chosen
+                raise
+        return results

@@ -15,7 +15,7 @@ from ...features.inputs.scalars import to_numbers
 from ...records.arguments import as_count, require_one_of
 from ...records.errors import ExampleError, SchemaError, UsageError
 from ...records.example.value_lists import offsets_of
-from ..reading import Reading
+from ..reading import Reading, Readings
 from ..sources.combined import end_to_end
 from ..sources.placeholders import placeholders
 from ..sources.source import Source, checksum, index_dtype
@@ -34,18 +34,16 @@ _LONGEST_ROW = (1 << 31) - 1
 
 
 def packed(
-    splits: Mapping[str, Source],
-    view: View,
+    readings: Readings,
     length: int | Mapping[str, int],
     paths: str | Iterable[str] | None,
-    *,
     overlong: Overlong,
     pad_value: Any,
 ) -> tuple[dict[str, Source], View]:
     """The packed rows of each split, and what reads them."""
     require_one_of("overlong", overlong, ("error", "split", "truncate"))
-    lanes, capacities = _lanes(view.features, length, paths)
-    view = view.select({path: path for path in lanes})
+    lanes, capacities = _lanes(readings.view.features, length, paths)
+    splits, view = readings.sources, readings.view.select({path: path for path in lanes})
     given: Any = view.features
     for path in lanes:
         _require_packable(path, given[path])
@@ -55,14 +53,10 @@ def packed(
     for source in splits.values():
         require_seekable(source, "they cannot be packed")
 
-    indexes = {}
-    for split, source in splits.items():
-        try:
-            lengths = _scanned(Reading(source, view), features, capacities, overlong)
-        except ExampleError as error:
-            error.split = split or None
-            raise
-        indexes[split] = _pieces(lengths, capacities, overlong)
+    def index_of(reading: Reading) -> Pieces:
+        return _pieces(_scanned(reading, features, capacities, overlong), capacities, overlong)
+
+    indexes = readings._replace(view=view).each(index_of)
     parser = PackParser(
         made,
         view.parser.limits,

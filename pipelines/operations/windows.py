@@ -13,9 +13,9 @@ from ...features.connectors.features_dict import UnknownFeatureError, did_you_me
 from ...features.deferred import is_container
 from ...records.arguments import as_count, require_kind
 from ...records.buffers import Positions
-from ...records.errors import ExampleError, SchemaError, UsageError
+from ...records.errors import SchemaError, UsageError
 from ...records.example.value_lists import offsets_of
-from ..reading import Reading
+from ..reading import Reading, Readings
 from ..sources.combined import end_to_end
 from ..sources.placeholders import placeholders
 from ..sources.source import Source, checksum
@@ -31,12 +31,12 @@ _STORED_SHARE = 1 / 8
 
 
 def windowed(
-    splits: Mapping[str, Source], view: View, path: str, size: int, future: Mapping[str, int] | None
+    readings: Readings, path: str, size: int, future: Mapping[str, int] | None
 ) -> tuple[dict[str, Source], View]:
     """The windows of each split, and what reads them."""
     require_kind("path", path, str, "the path of a Sequence")
     size = as_count("size", size, 1)
-    view, before = view.as_dict()
+    splits, (view, before) = readings.sources, readings.view.as_dict()
     select_inputs(before, path)
     known = paths_of(before)
     if item_of(known[path].feature) is None:
@@ -49,13 +49,7 @@ def windowed(
     for source in splits.values():
         require_seekable(source, "they cannot be cut into windows")
 
-    lengths = {}
-    for split, source in splits.items():
-        try:
-            lengths[split] = _scanned(Reading(source, view), known, path)
-        except ExampleError as error:
-            error.split = split or None
-            raise
+    lengths = readings.each(lambda reading: _scanned(reading, known, path))
     offsets = offsets_of(np.concatenate(list(lengths.values())))
     parser = WindowsParser(
         features,
@@ -76,7 +70,7 @@ def _future_steps(known: Mapping[str, Found], path: str, future: Any) -> dict[Ke
             f"not {future!r:.60}"
         )
     inside = {p: found for p, found in known.items() if _is_within(found.keys, known[path].keys)}
-    steps = {}
+    steps: dict[Keys, int] = {}
     for name, count in (future or {}).items():
         if (found := inside.get(name) or inside.get(f"{path}/{name}")) is None:
             hint = did_you_mean(name, [p.removeprefix(f"{path}/") for p in inside])
@@ -150,7 +144,8 @@ def _scanned(reading: Reading, known: Mapping[str, Found], path: str) -> Positio
     view = reading.view.select({"steps": leaf})
 
     def lengths(_: FeatureConnector, column: Any) -> Positions:
-        return np.diff(as_lists(known[leaf].feature, column["steps"]).offsets)
+        offsets: Positions = as_lists(known[leaf].feature, column["steps"]).offsets
+        return np.diff(offsets)
 
     groups = Reading(reading.source, view).scan_with(lambda group: view.finished(lengths, group))
     return np.concatenate([np.empty(0, np.int64), *(found for _, found in groups)])
@@ -159,6 +154,7 @@ def _scanned(reading: Reading, known: Mapping[str, Found], path: str) -> Positio
 def _stored_size(parser: WindowsParser) -> int:
     """About what a window takes when it is stored."""
     episode, offsets = parser.source.store.typical_bytes, parser.cuts.offsets
-    share = min(max(parser.cuts.lengths.values()) * (len(offsets) - 1) / max(offsets[-1], 1), 1)
-    in_memory = parser.growth.of(np.array(episode))
+    mean_steps = max(int(offsets[-1]), 1) / max(len(offsets) - 1, 1)
+    share = min(max(parser.cuts.lengths.values()) / mean_steps, 1)
+    in_memory = int(parser.growth.of(np.array(episode)))
     return math.ceil(max(share * episode, _STORED_SHARE * in_memory, 1))

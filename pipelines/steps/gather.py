@@ -48,6 +48,8 @@ class GatheringParser(Parser, abc.ABC):
     view: View
 
     runs_in_graph: ClassVar[bool] = False
+    # The method of `Dataset` that errors name.
+    operation: ClassVar[str]
 
     @property
     def is_thread_safe(self) -> bool:
@@ -102,11 +104,11 @@ class GatheringParser(Parser, abc.ABC):
                 start = stop
 
     def _require_lengths(
-        self, group: Gathered, path: str, found: Positions, scanned: Positions, operation: str
+        self, group: Gathered, path: str, found: Positions, scanned: Positions
     ) -> None:
         """Refuses a request whose example is not as long as the index says."""
         if (differs := found != scanned).any():
-            at = int(differs.argmax())
+            at, operation = int(differs.argmax()), self.operation
             error = MismatchError(
                 f"its length is {found[at]:,}, and was {scanned[at]:,} when {operation} was "
                 f"called; a function before {operation} must give the same lengths every time, so "

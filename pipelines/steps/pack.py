@@ -19,6 +19,7 @@ from ...records.record_batch import Records
 from ..order.decoded_size import when_made
 from ..sources.combined import back_in_order
 from .gather import GatheringParser, as_lists, item_of
+from .select import pruned_column
 from .view import View
 
 _COUNTER = np.dtype(np.int32)
@@ -76,6 +77,8 @@ class PackParser(GatheringParser):
     capacities: tuple[int, ...]
     pieces: Pieces
 
+    operation = "pack"
+
     @property
     def row_bytes(self) -> int:
         """The size of a row in memory."""
@@ -94,7 +97,7 @@ class PackParser(GatheringParser):
         skipped = self.pieces.parts[pieces, None] * np.array(self.capacities)
         sizes = piece_sizes(self.pieces.lengths[pieces], self.pieces.parts[pieces], self.capacities)
 
-        columns = {}
+        columns: dict[str, Column] = {}
         items = self._items(pieces, skipped, sizes, salts[owners], owners)
         for (path, lane, filler), (values, starts, own) in zip(self.packed, items, strict=True):
             length = self.capacities[lane]
@@ -110,7 +113,7 @@ class PackParser(GatheringParser):
                 f"{path}_positions": _joined(counting, np.full(len(own), length), runs),
             }
             columns |= {n: a.reshape(len(rows), length, *a.shape[1:]) for n, a in made.items()}
-        return {name: columns[name] for name in self.features.shape}
+        return pruned_column(self.features, columns)
 
     def _items(
         self,
@@ -131,7 +134,7 @@ class PackParser(GatheringParser):
             found = lane_lengths(self.packed, lists)[group.rows]
             for number, (path, lane, _) in enumerate(self.packed):
                 scanned = self.pieces.lengths[pieces[at], lane]
-                self._require_lengths(group, path, found[:, lane], scanned, "pack")
+                self._require_lengths(group, path, found[:, lane], scanned)
                 offsets = lists[number].offsets
                 stops = offsets[group.rows + 1]
                 starts = np.minimum(offsets[group.rows] + skipped[at, lane], stops)
@@ -192,4 +195,5 @@ def _ranges(items: Any, starts: Positions, counts: Positions) -> NDArray[Any]:
     size = items.itemsize * math.prod(inner)
     data = np.ascontiguousarray(items).reshape(-1).view(np.uint8)
     joined, _ = join_ranges(data, starts * size, (starts + counts) * size)
-    return joined.view(items.dtype).reshape(counts.sum(), *inner)
+    rows: NDArray[Any] = joined.view(items.dtype).reshape(counts.sum(), *inner)
+    return rows

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...features import FeatureConnector, FeaturesDict
+from ...features import FeatureConnector, FeaturesDict, Sequence
 from ...features.columns.allowance import Allowance
 from ...features.columns.backends import NUMPY
 from ...features.columns.types import Column, Deferred, Lists, concatenate, pick, take_rows
@@ -57,6 +57,8 @@ class WindowsParser(GatheringParser):
 
     cuts: Cuts
 
+    operation = "windows"
+
     @functools.cached_property
     def _needed_view(self) -> View:
         return self.view.narrowed(frozenset(leaf_paths(self.features)))
@@ -77,11 +79,18 @@ class WindowsParser(GatheringParser):
         return self.growth.of(sizes) + records.lengths
 
     def _groups(self, records: Records) -> Iterable[Records]:
+        return [records] if self._leaves_episodes_stored else super()._groups(records)
+
+    @functools.cached_property
+    def _leaves_episodes_stored(self) -> bool:
+        """An array of steps is decoded before it is cut, and so is what a step looks at."""
         view = self._needed_view
-        decodes_nothing = view.runs_in_graph and all(
-            isinstance(step, Select) for step in view.needed_steps
+        cut = (found.feature for keys, found in self._found.items() if keys in self.cuts.lengths)
+        return (
+            view.runs_in_graph
+            and all(isinstance(step, Select) for step in view.needed_steps)
+            and all(isinstance(feature, Sequence) for feature in cut)
         )
-        return [records] if decodes_nothing else view.groups(records)
 
     def _places(self, rows: Positions) -> tuple[Positions, _Places]:
         offsets = self.cuts.offsets
@@ -116,7 +125,7 @@ class WindowsParser(GatheringParser):
         lists = as_lists(self._found[keys].feature, pick(group.column, keys, NUMPY), explain)
         starts = lists.offsets[group.rows]
         found = lists.offsets[group.rows + 1] - starts
-        self._require_lengths(group, "/".join(keys), found, places.totals, "windows")
+        self._require_lengths(group, "/".join(keys), found, places.totals)
         items = _taken(feature.feature, lists.values, (starts[:, None] + nearest).ravel(), explain)
         return Lists(items, np.arange(len(starts) + 1) * length, length)
 

@@ -218,6 +218,8 @@ def test_nothing_to_pack_gives_no_rows(documents):
 def test_an_overlong_example_is_named(documents):
     with pytest.raises(rl.ExampleError, match=r"'train', example 2, feature 'tokens'.* 5,.*split"):
         documents([1, 4, 5]).pack(4)
+    with pytest.raises(rl.ExampleError, match=r"'train\[1:\]', example 1"):
+        documents([1, 4, 5])["train[1:]"].pack(4)
 
 
 def test_a_tokenizer_runs_for_the_scan_and_once_for_each_read(dataset_of):
@@ -251,6 +253,8 @@ def test_tf_data_gives_the_same_rows_with_static_shapes(documents):
     assert {tuple(spec.shape) for spec in tensors.element_spec.values()} == {(4, 8)}
     assert plain(tensors) == plain(ds.batches(4, **options))
     assert plain(ds.as_tf()) == plain(ds)
+    with pytest.raises(rl.UsageError, match=r"pack\(\) runs in Python"):
+        ds.as_tf(4, portable=True)
 
 
 @pytest.mark.parametrize(
