@@ -30,7 +30,7 @@ class Hook(Generic[_Result]):
 # Implemented in `features.tfds`.
 from_tfds: Hook[FeatureConnector] = Hook()
 to_tfds: Hook[Any] = Hook()
-# A connector or a dataset as the output of a notebook's cell. Implemented in `report`.
+# A connector or a dataset as the output of a notebook's cell. Implemented in `recordloom`.
 to_html: Hook[str] = Hook()
 # For a table and some declared features: all its features, and its rows as values of those.
 # Implemented in `recordloom`, which loads the importers when it is first called.

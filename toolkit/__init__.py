@@ -107,7 +107,14 @@ def _infer_table(arguments: tuple[Any, Any]) -> Any:
     return features_and_rows(*arguments)
 
 
+def _to_html(shown: Any) -> str:
+    from .report import html_for_jupyter
+
+    return html_for_jupyter(shown)
+
+
 features.hooks.infer_table.implement(_infer_table)
+features.hooks.to_html.implement(_to_html)
 
 # Pickles of earlier releases name this module.
 sys.modules[f"{__name__}.records.dataset_info"] = sys.modules[DatasetInfo.__module__]

@@ -344,6 +344,7 @@ def test_the_code_that_writes_is_loaded_when_it_is_named():
     code = """
         import recordloom as rl
         assert "recordloom.builders" not in sys.modules
+        assert "<table" in rl.features.Text()._repr_html_()
         assert (rl.builders.write, rl.report.show) == (rl.write, rl.show)
     """
     assert run_python(code).stderr == ""

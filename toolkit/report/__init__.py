@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..builders.engine.skip_log import warn
 from ..caught_warnings import overhearing
-from ..features import FeatureConnector, hooks
+from ..features import FeatureConnector
 from ..pipelines import Dataset, load
 from ..pipelines.discovery.find_files import Paths
 from ..records.arguments import as_count, require_kind
@@ -126,13 +126,10 @@ def _page_path(path: str | os.PathLike[str]) -> Path:
     return file
 
 
-def _html_for_jupyter(shown: Dataset | FeatureConnector) -> str:
+def html_for_jupyter(shown: Dataset | FeatureConnector) -> str:
     """A dataset or a schema as the output of a cell."""
     from .render import page
 
     if isinstance(shown, Dataset):
         return show(shown, sample=_SAMPLE_IN_A_CELL, examples=_EXAMPLES_IN_A_CELL)._repr_html_()
     return page.features_html(shown)
-
-
-hooks.to_html.implement(_html_for_jupyter)
