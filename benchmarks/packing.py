@@ -1,6 +1,6 @@
 """Packed rows beside Grain's first-fit packer, and windows beside decoding whole episodes.
 
-Grain reads the same documents from ArrayRecord, with no threads, as raw int32 bytes.
+Grain reads the same documents from ArrayRecord, as raw int32 bytes. Neither side uses threads.
 """
 
 import argparse
@@ -46,7 +46,7 @@ def write_documents(path, count, median):
 
 
 def packed_batches(dataset):
-    return dataset.pack(LENGTH).batches(BATCH, shuffle=True, seed=0)
+    return dataset.pack(LENGTH).batches(BATCH, shuffle=True, seed=0, threads=1)
 
 
 def grain_batches(source):
@@ -107,8 +107,8 @@ def windows(folder, scale, results):
         {
             "whole": lambda: exhaust(episodes[at // STEPS] for at in some[:16]),
             "by index": lambda: exhaust(cut[at] for at in some),
-            "in shuffled batches": lambda: exhaust(chosen.batches(BATCH)),
-            "in batches in order": lambda: exhaust(cut[: len(some)].batches(BATCH)),
+            "in shuffled batches": lambda: exhaust(chosen.batches(BATCH, threads=1)),
+            "in batches in order": lambda: exhaust(cut[: len(some)].batches(BATCH, threads=1)),
         }
     )
     whole = times.pop("whole") / 16 * len(some)
@@ -133,7 +133,7 @@ def memory(folder, scale):
         episodes = write_episodes(folder / f"episodes-{times}", episode_count)
 
         def some_windows(episodes=episodes):
-            batches = episodes.windows("steps", 2).batches(BATCH, shuffle=True, seed=0)
+            batches = episodes.windows("steps", 2).batches(BATCH, shuffle=True, seed=0, threads=1)
             exhaust(zip(range(50), batches, strict=False))
 
         packed = peak_megabytes(lambda texts=texts: exhaust(packed_batches(texts)))

@@ -102,7 +102,7 @@ def test_every_reader_gives_each_token_once(documents, seed, tmp_path):
     batches = ds.batches(3, shuffle=True, seed=seed)
     first, state = next(batches), batches.state
     rest = plain(rows_in(batches))
-    assert plain(rows_in(ds.batches(3, shuffle=True, state=state))) == rest
+    assert plain(rows_in(ds.batches(3, shuffle=True, state=state, threads=2))) == rest
     assert sorted(plain(rows_in([first])) + rest, key=repr) == sorted(rows, key=repr)
 
 

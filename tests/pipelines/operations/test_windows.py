@@ -123,7 +123,7 @@ def test_every_reader_gives_the_windows_of_a_plain_list(episodes, seed, tmp_path
     batches = ds.batches(2, seed=seed, **options)
     first, state = plain(next(batches)), batches.state
     rest = plain(list(batches))
-    assert plain(list(ds.batches(2, state=state, **options))) == rest
+    assert plain(list(ds.batches(2, state=state, threads=2, **options))) == rest
     actions = [action for batch in (first, *rest) for action in batch["action"]]
     assert sorted(actions) == sorted(row["steps"]["action"] for row in rows)
 
