@@ -34,7 +34,7 @@ SMALL_BYTES = 128_000_000
 # A global shuffle costs a request for each record, so only so many of an epoch are read.
 SHUFFLED_RECORDS = 3000
 # The orders that should come near a plain download, as options of `batches`.
-STREAMING_ORDERS = {"in order": {}}
+STREAMING_ORDERS = {"in order": {}, "by blocks": {"shuffle": "blocks", "seed": 0}}
 ORDERS = STREAMING_ORDERS | {"shuffle=True": {"shuffle": True, "seed": 0}}
 SPAWN = multiprocessing.get_context("spawn")
 

@@ -26,6 +26,8 @@ from .operations.held_table import table_reading
 from .operations.join import On, Repeated, joined
 from .operations.pack import Overlong, packed
 from .operations.windows import windowed
+from .order.block_reading import advise_blocks
+from .order.budget import BudgetPlan
 from .order.options import OrderOptions, check_options
 from .order.read_plan import Plan
 from .order.saved_state import check_state, resumed
@@ -44,7 +46,7 @@ from .sources.source import Files, Source
 from .statistics import statistics
 from .steps.map import Map
 from .steps.row_function import RowFunction
-from .steps.select import Drop, Selection, select_inputs
+from .steps.select import Drop, Selection, select_inputs, selected_as
 from .steps.view import View
 from .transforms.requirements import require
 from .transforms.transform import Transform
@@ -406,12 +408,15 @@ class Dataset:
                 those threads too, and must be thread-safe.
             **options: `truncate`, `pad_value` and `int64`; see `ShapeOptions`. Also
                 `shuffle`, `seed`, `epoch`, `repeat`, `drop_remainder`, `shard`, `elastic`,
-                `start`, `bucket_by`, `bucket_window` and `shuffle_buffer`; see `OrderOptions`.
+                `start`, `bucket_by`, `bucket_window`, `budget` and `shuffle_buffer`; see
+                `OrderOptions`.
         """
         order, shape = order_and_shape(options)
-        plan = self._plan(batch_size, order, state)
         batch_format = self._batch_format(select, pad, as_supervised, shape)
-        return Batches(plan, batch_format, order, self.info, _as_threads(threads))
+        plan = self._plan(batch_size, order, state, select, batch_format)
+        if plan.shuffle is True:
+            advise_blocks(plan.source)
+        return Batches(plan, batch_format, self.info, _as_threads(threads))
 
     def as_tf(
         self,
@@ -435,13 +440,18 @@ class Dataset:
                 runs on the tf.data service. It then shuffles by shard and buffer.
         """
         order, shape = order_and_shape(options)
-        plan = self._plan(1 if batch_size is None else batch_size, order, state)
-        if batch_size is None and plan.elastic:
-            raise UsageError("elastic=True deals batches out, so as_tf needs a batch_size")
+        batch_format = self._batch_format(select, pad, as_supervised, shape)
+        plan = self._plan(
+            1 if batch_size is None else batch_size, order, state, select, batch_format
+        )
+        if batch_size is None and (plan.elastic or plan.budget is not None):
+            name = "elastic" if plan.elastic else "budget"
+            raise UsageError(f"{name}= is about batches, so as_tf needs a batch_size")
         if portable := as_flag("portable", portable):
             check_portable(order, plan)
+        elif plan.shuffle is True:
+            advise_blocks(plan.source)
         is_pinned = order.get("epoch") is not None or "start" in order or state is not None
-        batch_format = self._batch_format(select, pad, as_supervised, shape)
         return to_tf_data(
             plan,
             batch_format,
@@ -512,16 +522,26 @@ class Dataset:
         reading = internals(self).select(paths)
         return statistics(reading.view.features, (column for _, column in reading.scan()))
 
-    def _plan(self, batch_size: int, order: OrderOptions, state: Mapping[str, int] | None) -> Plan:
+    def _plan(
+        self,
+        batch_size: int,
+        order: OrderOptions,
+        state: Mapping[str, int] | None,
+        select: Selection | None,
+        batch_format: BatchFormat,
+    ) -> Plan:
         check_options(order, is_random=self._view.is_random)
         batch_size, order, state = _unwrapped((batch_size, order, state))
-        path = order.get("bucket_by")
-        lengths_of = None if path is None else self._view.for_lengths(path).lengths
         options = order if state is None else resumed(order, state)
-        plan = Plan(self._source, batch_size, options, lengths_of)
+        if order.get("budget") is None:
+            plan = Plan(self._source, batch_size, options, self._view)
+        else:
+            paths = selected_as(select, str(order["bucket_by"]))
+            pad = [sizes for path in paths for sizes in batch_format.shape.sizes_under(path)]
+            plan = BudgetPlan(self._source, batch_size, options, self._view, pad)
         if state is not None:
-            check_state(plan, order, self.info, state)
-        plan.is_thread_safe = path is None or self._view.for_lengths(path).is_thread_safe
+            check_state(plan, self.info, state)
+            plan.go_on_from(state)
         return plan
 
     def _batch_format(

@@ -69,7 +69,9 @@ def _inflates(features: FeatureConnector) -> bool:
 
 def _converted(feature: FeatureConnector) -> Growth:
     """What connectors with a decoding of their own add."""
-    if feature.changes_when_read:
+    # One value in a TensorProto may fill its whole shape.
+    is_proto = isinstance(feature, Tensor) and feature.encoding is Encoding.TENSOR_PROTO
+    if feature.changes_when_read or is_proto:
         made = when_made(feature.shape, feature.dtype)
         return Growth(_UNBOUNDED) if made.ratio else made
     if isinstance(feature, FeaturesDict):

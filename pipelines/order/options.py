@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from ...features.connectors.features_dict import did_you_mean
-from ...records.arguments import as_count
+from ...records.arguments import as_count, as_flag
 from ...records.errors import DataWarning, UsageError
 
 _OTHER_OPTIONS = (
@@ -27,6 +27,7 @@ class OrderOptions(TypedDict, total=False):
     Attributes:
         shuffle: Read in an order that depends only on `seed` and the epoch. It is a shuffle of
             the whole dataset, except that compressed files are shuffled by shard and buffer.
+            "blocks" mixes runs of neighbouring examples, which suits buckets and spinning disks.
         seed: Chooses the shuffle. By default one is drawn at random.
         epoch: The number of the first epoch.
         repeat: The number of epochs, or None for no end. No batch spans two epochs.
@@ -39,10 +40,12 @@ class OrderOptions(TypedDict, total=False):
         start: The number of batches to skip, counted from the first epoch.
         bucket_by: A feature's path. Examples with a similar length of it share a batch.
         bucket_window: The number of batches whose examples are sorted together for that.
+        budget: With `bucket_by`, the most that a batch's rows times their padded length may be.
+            `batch_size` is then the most rows. All shards have the same number of batches.
         shuffle_buffer: The number of examples held to shuffle compressed files.
     """
 
-    shuffle: bool
+    shuffle: bool | Literal["blocks"]
     seed: int | None
     epoch: int | None
     repeat: int | None
@@ -52,6 +55,7 @@ class OrderOptions(TypedDict, total=False):
     start: int
     bucket_by: str | None
     bucket_window: int
+    budget: int | None
     shuffle_buffer: int
 
 
@@ -63,12 +67,25 @@ def check_options(options: OrderOptions, *, is_random: bool) -> None:
         raise UsageError(f"unknown option {name!r}{hint}; see recordloom.Dataset.batches")
     if "bucket_window" in options and "bucket_by" not in options:
         raise UsageError("bucket_window does nothing alone; name a feature with bucket_by=")
+    if options.get("budget") is not None and options.get("bucket_by") is None:
+        raise UsageError("budget needs the feature whose length it counts; name it with bucket_by=")
+    if "shuffle_buffer" in options and as_shuffle(options.get("shuffle")) == "blocks":
+        raise UsageError("shuffle_buffer is for compressed files; shuffle='blocks' takes none")
     if "shuffle" not in options:
         if "shuffle_buffer" in options:
             raise UsageError("shuffle_buffer does nothing alone; add shuffle=True")
         if options.get("seed") is not None and not is_random:
             message = "seed does nothing alone, so the examples come in order; add shuffle=True"
             warnings.warn(message, DataWarning, stacklevel=4)
+
+
+def as_shuffle(shuffle: Any) -> bool | Literal["blocks"]:
+    """The option `shuffle`, checked."""
+    if not isinstance(shuffle, str):
+        return as_flag("shuffle", shuffle)
+    if shuffle != "blocks":
+        raise UsageError(f"shuffle must be True or False, or 'blocks', not {shuffle!r:.60}")
+    return "blocks"
 
 
 def as_shard(shard: Any) -> tuple[int, int]:

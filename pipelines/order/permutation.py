@@ -46,6 +46,18 @@ def permutation(count: int, *key: object) -> NDArray[np.int64]:
     return permuted(np.arange(count, dtype=np.int64), count, *key)
 
 
+def permuted_in_blocks(
+    positions: NDArray[np.int64], count: int, size: int, *key: object, variants: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """Like `permuted`, but runs of up to `size` stay together. A short last one stays last."""
+    size = min(size, max(count // _SMALLEST_SIDE**2, 1))
+    blocks, offsets = np.divmod(positions, size)
+    moves = blocks < count // size
+    blocks[moves] = permuted(blocks[moves], count // size, *key, variants=variants[moves])
+    rows: NDArray[np.int64] = blocks * size + offsets
+    return rows
+
+
 def _scrambled(
     values: NDArray[np.uint64],
     side: np.uint64,

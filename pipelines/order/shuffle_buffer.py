@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 import numpy as np
@@ -16,6 +16,7 @@ from ...records.example.value_lists import offsets_of
 from ...records.record_batch import Records, concat_origins
 from ..sources.record_ranges import runs
 from .permutation import permutation
+from .stretches import Stretch
 
 # The order depends on the number of records in a buffer, so large ones wait on disk.
 _MEMORY_BYTES = 32 << 20
@@ -36,16 +37,12 @@ def shuffled(blocks: Iterable[Records], size: int, *key: object) -> Iterator[Rec
         yield from kept
 
 
-def rearranged(
-    blocks: Iterable[Records],
-    size: int,
-    order_of: Callable[[Iterator[Records], int], NDArray[np.int64]],
-) -> Iterator[Records]:
-    """Each run of `size` records in the order that `order_of` gives for it and its number."""
+def pooled(blocks: Iterable[Records], size: int) -> Iterator[Stretch]:
+    """Each run of `size` records, which is held until the next is asked for."""
     with contextlib.closing(_Pool()) as pool:
-        for number, parts in itertools.groupby(_numbered(blocks, size), lambda part: part[0]):
+        for _, parts in itertools.groupby(_numbered(blocks, size), lambda part: part[0]):
             pool.fill(records for _, records in parts)
-            yield from pool.take(order_of(pool.take(np.arange(pool.count)), number))
+            yield pool
 
 
 def _numbered(blocks: Iterable[Records], size: int) -> Iterator[tuple[int, Records]]:
@@ -102,6 +99,9 @@ class _Pool:
                 "lower shuffle_buffer= or bucket_window=, or name another folder in TMPDIR"
             ) from error
         return Records(np.empty(0, np.uint8), packed.starts, packed.stops, packed.origins)
+
+    def parts(self) -> Iterator[Records]:
+        return self.take(np.arange(self.count))
 
     def take(self, order: NDArray[np.int64]) -> Iterator[Records]:
         chosen = self._records.take(order)

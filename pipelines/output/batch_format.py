@@ -36,6 +36,7 @@ class BatchFormat:
 
     Attributes:
         view: The view to read, narrowed to the supervised features.
+        shape: The sizes and dtypes of the arrays.
     """
 
     def __init__(
@@ -48,16 +49,16 @@ class BatchFormat:
         specs, returned = (
             array_specs(v.features.shape, v.features.dtype) for v in (view, self.view)
         )
-        self._shape = BatchShape(specs, pad, options, returned)
+        self.shape = BatchShape(specs, pad, options, returned)
 
     def batch(self, column: Column, backend: Backend) -> Any:
         """A column as a batch."""
         with limited_by(self.view.parser.limits):
-            return self._arranged(self._shape.batch(column, backend))
+            return self._arranged(self.shape.batch(column, backend))
 
     def single_tf(self, column: Column, backend: Backend) -> Any:
         """A TensorFlow column of one row as an example."""
-        example = self._shape.single(column, backend)
+        example = self.shape.single(column, backend)
         return self._arranged(self.view.features.finish_example_tf(example))
 
     def _arranged(self, batch: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...features.columns.backends import NUMPY, Backend, after_check
 from ...features.columns.pad_option import ArraySpec, Pad, Truncate, checked_padding, specs_under
+from ...features.columns.padding import Choices, nearest
 from ...features.columns.to_batch import to_batch, to_single
 from ...features.columns.types import Arrays, Column, Lists, Masked, dense
 from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
@@ -52,6 +53,7 @@ class BatchShape:
         known = ShapeOptions.__annotations__
         for name in options.keys() - known.keys():
             raise UsageError(f"unknown option {name!r}{did_you_mean(name, [*known, 'pad'])}")
+        self._varying = [path for path, spec in specs.items() if None in spec.shape]
         self._widened = _to_widen(options.get("int64"), specs)
         self._padding = checked_padding(
             {**specs, **{path: specs[path]._replace(dtype=_INT64) for path in self._widened}},
@@ -61,6 +63,16 @@ class BatchShape:
             returned=returned,
             unknown=_no_such_feature,
         )
+
+    def sizes_under(self, path: str) -> list[tuple[Choices, bool]]:
+        """For the arrays at `path`: the sizes of the first variable axis, and whether it is cut."""
+        if not (padding := self._padding):
+            return []
+        paths = (at for at in self._varying if f"{at}/".startswith(f"{path}/"))
+        return [
+            ((nearest(padding.sizes, at) or [()])[0], bool(nearest(padding.cuts, at)))
+            for at in paths
+        ]
 
     def batch(self, column: Column, backend: Backend) -> Any:
         """A column as a batch."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ...records.buffers import Positions
 from ...records.example.value_lists import Offsets, offsets_of
 from ...records.record_batch import UNKNOWN, Records
-from ..order.permutation import permuted
+from ..order.permutation import permuted_in_blocks
 from .record_ranges import Rows
 from .source import FIRST_VISIT, Files, Picks, Source, Store, Stride, Visit
 
@@ -152,8 +153,9 @@ class Mixture(_Combination):
         part = self._parts[number]
         laps, rows = np.divmod(visit.turn * self._quotas[number] + draws, part.count)
         if visit.seed is not None and not part.shuffles_itself:
-            rows = permuted(rows, part.count, visit.seed, "mixture", number, variants=laps)
-        return part.pick(rows, Visit(visit.salt + laps * _SALT_STEP, laps, visit.seed))
+            key = visit.seed, "mixture", number
+            rows = permuted_in_blocks(rows, part.count, visit.block_rows, *key, variants=laps)
+        return part.pick(rows, replace(visit, salt=visit.salt + laps * _SALT_STEP, turn=laps))
 
 
 class _Stores:

@@ -198,6 +198,14 @@ def runs(sizes: NDArray[np.int64], most: int, multiple: int = 1) -> Iterator[tup
         start = stop
 
 
+def without_first(blocks: Iterable[Records], unwanted: int) -> Iterator[Records]:
+    """The records after so many, in blocks of which none is empty."""
+    for block in blocks:
+        if unwanted < len(block):
+            yield block[unwanted:]
+        unwanted = max(unwanted - len(block), 0)
+
+
 def regrouped(
     blocks: Iterable[Records], multiple: int, most: int | None = None
 ) -> Iterator[Records]:

@@ -31,11 +31,13 @@ class Visit:
         salt: Sets apart the random numbers that a row gets in this pass.
         turn: The number of earlier passes, after which a mixture goes on.
         seed: The seed of the shuffle, if there is one.
+        block_rows: So many neighbouring rows stay together in it.
     """
 
     salt: Any = 0
     turn: Any = 0
     seed: int | None = None
+    block_rows: int = 1
 
     @classmethod
     def of_epoch(cls, seed: int, epoch: int, *, shuffle: bool) -> Visit:

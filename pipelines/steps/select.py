@@ -67,6 +67,17 @@ class Select(Step):
         return step, frozenset(itertools.chain.from_iterable(below))
 
 
+def selected_as(selection: Selection | None, path: str) -> list[str]:
+    """The paths that the feature at `path`, or its parts, have after a selection."""
+    if not isinstance(selection, Mapping):
+        return [path]
+    return [
+        name + path[len(old) :]
+        for name, old in selection.items()
+        if f"{path}/".startswith(f"{old}/") or old.startswith(f"{path}/")
+    ]
+
+
 class Keep(Select):
     """Keeps the features on and under some paths, which need not exist."""
 

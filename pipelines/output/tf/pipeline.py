@@ -103,7 +103,8 @@ def to_tf_data(
         if not parser.features.has_media and all(map(_is_static, specs)):
             dataset = parsed(_parsed_at_once(batch_format, specs), None, as_batch).unbatch()
     # A worker of the tf.data service may be dealt only some of the files.
-    if plan.source.store.is_counted and not portable:
+    # Under a budget, counting the batches would take a pass over the data.
+    if plan.source.store.is_counted and not portable and plan.budget is None:
         count = tf.data.INFINITE_CARDINALITY if plan.batch_count is None else plan.batch_count
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(count))
     options, policy = tf.data.Options(), tf.data.experimental.AutoShardPolicy

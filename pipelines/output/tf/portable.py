@@ -40,6 +40,8 @@ def check_portable(order: Mapping[str, Any], plan: Plan) -> None:
     for name, value in order.items():
         if name not in _HONOURED and value is not None and value is not False:
             raise not_a_graph(f"{name}= takes recordloom's own reader")
+    if plan.shuffle == "blocks":
+        raise not_a_graph("shuffle='blocks' takes recordloom's own reader")
     if plan.shuffle and plan.start:
         raise UsageError(
             "a portable pipeline shuffles in its own way, so start= and state= cannot resume it; "

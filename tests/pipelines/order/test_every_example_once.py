@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 import recordloom as rl
 from recordloom import features as F
-from recordloom.pipelines.order import read_plan, shuffle_buffer
+from recordloom.pipelines.order import block_order, read_plan, shuffle_buffer, stretches
 from support.numbered import flat_ids, ids_of, write_numbered
 
 pytestmark = pytest.mark.filterwarnings("ignore:these files can only be read in order")
@@ -82,8 +82,11 @@ def through_errors(start, restart=False):
     raise AssertionError("the batches neither end nor recover")
 
 
-@pytest.mark.parametrize(("reader", "examples"), [("batches", 60), ("as_tf", 12)])
-def test_every_example_comes_once(folders, reader, examples):
+@pytest.mark.parametrize(("reader", "examples"), [("batches", 80), ("as_tf", 12)])
+def test_every_example_comes_once(folders, monkeypatch, reader, examples):
+    monkeypatch.setattr(block_order, "_BLOCKS_MIXED", 4)
+    monkeypatch.setattr(block_order, "_MOST_BLOCK_ROWS", 3)
+
     @settings(max_examples=examples)
     @given(
         folder=st.sampled_from(folders),
@@ -93,7 +96,7 @@ def test_every_example_comes_once(folders, reader, examples):
         hosts=st.integers(1, 3),
         order=st.fixed_dictionaries(
             {
-                "shuffle": st.booleans(),
+                "shuffle": st.sampled_from([False, True, "blocks"]),
                 "seed": st.integers(0, 9),
                 "repeat": st.integers(1, 2),
                 "shuffle_buffer": st.integers(2, 30),
@@ -101,12 +104,18 @@ def test_every_example_comes_once(folders, reader, examples):
                 "bucket_window": st.integers(1, 3),
             }
         ),
+        more=st.sampled_from([{}, {"elastic": True}, {"bucket_by": "tokens", "budget": 20}]),
         on_damage=st.sampled_from(["raise", "skip"]),
         window=st.sampled_from([1, 700, 1 << 20]),
         pause=st.integers(0, 12),
         failures=st.sets(st.integers(0, 25), max_size=4),
     )
-    def check(folder, split, trim, size, hosts, order, on_damage, window, pause, failures):
+    def check(folder, split, trim, size, hosts, order, more, on_damage, window, pause, failures):
+        order = order | more
+        if order["shuffle"] == "blocks":
+            del order["shuffle_buffer"]
+            folder = folders[0] if folder == folders[2] else folder
+
         def load():
             return rl.load(folder, split[0], on_damage=on_damage)[trim:]
 
@@ -123,22 +132,27 @@ def test_every_example_comes_once(folders, reader, examples):
             with failing_opens(failures):
                 return through_errors(start, restart=True)
 
-        found = []
+        found, steps = [], set()
         for host in range(hosts):
             options = order | {"shard": (host, hosts)}
             expected = ids_of(load().batches(size, **options))
             batches = load().batches(size, **options)
             before = ids_of(itertools.islice(batches, pause))
             with (
-                mock.patch.multiple(read_plan, _WINDOW_BYTES=window, _SORTED_BYTES=window),
+                mock.patch.object(read_plan, "_WINDOW_BYTES", window),
+                mock.patch.object(stretches, "_SORTED_BYTES", window),
                 mock.patch.object(shuffle_buffer, "_MEMORY_BYTES", window),
             ):
                 after = read(options | {"state": json.loads(json.dumps(batches.state))})
             assert before + after == expected
             found += itertools.chain(*expected)
+            steps.add(len(expected))
+        assert len(steps) == 1 or not more
         ids = split[1][trim:]
         assert sorted(found) == sorted(ids * order["repeat"])
-        if not (order["shuffle"] or order["bucket_by"]) and 1 in (hosts, order["repeat"]):
+        if not (order["shuffle"] or order["bucket_by"]) and (
+            hosts == 1 or (order["repeat"] == 1 and not more)
+        ):
             assert found == ids * order["repeat"]
 
     check()

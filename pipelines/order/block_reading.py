@@ -1,0 +1,95 @@
+"""Reading a host's part of a `BlockOrder`, with the next blocks on their way."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...records.errors import DataWarning
+from ...records.record_batch import Records
+from ..sources.combined import back_in_order
+from ..sources.record_ranges import runs, without_first
+from ..sources.source import Picks, Source, Visit
+from .block_order import BlockOrder
+from .shares import Shard
+
+# Blocks are sized by the mean record. Where records are far larger, they are fetched in parts.
+_MOST_BYTES = 128 << 20
+# Rows in more runs than this were chosen with gaps between them, which are best read through.
+_MOST_RUNS = 1024
+# Below these, a request takes longer than its record does, and there are enough to matter.
+_SMALL_RECORD_BYTES = 128 << 10
+_FEW_RECORDS = 256
+_advised: set[str] = set()
+
+
+@dataclass(frozen=True)
+class BlockReader:
+    """A host that has `slots` of the slots of `order`, and reads the positions before `stop`."""
+
+    source: Source
+    visit: Visit
+    order: BlockOrder
+    shard: Shard
+    slots: int
+    stop: int
+
+    def records(self, skip: int) -> Iterator[Records]:
+        """Its records after `skip`, a load at a time, while the next is fetched."""
+        loads, process = self._loads(skip), os.getpid()
+        thread = ThreadPoolExecutor(1, "recordloom-read")
+        try:
+            records = next(loads, None)
+            while records is not None:
+                coming = thread.submit(next, loads, None)
+                skip += len(records)
+                yield records
+                if os.getpid() != process:
+                    # A fork inherits no threads, so what was under way would never arrive.
+                    yield from self.records(skip)
+                    return
+                records = coming.result()
+        finally:
+            if os.getpid() == process:
+                thread.shutdown(wait=False, cancel_futures=True)
+
+    def _loads(self, skip: int) -> Iterator[Records]:
+        width = self.slots * self.shard.hosts
+        for steps in self.order.loads(skip // self.slots, self.slots):
+            first = steps.start * width
+            count = max(min(steps.stop * width, self.stop) - first, 0)
+            positions = first + self.shard.dealt(count, self.slots)
+            # Rows that were taken before a pause lie among the others, so they are fetched again.
+            taken = max(skip - steps.start * self.slots, 0)
+            if taken < len(positions):
+                picks = self.source.pick(self.order.rows(positions), self.visit)
+                parts = (picks[a:b] for a, b in runs(picks.sizes(), _MOST_BYTES))
+                yield from without_first(map(_read, parts), taken)
+
+
+def _read(picks: Picks) -> Records:
+    if np.count_nonzero(np.diff(np.sort(picks.rows)) > 1) < _MOST_RUNS:
+        return picks.read()
+    ascending = np.argsort(picks.rows)
+    return picks[ascending].read().take(back_in_order([ascending]))
+
+
+def advise_blocks(source: Source) -> None:
+    """Warns, once for these files, if a global shuffle of them is a flood of small requests."""
+    locations = (span.file.location for span in source.store.spans)
+    remote = next((str(at) for at in locations if not (at.is_local or at.cache)), None)
+    if remote is None or remote in _advised or source.count <= _FEW_RECORDS:
+        return
+    if source.store.seekable and (size := source.store.typical_bytes) < _SMALL_RECORD_BYTES:
+        _advised.add(remote)
+        warnings.warn(
+            f"shuffle=True takes a request for each of these remote records of about {size:,} "
+            "bytes; shuffle='blocks' mixes them nearly as well in a few large requests",
+            DataWarning,
+            stacklevel=3,
+        )
