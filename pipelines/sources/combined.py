@@ -167,6 +167,7 @@ class _Stores:
         self.spans = tuple(span for store in stores for span in store.spans)
         self.count, self.is_counted = int(self._offsets[-1]), True
         self.seekable = all(store.seekable for store in stores)
+        self.is_remote = any(store.is_remote for store in stores)
 
     @property
     def typical_bytes(self) -> int:

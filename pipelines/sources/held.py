@@ -12,7 +12,7 @@ from .source import FIRST_VISIT, Picks, Source, Visit
 class _Memory:
     """A `Store` with no file."""
 
-    spans, is_counted, seekable = (), True, True
+    spans, is_counted, seekable, is_remote = (), True, True, False
 
     def __init__(self, records: Records) -> None:
         self._records, self.count = records, len(records)

@@ -24,6 +24,7 @@ class _Blanks:
 
     def __init__(self, behind: Store, count: int, size: int) -> None:
         self.spans, self.count, self.typical_bytes = behind.spans, count, size
+        self.is_remote = behind.is_remote
 
     def take(self, rows: Positions) -> Records:
         zeros = np.zeros(self.typical_bytes, np.uint8)
