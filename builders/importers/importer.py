@@ -101,7 +101,7 @@ class Importer(Builder):
                 for rows in self._rows_of(part):
                     require_few_columns(rows.table.num_columns, "the source")
                     self._root.observe(_as_structs(rows.table), rows.place)
-                    self._splitter.observe((origin, number), rows)
+                    self._splitter.observe((origin, number), self._as_hashed(rows))
                     count += rows.table.num_rows
         if not count:
             raise SourceError("the source has no rows, at most a header")
@@ -114,6 +114,10 @@ class Importer(Builder):
         features = self._root.feature()
         self._check_media_options(features, given)
         return widened(features, self.appends_to)
+
+    def _as_hashed(self, rows: Rows) -> Rows:
+        """The rows as they stand in the source, for choosing their splits."""
+        return rows
 
     def _rows_of(self, part: Any) -> Iterable[Rows]:
         side = self.options.max_side

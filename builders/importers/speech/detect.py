@@ -38,7 +38,8 @@ def speech_importer(
     if format == "librispeech" or (format is None and all(map(is_librispeech, paths))):
         return LibriSpeechImporter(sources, **options)
     manifests = _manifests(sources, format, ImportOptions(**options))
-    return nemo.NemoImporter(manifests, **options) if manifests else None
+    root = paths[0] if paths[0].is_dir() else None
+    return nemo.NemoImporter(manifests, root, **options) if manifests else None
 
 
 def _kaldi_directories(sources: Sources) -> Sources | None:

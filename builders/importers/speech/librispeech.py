@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,14 +15,16 @@ from ....records.errors import SourceError
 from ...result import counted
 from ..assign_splits import TRAIN
 from ..columns.stretches import STRETCH
-from ..folders.importer import EXTENSIONS
+from ..folders.importer import EXTENSIONS, FILE_NAME, LABEL
 from ..folders.scan import split_of_file, train_first
 from ..options import option
 from ..source_rows import Rows, brief, some
 from .utterances import AUDIO, ID, TEXT, SpeechImporter, Utterance, as_rows, keyed_lines, stretch
 
 _SUFFIX = ".trans.txt"
-_COLUMNS = {AUDIO: STRETCH} | dict.fromkeys((TEXT, ID, "speaker", "chapter"), pa.string())
+_COLUMNS = {AUDIO: STRETCH} | dict.fromkeys(
+    (TEXT, ID, "speaker", "chapter", FILE_NAME), pa.string()
+)
 
 
 def _folders(root: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
@@ -49,7 +52,12 @@ def _sounds_among(names: Sequence[str]) -> dict[str, str]:
 
 
 class LibriSpeechImporter(SpeechImporter):
-    """Imports `audio`, `text`, `id`, `speaker` and `chapter`. Each subset is a split."""
+    """Imports `audio`, `text`, `id`, `speaker`, `chapter` and `file_name`. Each subset is a split.
+
+    A part is a file of transcripts, with the folder that it was found in.
+    """
+
+    key = FILE_NAME
 
     def parts(self) -> Mapping[str, Sequence[Any]]:
         if root := self.options.media_root:
@@ -57,7 +65,7 @@ class LibriSpeechImporter(SpeechImporter):
                 f"{option('media_root', str(root))} has no effect: the sounds lie beside their "
                 "transcripts"
             )
-        parts: dict[str, list[Path]] = {}
+        parts: dict[str, list[tuple[str, Path]]] = {}
         strays, count = list[str](), 0
         for split, root in (
             (split, root) for split, roots in self._listed.items() for root in roots
@@ -67,9 +75,8 @@ class LibriSpeechImporter(SpeechImporter):
                 sounds = _sounds_among(names)
                 for path in (folder / name for name in names if name.endswith(_SUFFIX)):
                     subset = _subset_of(path, root) if len(self._listed) == 1 else None
-                    parts.setdefault(subset if subset and split == TRAIN else split, []).append(
-                        path
-                    )
+                    name = subset if subset and split == TRAIN else split
+                    parts.setdefault(name, []).append((str(root), path))
                     for _, key, _ in keyed_lines(path, self.options.encoding):
                         sounds.pop(key, None)
                     found = True
@@ -82,13 +89,25 @@ class LibriSpeechImporter(SpeechImporter):
             )
         return train_first(parts)
 
-    def folder_of(self, part: Path) -> Path:
-        return part.parent
+    @functools.cached_property
+    def _has_label(self) -> bool:
+        """Within one subset, the speakers' folders are classes, as in any folder of sounds."""
+        if self.appends_to is not None:
+            return LABEL in dict(self.appends_to.walk())
+        speakers = {path.parent.parent for each in self._parts.values() for _, path in each}
+        return len(speakers) > 1 and len({folder.parent for folder in speakers}) == 1
 
-    def read(self, part: Path) -> Iterator[Rows]:
-        return as_rows(self._utterances(part), _COLUMNS)
+    def column_types(self) -> Mapping[str, Any]:
+        return {**super().column_types(), **({LABEL: "label"} if self._has_label else {})}
 
-    def _utterances(self, path: Path) -> Iterator[Utterance]:
+    def folder_of(self, part: tuple[str, Path]) -> Path:
+        return Path(part[0])
+
+    def read(self, part: tuple[str, Path]) -> Iterator[Rows]:
+        label = {LABEL: pa.string()} if self._has_label else {}
+        return as_rows(self._utterances(*part), _COLUMNS | label)
+
+    def _utterances(self, root: str, path: Path) -> Iterator[Utterance]:
         prefix, sounds = path.name.removesuffix(_SUFFIX), _sounds_among(os.listdir(path.parent))
         speaker, _, chapter = prefix.partition("-")
         lines: dict[str, int] = {}
@@ -100,8 +119,9 @@ class LibriSpeechImporter(SpeechImporter):
                 )
             if lines.setdefault(key, number) != number:
                 raise SourceError(f"{where}: {key!r} is also on line {lines[key]}")
-            audio = stretch(sounds.get(key, f"{key}.flac"))
-            yield where, {AUDIO: audio, TEXT: text, ID: key, "speaker": speaker, "chapter": chapter}
+            name = path.with_name(sounds.get(key, f"{key}.flac")).relative_to(root).as_posix()
+            row = {AUDIO: stretch(name), TEXT: text, ID: key, FILE_NAME: name}
+            yield where, row | {"speaker": speaker, "chapter": chapter, LABEL: speaker}
 
 
 def _subset_of(transcripts: Path, root: Path) -> str | None:

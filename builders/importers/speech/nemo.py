@@ -7,7 +7,7 @@ import functools
 import itertools
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,11 @@ import pyarrow as pa
 from ....features import Audio
 from ....records.errors import SourceError
 from ..columns.stretches import STRETCH
+from ..folders.importer import FILE_NAME
 from ..json.reader import JsonImporter
 from ..open_text import extension_of, open_text
 from ..options import ImportOptions
-from ..source_rows import Rows, brief
+from ..source_rows import Rows, brief, one_array
 from .utterances import AUDIO, TEXT, folder_with, seconds_in, stretch
 
 PATH_KEYS = ("audio_filepath", "audio_filename")
@@ -67,9 +68,19 @@ class NemoImporter(JsonImporter):
     """Imports each line's keys, and as `audio` its stretch of the recording.
 
     If the user marks the column of paths as audio, that column holds the stretches instead.
+
+    Args:
+        root: The folder that was named, if one was. Rows then have a `file_name`, as any folder's.
     """
 
     takes_files = True
+
+    def __init__(
+        self, files: Mapping[str, Sequence[Path]], root: Path | None, **options: Any
+    ) -> None:
+        super().__init__(files, **options)
+        self._named_folder = root
+        self.key = FILE_NAME if root else None
 
     @functools.cached_property
     def _audio_column(self) -> str:
@@ -98,7 +109,23 @@ class NemoImporter(JsonImporter):
                 table = table.set_column(names.index(name), name, pa.array(sounds, STRETCH))
             if TEXT not in names and (texts := self._other_texts(rows, part)) is not None:
                 table = table.append_column(TEXT, texts)
+            if self._named_folder and FILE_NAME not in names:
+                table = table.append_column(FILE_NAME, self._file_names(sounds, part))
             yield Rows(table, rows.place)
+
+    def _file_names(self, sounds: list[Any], manifest: Path) -> Any:
+        folder, root = self.folder_of(manifest), self._named_folder
+        names = [each and os.path.relpath(folder / each["recording"], root) for each in sounds]
+        return pa.array([name and name.replace("\\", "/") for name in names], pa.string())
+
+    def _as_hashed(self, rows: Rows) -> Rows:
+        table, name = rows.table, self._audio_column
+        if name == AUDIO:
+            table = table.remove_column(0)
+        elif name in table.column_names:
+            paths = one_array(table[name]).flatten()[0]
+            table = table.set_column(table.column_names.index(name), name, paths)
+        return Rows(table, rows.place)
 
     def _other_texts(self, rows: Rows, manifest: Path) -> Any:
         """What NeMo falls back on where there is no `text`."""

@@ -213,6 +213,7 @@ def test_librispeech(tmp_path):
     done = imported(root, tmp_path)
     (row,) = done.rows("dev-clean")
     assert np.array_equal(row.pop("audio"), sound)
+    assert row.pop("file_name") == "dev-clean/84/7/84-7-0000.flac"
     assert row == {"text": "IT'S ME", "id": "84-7-0000", "speaker": "84", "chapter": "7"}
     assert done.column("id", "train-clean-100") == ["19-7-0000"]
     assert "skipped 1 sound with no transcript" in done.said
@@ -221,3 +222,36 @@ def test_librispeech(tmp_path):
     (chapter / "84-7.trans.txt").write_text("84-7-0000 A\nwrapped line\n")
     with pytest.raises(rl.SourceError, match=r"trans\.txt, line 2: expected an id"):
         imported(root, tmp_path)
+
+
+HALVES = {"train": 0.5, "test": 0.5}
+
+
+def test_a_librispeech_subset_keeps_what_any_folder_of_sounds_gives(tmp_path):
+    for speaker in (3, 19, 84, 103, 200, 911):
+        chapter = tmp_path / f"dev-clean/{speaker}/7"
+        record(chapter / f"{speaker}-7-0000.flac", seconds=1)
+        (chapter / f"{speaker}-7.trans.txt").write_text(f"{speaker}-7-0000 HI\n")
+    found = []
+    for format in (None, "audio"):
+        done = imported(tmp_path / "dev-clean", tmp_path, format=format, splits=HALVES)
+        splits = [[(row["file_name"], row["label"]) for row in done.rows(s)] for s in HALVES]
+        found.append((done.features["label"], splits))
+    assert found[0] == found[1]
+
+
+def test_a_manifest_s_rows_fall_in_the_splits_of_the_plain_table(tmp_path):
+    entries = [{"audio_filepath": f"{n}.wav", "duration": 1, "text": str(n)} for n in range(12)]
+    for entry in entries:
+        record(tmp_path / "in" / entry["audio_filepath"], seconds=1)
+    path = manifest(tmp_path / "in/metadata.jsonl", *entries)
+
+    def tested(source, column, **options):
+        return imported(source, tmp_path, splits=HALVES, **options).column(column, "test")
+
+    expected = tested(path, "text", format="jsonl")
+    assert tested(path, "text") == expected
+    assert tested(path, "text", types={"audio_filepath": "audio"}) == expected
+    assert set(tested(path.parent, "file_name")) == set(
+        tested(path.parent, "file_name", format="audio")
+    )
