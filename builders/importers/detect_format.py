@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import codecs
 import collections
-import glob
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...pipelines import Dataset
-from ...records.errors import NotFoundError, SourceError, UsageError
-from ...records.io.location import Location
+from ...records.errors import SourceError, UsageError
 from ..engine.skip_log import warn
 from ..exporters.manifest import Manifest
 from .assign_splits import TRAIN
@@ -25,10 +23,11 @@ from .detection.yolo_settings import is_settings_file
 from .exported import ExportImporter, find_export
 from .folders.importer import EXTENSIONS, FolderImporter, files_of_kind
 from .folders.metadata_tables import DescribedFolderImporter
-from .folders.scan import Listing, by_split, is_dataset, split_of_file, train_first
+from .folders.scan import Listing, by_split, is_dataset, split_of_file
 from .importer import FileImporter, Importer
 from .in_memory import MemoryImporter, is_in_memory
 from .json.reader import JsonImporter
+from .named_paths import files_among, grouped, paths_of
 from .open_text import extension_of
 from .options import ImportOptions, option
 from .parquet import ParquetImporter
@@ -92,9 +91,9 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
             raise UsageError("a loaded dataset has its features; copy it with recordloom.write")
         return MemoryImporter({str(split): table for split, table in source.items()}, **options)
     if has_splits := isinstance(source, Mapping) and bool(source):
-        named = {split: _paths(paths) for split, paths in source.items()}
+        named = {split: paths_of(paths) for split, paths in source.items()}
     else:
-        named = _grouped(_paths(source))
+        named = grouped(paths_of(source))
     if (found := find_export(named, format)) and (exported := _for_export(*found, options)):
         return exported
     if speech := speech_importer(named, format, options):
@@ -102,7 +101,7 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
     paths = [path for each in named.values() for path in each]
     if not has_splits and len(paths) == 1 and paths[0].is_dir():
         return _for_folder(paths[0], format, options)
-    files = {split: _files(each) for split, each in named.items()}
+    files = {split: files_among(each) for split, each in named.items()}
     if format == "webdataset" or (format is None and all(map(is_shard, paths))):
         return WebDatasetImporter(files, **options)
     return _of_format(format, files, None, options)
@@ -138,43 +137,6 @@ def _of_format(
     if format == "boxes" or checked.layout:
         return choose_reader.from_tables(tables, listing, options)
     return tables
-
-
-def _paths(source: Any) -> list[Path]:
-    given = source if isinstance(source, list | tuple) and source else [source]
-    return [path for each in given for path in _named_by(each)]
-
-
-def _named_by(given: Any) -> list[Path]:
-    """The file or folder at a path or, if there is none, those that it matches as a pattern."""
-    if not isinstance(given, str | os.PathLike):
-        raise UsageError(
-            "expected a path, a list of paths, a table, or a dict of those by split, found "
-            f"{type(given).__name__}; for examples or a dict of columns, use write()"
-        )
-    if not Location(given).is_local:
-        raise UsageError(f"a source must be on this machine; download {given} first")
-    path = os.path.expanduser(given)
-    if found := [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True)):
-        return list(map(Path, found))
-    raise NotFoundError(f"there is no file or folder {os.fspath(given)!r}")
-
-
-def _files(source: Any) -> list[Path]:
-    paths = _paths(source)
-    for path in (path for path in paths if not path.is_file()):
-        if path.is_dir():
-            raise UsageError(f"{path} is a folder; name one folder, or one or more files")
-        raise UsageError(f"{path} cannot be read twice, as a source is; save it as a file")
-    return paths
-
-
-def _grouped(paths: list[Path]) -> dict[str, list[Path]]:
-    """Files that were named one by one. Their names make splits only if there are several."""
-    splits = {split_of_file(path.name) for path in paths}
-    if None in splits or len(splits) == 1:
-        return {TRAIN: paths}
-    return train_first(by_split(paths, [path.name for path in paths]))
 
 
 def _format_of(path: Path, options: ImportOptions) -> str | None:

@@ -27,6 +27,7 @@ from .tar_members import members_of
 
 KEY = "__key__"
 _SHARD = re.compile(r".*\.(tar(\.(gz|bz2|xz|zst))?|tgz)", re.IGNORECASE)
+_NUMBERED = re.compile(r"(^|[-_.\d])\d\.t[ag]", re.IGNORECASE)
 _MEMBER = re.compile(r"(?P<key>(.*/)?[^./]+)\.(?P<field>[^/]+)", re.DOTALL)
 _NOT_DATA = re.compile(r"__[^/]*__(/.*)?|(.*/)?(__MACOSX/.*|\.[^/]*)", re.DOTALL)
 # By a field's last extension, what it holds. Any other stays bytes, pickles among them.
@@ -40,6 +41,10 @@ _KINDS = {
 _ARROW_TYPES = {"integer": pa.int64(), "text": pa.large_string(), "word": pa.string()}
 _MOST_ROWS = 1024
 _MOST_FIELDS = 1000
+# Files about the shards, such as sizes.json and classnames.txt.
+_MOST_NOTES = 8
+# A tar file in no order shows it among so many samples, and memory must not follow the shard.
+_MOST_REMEMBERED = 50_000
 
 
 def is_shard(path: Path) -> bool:
@@ -48,11 +53,15 @@ def is_shard(path: Path) -> bool:
 
 
 def are_mostly_shards(paths: Sequence[Path]) -> bool:
-    """Whether a folder's files are shards, besides those such as `00000_stats.json` about them."""
+    """Whether a folder is one of shards, and not one where other data has archives beside it."""
     shards = set(filter(is_shard, paths))
     numbers = {number for path in shards if (number := path.name.partition(".")[0]).isdecimal()}
-    others = (path for path in paths if re.split(r"[._]", path.name)[0] not in numbers)
-    return sum(path not in shards for path in others) < len(shards)
+    # img2dataset puts files such as 00000_stats.json beside each shard.
+    others = [p for p in paths if p not in shards and re.split(r"[._]", p.name)[0] not in numbers]
+    if not others or not all(_NUMBERED.search(path.name) for path in shards):
+        return bool(shards) and not others
+    notes = sum(path.suffix in (".txt", ".json") for path in others)
+    return bool(shards) and len(others) - min(notes, _MOST_NOTES) < len(shards)
 
 
 @dataclass
@@ -170,6 +179,7 @@ class WebDatasetImporter(FileImporter):
     def _blocks(self, shard: Path, only: Sequence[str] | None = None) -> Iterator[_Samples]:
         """A shard's samples, a few megabytes at a time. `only` lists the kinds of file to read."""
         samples, is_empty = _Samples(shard), True
+        first_fields: dict[str, str] = {}
         for member, read in members_of(shard):
             if _NOT_DATA.fullmatch(member):
                 continue
@@ -178,6 +188,7 @@ class WebDatasetImporter(FileImporter):
                 continue
             key, name, is_empty = match["key"], match["field"].lower(), False
             if samples.keys[-1:] != [key]:
+                _require_together(samples, first_fields)
                 if samples.size > BATCH_BYTES or len(samples.keys) == _MOST_ROWS:
                     yield samples
                     samples = _Samples(shard)
@@ -191,7 +202,26 @@ class WebDatasetImporter(FileImporter):
             samples.size += len(data)
         if is_empty:
             raise SourceError(f"{shard} has no files with names such as 0001.jpg")
+        _require_together(samples, first_fields)
         yield samples
+
+
+def _require_together(samples: _Samples, first_fields: dict[str, str]) -> None:
+    """Refuses a last sample that is the rest of an earlier one. A key may repeat with its fields.
+
+    Args:
+        first_fields: By key, a field of each earlier sample. This one is added.
+    """
+    if not samples.keys:
+        return
+    key, fields = samples.keys[-1], samples.files[-1]
+    if (earlier := first_fields.get(key)) is not None and earlier not in fields:
+        raise SourceError(
+            f"{samples.place(-1)}: {key}.{earlier} and {key}.{min(fields)} are not next to each "
+            "other, so they would be separate examples; make the shard with tar --sort=name"
+        )
+    if len(first_fields) < _MOST_REMEMBERED:
+        first_fields[key] = min(fields)
 
 
 def _holding(array: Any, tensor: Tensor | None, where: str) -> Tensor | None:

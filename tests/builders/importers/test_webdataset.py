@@ -109,3 +109,36 @@ def test_an_archive_among_other_files_does_not_make_a_webdataset(tmp_path):
     (tmp_path / "rows.tar").rename(tmp_path / "00000.tar")
     (tmp_path / "rows.jsonl").rename(tmp_path / "00000_stats.json")
     assert imported(tmp_path, tmp_path).column("txt") == ["x"]
+
+
+def test_a_folder_of_shards_is_told_from_one_with_downloads(tmp_path):
+    for split in ("train", "test"):
+        (folder := tmp_path / "clip" / split).mkdir(parents=True)
+        shard(folder / "0.tar", [("a.txt", split.encode())])
+        (folder / "nshards.txt").write_text("1")
+    for source in (tmp_path / "clip", tmp_path / "clip/*/0.tar"):
+        done = imported(source, tmp_path)
+        assert (done.column("txt"), done.column("txt", "test")) == (["train"], ["test"])
+    (folder := tmp_path / "downloads").mkdir()
+    for name in ("code.tar", "data_v1.tar.gz", "rows.jsonl"):
+        (folder / name).write_text('{"n": 1}\n')
+    assert imported(folder, tmp_path).rows() == [{"n": 1}]
+
+
+def test_braces_name_shards_and_each_must_be_there(tmp_path):
+    for name in ("a-08", "a-09", "a-10", "b-09", "b-10"):
+        shard(tmp_path / f"{name}.tar", [("x.txt", name.encode())])
+    assert imported(tmp_path / "a-{08..09}.tar", tmp_path).column("txt") == ["a-08", "a-09"]
+    done = imported(tmp_path / "{b,a}-{10..09}.tar", tmp_path)
+    assert done.column("txt") == ["b-10", "b-09", "a-10", "a-09"]
+    for pattern, absent in (("a-{08..11}", "a-11"), ("b-{9..99999999999999}", "b-9")):
+        with pytest.raises(rl.NotFoundError, match=rf"{absent}\.tar"):
+            imported(tmp_path / f"{pattern}.tar", tmp_path)
+
+
+def test_a_sample_s_files_must_be_neighbours(tmp_path):
+    path = shard(tmp_path / "a.tar", [(name, b"1") for name in ("a.txt", "b.txt", "a.cls")])
+    with pytest.raises(rl.SourceError, match=r"a\.txt and a\.cls are not next to each other"):
+        imported(path, tmp_path)
+    shard(path, [(f"{key}.{field}", b"1") for key in "aba" for field in ("txt", "cls")])
+    assert imported(path, tmp_path).column("__key__") == ["a", "b", "a"]
