@@ -88,7 +88,7 @@ class FilesExporter(Exporter):
             return lambda samples: self._save(path, sound.encode_example(_array(samples, leaf)))
         if is_file(leaf):
             return lambda content: self._save(path, content)
-        return to_json(path, leaf)
+        return to_json(path, leaf, is_strict=False)
 
     def _save(self, path: str, content: bytes) -> str:
         if path == self._main:

@@ -1,4 +1,4 @@
-"""A table's values as strict JSON holds them, and back."""
+"""A table's values as JSON holds them, and back."""
 
 from __future__ import annotations
 
@@ -19,11 +19,16 @@ _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 
 def dumped(value: Any) -> str:
     """One line of JSON."""
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+    return json.dumps(value, ensure_ascii=False)
 
 
-def to_json(path: str, leaf: Any) -> Convert | None:
-    """The rule that names classes, and spells out bytes and the floats that JSON lacks."""
+def to_json(path: str, leaf: Any, *, is_strict: bool = True) -> Convert | None:
+    """The rule that names classes, and spells out bytes.
+
+    Args:
+        is_strict: Make text of the floats that JSON lacks. Arrow's reader refuses text among
+            numbers, and takes a bare NaN or Infinity.
+    """
     if isinstance(leaf, ClassLabel):
         if not leaf.has_names:
             return None
@@ -34,7 +39,8 @@ def to_json(path: str, leaf: Any) -> Convert | None:
         return _each(bytes, lambda data: {"base64": base64.b64encode(data).decode()})
     if _holds_floats(leaf):
         is_single = leaf.dtype.itemsize // (1 + (leaf.dtype.kind == "c")) <= 4
-        return _each(float, _shortest if is_single else _spelled)
+        digits = _shortest if is_single else float
+        return _each(float, (lambda number: _spelled(digits(number))) if is_strict else digits)
     return None
 
 
@@ -82,6 +88,6 @@ def _spelled(number: float) -> float | str:
     return number if math.isfinite(number) else json.dumps(number)
 
 
-def _shortest(number: float) -> float | str:
+def _shortest(number: float) -> float:
     """The fewest digits that give the same float32: 0.1, and not 0.10000000149011612."""
-    return _spelled(float(str(np.float32(number))))
+    return float(str(np.float32(number)))

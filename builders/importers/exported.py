@@ -14,15 +14,17 @@ from ...features.inputs.values import Table
 from ...features.stored_marks import marks_of
 from ...records.errors import SourceError
 from ..engine.input_batches import Batch, LazyKeys
+from ..engine.skip_log import warn
 from ..exporters.json_lines import is_saved, sound_as_file
 from ..exporters.json_values import from_json
 from ..exporters.leaves import Convert, row_converter
-from ..exporters.manifest import Manifest
+from ..exporters.manifest import MANIFEST_FILE, Manifest
 from .assign_splits import TRAIN
 from .columns.media import content_of
 from .match_existing import widened
 from .open_text import numbered_lines
 from .parquet import ParquetImporter
+from .source_rows import some
 
 Files = Mapping[str, Sequence[Path]]
 
@@ -37,8 +39,21 @@ def find_export(named: Files, format: str | None) -> tuple[Manifest, Files] | No
     listed = {split: [folder / name for name in names] for split, names in manifest.files.items()}
     files = {split: each for split, each in listed.items() if each and all(map(Path.is_file, each))}
     if is_folder:
+        if files:
+            _warn_of_additions(folder, files)
         return (manifest, files) if files else None
     return (manifest, named) if set(paths) <= set(itertools.chain(*files.values())) else None
+
+
+def _warn_of_additions(folder: Path, files: Files) -> None:
+    """Names the tables that lie as the export's own do, and that its manifest does not list."""
+    own = list(itertools.chain(*files.values()))
+    pattern = "[!.]*/" * (len(own[0].parts) - len(folder.parts) - 1) + f"[!.]*{own[0].suffix}"
+    if added := sorted(str(path) for path in folder.glob(pattern) if path not in own):
+        warn(
+            f"skipped {some(added)}, which the export did not write; to import all that is there, "
+            f"remove {folder / MANIFEST_FILE}"
+        )
 
 
 class ExportImporter(ParquetImporter):

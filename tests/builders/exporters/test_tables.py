@@ -104,9 +104,10 @@ def test_hugging_face_opens_it(pets, tmp_path, to, monkeypatch):
     import datasets
 
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    rl.export({"train": pets["train"][2:], "test": pets["test"]}, tmp_path / "out", to=to)
+    rl.export({"train": pets["train"][1:], "test": pets["test"]}, tmp_path / "out", to=to)
     opened = datasets.load_dataset(str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
-    assert opened.num_rows == {"train": 1, "test": 1}
+    assert opened.num_rows == {"train": 2, "test": 1}
+    assert np.isnan(opened["train"][0]["score"])
     row = opened["test"][0]
     assert np.array_equal(row["image"], pets["test"][0]["image"])
     if to == "parquet":
@@ -216,3 +217,13 @@ def test_the_command(pets, tmp_path, capsys):
     assert "combined: 2 examples" in capsys.readouterr().out
     rl.import_dataset(tmp_path / "out/combined.jsonl", tmp_path / "again")
     assert list(rl.load(tmp_path / "again")) == [{"label": 0}, {"label": 1}]
+
+
+@pytest.mark.parametrize("to", ["parquet", "files"])
+def test_a_table_that_was_added_to_an_export_is_named(pets, tmp_path, to):
+    rl.export(pets, tmp_path / "out", to=to)
+    added = tmp_path / "out" / ("dev.parquet" if to == "parquet" else "dev/metadata.jsonl")
+    added.parent.mkdir(exist_ok=True)
+    added.touch()
+    with pytest.warns(rl.DataWarning, match="skipped .*dev.* the export did not write"):
+        rl.import_dataset(tmp_path / "out", tmp_path / "again")
