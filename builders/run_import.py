@@ -95,7 +95,7 @@ def import_dataset(
             "text". By default, the names of the files decide.
         label: The column that holds the class.
         types: By column, or by path such as "objects/kind": "text", "bytes", a dtype, "label",
-            "image", "rgb", "upright", "audio", "skip", or a connector.
+            "image", "rgb", "upright", "mask", "audio", "skip", or a connector.
         media_root: What the paths of images and audio start from. By default, the table's folder.
         splits: Divides `train` by a stable hash: the share of each split, adding up to 1 or 100.
         split_key: The column to hash; rows with the same value stay together. By default a

@@ -139,15 +139,15 @@ def header_of(value: str | bytes | None, read: Callable[[bytes], Header]) -> Hea
     return read(content_of(value) or b"")
 
 
-def _shrink(column: Column, image: Image) -> None:
+def _shrink(column: Column, image: Image, *, is_mask: bool = False) -> Shrinker | None:
     """Has a column's pictures rewritten, if the options ask for it."""
     context, options = column.context, column.context.options
     if options.max_side is None and options.jpeg_quality is None:
-        return
+        return None
     holds_values = image._holds_labels or image.use_colormap or image.decoded_dtype.kind == "f"
-    is_mask = holds_values or names_masks(column.path)
+    is_mask = is_mask or holds_values or names_masks(column.path)
     context.used_options |= {"max_side"} if is_mask else {"max_side", "jpeg_quality"}
-    context.rewriters[column.path] = Shrinker(
+    context.rewriters[column.path] = shrinker = Shrinker(
         options.max_side,
         options.jpeg_quality,
         is_mask,
@@ -157,6 +157,7 @@ def _shrink(column: Column, image: Image) -> None:
     )
     if is_mask:
         context.notes.tell(f"column {column.path!r} is taken for masks, and gets no new values")
+    return shrinker
 
 
 def _stored_size(header: ImageHeader, context: Context) -> tuple[int, int]:
@@ -183,14 +184,15 @@ class DeclaredPictures(Declared):
 class Pictures(Wrapper):
     """Pictures, in the narrowest `Image` that loses nothing of any."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, *, is_mask: bool) -> None:
         super().__init__(files)
         self._files = files
         self._sizes: set[tuple[int, int]] = set()
         self._channels: collections.Counter[int] = collections.Counter()
         self._dtypes: collections.Counter[str] = collections.Counter()
-        self._turned = 0
-        _shrink(self, Image())
+        self._turned = self._like_masks = 0
+        shrinker = _shrink(self, Image(), is_mask=is_mask)
+        self._blends = shrinker is not None and not shrinker.is_mask
 
     def observe(self, array: Any, place: Place) -> None:
         super().observe(array, place)
@@ -201,6 +203,9 @@ class Pictures(Wrapper):
             self._channels[header.channels] += 1
             self._dtypes[header.dtype.name] += 1
             self._turned += header.orientation > 1
+            if self._blends and header.format != "jpeg" and header.colour in ("grey", "palette"):
+                is_kept = self.context.options.max_side and size == (header.height, header.width)
+                self._like_masks += not is_kept
 
     def feature(self) -> FeatureConnector:
         notes, fix = self.context.notes, option("types", {self.path: "rgb"})
@@ -223,6 +228,12 @@ class Pictures(Wrapper):
                 f"column {self.path!r} is uint16 for the sake of "
                 f"{counted(self._dtypes['uint16'], 'picture')}, so 255 in the others becomes "
                 f"65535; {fix} makes all of them 8-bit RGB"
+            )
+        if self._like_masks:
+            notes.warn(
+                f"column {self.path!r}: {counted(self._like_masks, 'picture')} in grey or with a "
+                f"palette may get new values; if they are masks, pass "
+                f"{option('types', {self.path: 'mask'})}"
             )
         if self._turned:
             notes.tell(

@@ -35,7 +35,7 @@ NUMBER_TYPES = (
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 )
 _PICTURES = {"rgb": Image(), "upright": Image(upright=True)}
-TYPE_NAMES = ("text", "bytes", "label", "image", *_PICTURES, "audio", "skip", *NUMBER_TYPES)
+TYPE_NAMES = ("text", "bytes", "label", "image", "mask", *_PICTURES, "audio", "skip", *NUMBER_TYPES)
 
 
 class Slot(Column):
@@ -207,8 +207,8 @@ def _column_for(path: str, context: Context, wanted: Any, field: Any, kind: Any)
         return Declared(values, connector)
     if path in context.source_classes and (names := context.given_classes.get(path)):
         return NumberedLabels(Plain(path, context, None), ClassLabel(names=names), is_given=True)
-    if wanted == "image":
-        return Pictures(Files(path, context))
+    if wanted in ("image", "mask"):
+        return Pictures(Files(path, context), is_mask=wanted == "mask")
     if wanted == "audio" or isinstance(wanted, Resampled):
         return Sounds(files_for(path, context, kind), getattr(wanted, "sample_rate", None))
     marks = field.metadata or {}

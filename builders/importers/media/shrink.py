@@ -21,8 +21,6 @@ from ....features.media.image import MAX_PIXELS
 _MASK_NAME = re.compile(
     r"(?<![a-z])(mask|seg|segmentation|segmap|label|labelmap|annotation|trimap|depth)s?(?![a-z])"
 )
-# A lossless picture with no more colours than this is taken for a mask.
-_MOST_MASK_COLOURS = 64
 
 
 def fitted(height: int, width: int, max_side: int | None) -> tuple[int, int]:
@@ -61,7 +59,7 @@ class Shrinker:
     """Rewrites the pictures of one column.
 
     Attributes:
-        is_mask: Whether all of them are masks. Otherwise each one's colours show it.
+        is_mask: Whether their pixels are values, which are picked and never blended.
         holds_labels: Whether the feature wants a palette's indices, and not its colours.
         upright: Whether to apply the EXIF orientation, which a rewritten file does not have.
     """
@@ -93,27 +91,23 @@ class Shrinker:
             return data
         if header.is_animated:
             raise ValueError(f"the {header.format.upper()} file has several frames; use a Video")
-        pixels, is_mask = self._resized(file, *size)
+        pixels = self._resized(file, *size)
         if self.upright:
             pixels = turned_upright(pixels, header.orientation)
         quality = self.jpeg_quality or (jpeg.QUALITY if file.jpeg else None)
-        suits_jpeg = pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3) and not is_mask
+        suits_jpeg = pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3) and not self.is_mask
         if quality is None or not suits_jpeg or max(size) > jpeg.MAX_SIDE:
             return data if fits else _lossless_file(pixels)
         smaller = _saved(pixels, "JPEG", quality=quality)
         return data if fits and file.is_common and len(data) <= len(smaller) else smaller
 
-    def _resized(self, file: ImageFile, height: int, width: int) -> tuple[Pixels, bool]:
-        """The pixels at the new size, and whether they are a mask."""
+    def _resized(self, file: ImageFile, height: int, width: int) -> Pixels:
         if file.jpeg and not self.is_mask and file.header.colour != "cmyk":
             with contextlib.suppress(ValueError):  # The full decoder judges a flawed file.
-                return _scaled_jpeg(file, height, width), False
+                return _scaled_jpeg(file, height, width)
         picture = file.decode(thorough=True)
         pixels = picture.labels() if self.holds_labels else picture.colours(file.header.channels)
-        has_few_colours = picture.palette is not None or _has_few_colours(pixels)
-        if self.is_mask or (has_few_colours and not file.jpeg):
-            return nearest(pixels, height, width), True
-        return _blended(pixels, height, width), False
+        return (nearest if self.is_mask else _blended)(pixels, height, width)
 
 
 def _scaled_jpeg(file: ImageFile, height: int, width: int) -> Pixels:
@@ -129,12 +123,6 @@ def _scaled_jpeg(file: ImageFile, height: int, width: int) -> Pixels:
     space = "GRAY" if header.channels == 1 else "RGB"
     pixels = simplejpeg.decode_jpeg(file.data, space, strict=True, **least)
     return _blended(pixels, height, width, box)
-
-
-def _has_few_colours(pixels: Pixels) -> bool:
-    if pixels.dtype == np.uint8:
-        return _as_image(pixels).getcolors(_MOST_MASK_COLOURS) is not None
-    return len(np.unique(pixels)) <= _MOST_MASK_COLOURS
 
 
 def _blended(pixels: Pixels, height: int, width: int, box: Any = None) -> Pixels:

@@ -70,10 +70,20 @@ def test_masks_get_no_new_values(tmp_path):
     columns = {"unnamed": few, "seg_map": many, "wide": few.astype(np.uint16) * 999}
     table = {name: [file_of(pixels, "PNG")] for name, pixels in columns.items()}
     table["classes"] = [str(tmp_path / "classes.png")]
-    types = dict.fromkeys(columns, "image") | {"classes": F.LabeledImage(labels=256)}
+    types = dict.fromkeys(columns, "mask") | {"classes": F.LabeledImage(labels=256)}
+    types["seg_map"] = "image"
+    types["photo"], table["photo"] = "image", [file_of(photo(40, 80), "JPEG")]
     (row,) = imported(pa.table(table), tmp_path, types=types, max_side=30, jpeg_quality=50).rows()
     for name, pixels in (columns | {"classes": many}).items():
         assert np.array_equal(row[name][..., 0], pixels[1::3, 1::3]), name
+
+
+def test_a_picture_s_pixels_never_make_it_a_mask(tmp_path):
+    stripes = np.tile(np.uint8([0, 255]), (20, 20))
+    done = pictures(tmp_path, file_of(stripes, "PNG"), max_side=20)
+    assert 120 < done.column("image")[0][5, 5, 0] < 135
+    assert 'if they are masks, pass types={"image": "mask"}' in done.said
+    assert pictures(tmp_path, file_of(stripes, "PNG"), max_side=40).warnings == []
 
 
 def test_deep_pictures_keep_their_depth(tmp_path):

@@ -85,7 +85,7 @@ def _source(sources: tuple[str, ...]) -> Any:
     multiple=True,
     metavar="COLUMN=TYPE",
     callback=lambda context, option, texts: pairs(texts),
-    help="text, bytes, bool, a dtype such as float32, label, image, rgb, upright, audio or skip.",
+    help="text, bytes, bool, a dtype like float32, label, image, rgb, upright, mask, audio, skip.",
 )
 @click.option(
     "--split",
@@ -170,7 +170,7 @@ def import_(
     for kind, columns in (("image", image), ("audio", audio)):
         for column in columns:
             other = types.setdefault(column, kind).lower()
-            if other not in (kind, *(("rgb", "upright") if kind == "image" else ())):
+            if other not in (kind, *(("rgb", "upright", "mask") if kind == "image" else ())):
                 raise click.UsageError(f"Column {column!r} is given two types: {kind} and {other}.")
     token = spelling.set(as_flag)
     try:
