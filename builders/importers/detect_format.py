@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import codecs
 import collections
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...pipelines import Dataset
-from ...records.errors import SourceError, UsageError
+from ...records.errors import Error, SourceError, UsageError
 from ..engine.skip_log import warn
 from ..exporters.manifest import Manifest
 from .assign_splits import TRAIN
@@ -42,6 +43,8 @@ TABLES: dict[str, type[FileImporter]] = {
     "parquet": ParquetImporter,
 }
 FORMATS = (*TABLES, "coco", "voc", "yolo", "boxes", *SPEECH_FORMATS, "webdataset", *EXTENSIONS)
+# A folder with more tables than this has one for each of its pictures.
+_MOST_BOX_TABLES = 64
 _CSV_OPTIONS = ("delimiter", "header_line", "missing", "decimal", "date_order")
 
 
@@ -178,7 +181,10 @@ def _for_folder(root: Path, format: str | None, options: dict[str, Any]) -> Impo
         return choose_reader.from_folder(format, listing, options)
     if format == "boxes":
         return _for_boxes(listing, _plain_tables(tables), options)
-    format = format or _likeliest(listing, tables)
+    if format is None:
+        format = _likeliest(listing, tables)
+        if format == "image" and (boxes := _unmistakable_boxes(listing, tables, options)):
+            return _for_boxes(listing, boxes, options)
     if format in EXTENSIONS:
         return _with_hint_of_boxes(_for_files(listing, format, tables, options))
     if not (files := tables.get(format)):
@@ -197,10 +203,25 @@ def _for_boxes(listing: Listing, tables: list[Path], options: dict[str, Any]) ->
     """The importer of a folder's tables of boxes. If none looks like one, it says why."""
     if not tables:
         raise SourceError(f"{listing.root} has no tables")
-    checked = ImportOptions(**options)
-    readers = (TABLES[_one_format([t], checked)]({TRAIN: [t]}, **options) for t in tables)
-    files = [each.all_files[0] for each in readers if choose_reader.has_boxes(each)] or tables
+    files = [table for table in tables if _has_boxes(table, options)] or tables
     return _of_format("boxes", by_split(files, list(map(listing.name_of, files))), listing, options)
+
+
+def _has_boxes(table: Path, options: dict[str, Any]) -> bool:
+    reader = TABLES[_one_format([table], ImportOptions(**options))]
+    return choose_reader.has_boxes(reader({TRAIN: [table]}, **options))
+
+
+def _unmistakable_boxes(
+    listing: Listing, tables: dict[str, list[Path]], options: dict[str, Any]
+) -> list[Path]:
+    """A folder's tables of boxes, unless it has a table that gives an example for each row."""
+    found, every = list[Path](), _plain_tables(tables)
+    if len(every) <= _MOST_BOX_TABLES and not _metadata_tables(listing, tables):
+        for table in every:
+            with contextlib.suppress(Error):  # A table about something else may be anything.
+                found += [table] * _has_boxes(table, options)
+    return found
 
 
 def _with_hint_of_boxes(importer: Importer) -> Importer:

@@ -8,7 +8,7 @@ import posixpath
 import re
 import sqlite3
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,14 @@ from ..folders.scan import Listing, split_of_file
 from ..importer import FileImporter
 from ..options import ImportOptions, option
 from ..source_rows import brief, some
-from .picture_index import NameIndex, file_name_of, note_repeats, shared_folder, splits_by_path
+from .picture_index import (
+    NameIndex,
+    file_name_of,
+    note_bare,
+    note_repeats,
+    shared_folder,
+    splits_by_path,
+)
 from .reader import (
     AnnotatedImage,
     AnnotationReader,
@@ -49,6 +56,7 @@ _NAMES = {
     "box width": ("bboxwidth", "bboxw"),
     "box height": ("bboxheight", "bboxh"),
 }
+_ROBOFLOW_TABLE = "_annotations.csv"
 # RetinaNet's table has no header.
 _UNNAMED = {f"column_{at}": role for at, role in enumerate(("file", *_CORNERS, "class"), 1)}
 
@@ -83,7 +91,8 @@ class BoxTableReader(AnnotationReader):
         super().__init__(options)
         self.tables: FileImporter = tables
         self.notes = tables.notes
-        self._index = NameIndex({p: None for each in folders for p in files_of_kind(each, "image")})
+        pictures = {path: None for each in folders for path in files_of_kind(each, "image")}
+        self._index = NameIndex(pictures)
         self._database = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._database.close)
         self._database.execute("CREATE TABLE rows (picture INTEGER, content TEXT)")
@@ -106,9 +115,20 @@ class BoxTableReader(AnnotationReader):
             )
         if self._largest <= 1:
             self.notes.tell("no number of any box is above 1, so all are taken as fractions")
+        self._add_backgrounds(pictures)
         self._splits = self._by_split(folders[0].root)
         note_repeats({s: [p for _, p in items] for s, items in self._splits.items()}, self.notes)
         self.files += [*tables.all_files, *(picture for _, picture in self._numbers)]
+
+    def _add_backgrounds(self, pictures: Iterable[Path]) -> None:
+        """Roboflow's table has no row for a picture without objects."""
+        tables = ((split, path) for split, paths in self.tables.files.items() for path in paths)
+        splits = {path.parent: split for split, path in tables if path.name == _ROBOFLOW_TABLE}
+        named = {picture for _, picture in self._numbers}
+        bare = [path for path in pictures if path.parent in splits and path not in named]
+        for path in bare:
+            self._numbers[splits[path.parent], path] = len(self._numbers)
+        note_bare(bare, "row", self.notes)
 
     def _rows(self, split: str, path: Path) -> Iterator[tuple[int, str]]:
         for block in self.tables.read(path):
@@ -217,7 +237,7 @@ class BoxTableReader(AnnotationReader):
         query = "SELECT content FROM rows WHERE picture = ? ORDER BY rowid"
         for number, picture in items:
             rows = [json.loads(text) for (text,) in self._database.execute(query, (number,))]
-            first, entry, _ = rows[0]
+            first, entry, _ = rows[0] if rows else (str(picture), {}, None)
             for where, other, _ in rows:
                 if other != entry:
                     raise SourceError(

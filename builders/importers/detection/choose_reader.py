@@ -13,6 +13,7 @@ from ..options import ImportOptions
 from .box_table import BoxTableReader, columns_of_boxes
 from .coco import CocoReader
 from .importer import DetectionImporter
+from .picture_index import note_unused
 from .reader import AnnotationReader
 from .tf_od import TfOdImporter
 from .voc import VocReader
@@ -27,7 +28,7 @@ FOLDER_READERS = {"voc": VocReader, "yolo": YoloReader}
 def from_folder(format: str, listing: Listing, options: dict[str, Any]) -> DetectionImporter:
     """The importer of a VOC or YOLO folder."""
     reader = FOLDER_READERS[format](listing, ImportOptions(**options))
-    listing.note_skipped(reader.files, reader.notes)
+    note_unused(listing, reader.files, reader.notes)
     return _importer(reader, options)
 
 
@@ -51,7 +52,7 @@ def from_tables(
     listings = [listing] if listing and not root else list(map(Listing.of, dict.fromkeys(folders)))
     reader = BoxTableReader(tables, listings, tables.options)
     if listing:
-        listing.note_skipped(reader.files, reader.notes)
+        note_unused(listing, reader.files, reader.notes)
     # The column of classes has become `objects/label`.
     return _importer(reader, options | {"label": None})
 

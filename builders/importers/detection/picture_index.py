@@ -14,7 +14,7 @@ from ...result import counted
 from ..assign_splits import TRAIN
 from ..folders.importer import EXTENSIONS, files_of_kind
 from ..folders.scan import Listing, split_of_file
-from ..options import ImportOptions
+from ..options import ImportOptions, option
 from ..source_rows import Notes, brief, some
 
 
@@ -35,14 +35,12 @@ class NameIndex:
     def find(self, written: str, near: Path, where: str) -> Path | None:
         """The file of that name. Among several, that whose path is most like `written` and `near`.
 
-        A name without the extension of a picture takes any extension.
+        A name that is no picture's whole name takes any extension, as a.png does in a.png.jpg.
         """
         wanted = PurePosixPath(_composed(written.strip().replace("\\", "/")))
-        if wanted.suffix.lower() in EXTENSIONS["image"]:
-            suffix, wanted = wanted.suffix.lower(), wanted.with_suffix("")
-            found = [p for p in self._files.get(wanted.name, ()) if p.suffix.lower() == suffix]
-        else:
-            found = self._files.get(wanted.name, [])
+        suffix = wanted.suffix.lower()
+        whole = self._files.get(wanted.stem, []) if suffix in EXTENSIONS["image"] else []
+        found = [p for p in whole if p.suffix.lower() == suffix] or self._files.get(wanted.name, [])
         if len(found) < 2:
             return found[0] if found else None
 
@@ -91,6 +89,27 @@ def note_repeats(splits: dict[str, list[Path]], notes: Notes) -> None:
             f"the splits list {counted(len(repeated), 'picture')} more than once, and each time "
             f"makes an example: {some(repeated)}"
         )
+
+
+def note_bare(pictures: Sequence[Path], lacking: str, notes: Notes) -> None:
+    """Warns of pictures that are imported though nothing is said of them."""
+    if pictures:
+        notes.warn(
+            f"there is no {lacking} for {counted(len(pictures), 'picture')}, so each is an example "
+            f"with no objects: {some(path.name for path in pictures)}"
+        )
+
+
+def note_unused(listing: Listing, used: Sequence[Path], notes: Notes) -> None:
+    """Counts what a folder has besides its annotations and their pictures."""
+    taken = set(used)
+    if pictures := [path for path in files_of_kind(listing, "image") if path not in taken]:
+        notes.warn(
+            f"skipped {counted(len(pictures), 'picture')} that the annotations do not cover: "
+            f"{some(map(listing.name_of, pictures))}; {option('format', 'image')} imports a "
+            "folder's pictures without their boxes"
+        )
+    listing.note_skipped([*used, *pictures], notes)
 
 
 def _shared(one: Sequence[str], other: Sequence[str]) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from ....features.media import image_header
 from ....records.errors import SourceError
 from ...result import counted
-from ..columns.media import content_of
+from ..columns.media import header_of
 from ..options import option
 from ..source_rows import Notes, some
 from .reader import AnnotatedImage
@@ -43,7 +43,7 @@ class PictureSizes:
         stated = (entry["width"], entry["height"]) if "width" in entry else None
         if stated and self._are_skipped and not image.objects:
             return stated
-        if not (header := image_header(content_of(image.file) or b"")):
+        if not (header := header_of(image.file, image_header)):
             if not stated and self._are_skipped:
                 raise SourceError(f"{image.where}: cannot read the size of {image.file}")
             # The write names the picture, or skips it.

@@ -25,13 +25,14 @@ from ..source_rows import brief, some
 from .picture_index import (
     NameIndex,
     file_name_of,
+    note_bare,
     note_repeats,
     pictures_of,
     shared_folder,
     splits_by_path,
 )
 from .reader import AnnotatedImage, AnnotationReader, Entry, in_parts
-from .voc_file import read_voc
+from .voc_file import read_voc, voc_files
 
 _OBJECT_MASKS = "SegmentationObject"
 _MASK_FOLDERS = {"SegmentationClass", _OBJECT_MASKS}
@@ -52,7 +53,7 @@ class VocReader(AnnotationReader):
         self.files += masks
         self._index = NameIndex(pictures)
         self._annotations: dict[Path, Path] = {}
-        self._read_annotations([path for path in listing.files if path.suffix.lower() == ".xml"])
+        self._read_annotations(voc_files(listing.files, {path.stem for path in pictures}))
         lists = self._split_lists()
         splits = self._as_listed(lists) if lists else self._by_folders(pictures)
         self._splits = splits
@@ -63,17 +64,13 @@ class VocReader(AnnotationReader):
                 f"skipped {counted(len(unlisted), 'annotated picture')} that no list of a split "
                 f"names: {some(path.name for path in unlisted)}"
             )
-        if bare := sorted(path.name for path in used - self._annotations.keys()):
-            self.notes.warn(
-                f"there is no XML file for {counted(len(bare), 'picture')}, so each is an example "
-                f"with no objects: {some(bare)}"
-            )
+        note_bare(sorted(used - self._annotations.keys()), "XML file", self.notes)
         self.files += [*used, *unlisted]
         self.files += [path for path in listing.files if lists and "ImageSets" in path.parts]
 
     def _read_annotations(self, files: list[Path]) -> None:
         if not files:
-            raise SourceError(f"{self._listing.root} has no .xml files")
+            raise SourceError(f"{self._listing.root} has no .xml files of annotations")
         names, left_out, found_any = set(), set(), False
         for path in files:
             content = read_voc(path, self.options.encoding)

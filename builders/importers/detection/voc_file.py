@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -29,6 +30,15 @@ def looks_like_voc(path: Path) -> bool:
         head = file.read(1024).replace(b"\0", b"")
         return b"<annotation>" in head or b"<annotation " in head
     return False
+
+
+def voc_files(files: Iterable[Path], stems: Container[str]) -> list[Path]:
+    """The XML files that are VOC's, or should be since they have the name of a picture."""
+    return [
+        path
+        for path in files
+        if path.suffix.lower() == ".xml" and (path.stem in stems or looks_like_voc(path))
+    ]
 
 
 @dataclass

@@ -17,6 +17,7 @@ from ..source_rows import brief, some
 from .picture_index import (
     NameIndex,
     file_name_of,
+    note_bare,
     note_repeats,
     pictures_of,
     shared_folder,
@@ -129,11 +130,7 @@ class YoloReader(AnnotationReader):
                 f"skipped the objects in {counted(len(unpaired), 'label file')} with no picture in "
                 f"any split: {some(map(self._listing.name_of, unpaired))}"
             )
-        if bare := [path.name for path in pictures if path not in self._labels]:
-            self.notes.warn(
-                f"there is no label file for {counted(len(bare), 'picture')}, so each is an "
-                f"example with no objects: {some(bare)}"
-            )
+        note_bare([path for path in pictures if path not in self._labels], "label file", self.notes)
         self.files += [*pictures, *self._labels.values(), *unpaired]
 
     def _name_classes(self) -> None:
@@ -173,10 +170,12 @@ class YoloReader(AnnotationReader):
 def _locate(written: str, bases: Sequence[Path]) -> Path | None:
     """What a path names, from any of `bases`, once the folders that it has lost are dropped.
 
-    Roboflow writes ../train/images for train/images, and CVAT puts data/ before every path.
+    Roboflow writes ../train/images for train/images, and CVAT puts data/ before every path. A
+    split's own folder is never dropped, since what is left would be another split's.
     """
     parts = PurePosixPath(written.strip().replace("\\", "/")).parts
-    tails = [parts[start:] for start in range(len(parts) or 1)]
+    last_split = max((at for at, part in enumerate(parts) if split_of_folder(part)), default=None)
+    tails = [parts[at:] for at in range(len(parts) or 1) if at - 1 != last_split]
     # What lies inside the folder comes first, so that a copy never reads from its original.
     inside = [tail for tail in tails if ".." not in tail and not os.path.isabs(Path(*tail))]
     ranked = [*(t for t in inside if len(t) > 1), parts, *(t for t in inside if len(t) <= 1)]
@@ -192,4 +191,5 @@ def _labels_by_rule(picture: Path) -> Path | None:
     beside = picture.with_suffix(".txt")
     places = [at for at, part in enumerate(beside.parts[:-1]) if part in ("images", "JPEGImages")]
     moved = [Path(*beside.parts[:at], "labels", *beside.parts[at + 1 :]) for at in places[-1:]]
-    return next((path for path in (*moved, beside) if os.path.isfile(path)), None)
+    paths = (path.with_suffix(suffix) for path in (*moved, beside) for suffix in (".txt", ".TXT"))
+    return next(filter(os.path.isfile, paths), None)

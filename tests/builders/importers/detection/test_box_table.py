@@ -39,13 +39,27 @@ def test_each_tool_s_table_gives_the_same_boxes(tmp_path, text, options):
 def test_each_split_has_its_own_table_and_pictures(tmp_path):
     put(tmp_path / "in/train", PICTURES | {"_annotations.csv": TABLE})
     put(tmp_path / "in/test", {"a.jpg": (8, 8), "_annotations.csv": HEADER + "a.jpg,8,8,x,0,0,8,8"})
-    done = imported(tmp_path / "in", tmp_path, format="boxes")
+    done = imported(tmp_path / "in", tmp_path)
     assert (boxes_in(done), boxes_in(done, "test")) == (BOXES, {"a.jpg": [("x", [0, 0, 8, 8])]})
     assert done.warnings == []
     assert len(imported(tmp_path / "in", tmp_path, layout="tf-od").rows()) == 2
-    by_row = imported(tmp_path / "in", tmp_path)
-    assert len(by_row.rows()) == 3
-    assert 'format="boxes"' in by_row.warnings[0]
+    for source, format in (("in/train", None), ("in", "image")):
+        by_row = imported(tmp_path / source, tmp_path, format=format)
+        assert len(by_row.rows()) == 3
+        assert 'format="boxes"' in by_row.warnings[0]
+
+
+def test_a_picture_with_no_row_is_a_background_only_beside_roboflow_s_table(tmp_path):
+    more = {"c.jpg": (9, 9), "d.jpg": (9, 9)}
+    put(tmp_path / "robo/train", PICTURES | more | {"_annotations.csv": TABLE})
+    done = imported(tmp_path / "robo", tmp_path)
+    assert boxes_in(done) == BOXES | {"c.jpg": [], "d.jpg": []}
+    assert "there is no row for 2 pictures" in done.said
+    put(tmp_path / "own/images", PICTURES | more)
+    put(tmp_path / "own/data", {"train_labels.csv": TABLE, "log.csv": 'a,b\n"'})
+    done = imported(tmp_path / "own", tmp_path)
+    assert boxes_in(done) == BOXES
+    assert "skipped 2 pictures that the annotations do not cover" in done.said
 
 
 def test_named_tables_each_find_the_pictures_beside_them(tmp_path):

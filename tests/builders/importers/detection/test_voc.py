@@ -126,3 +126,10 @@ def test_a_public_tree(tmp_path):
     done = imported(DATA / "raw/voc", tmp_path)
     assert boxes_in(done) == {"2007_000001.jpg": [("cat", [1, 2, 2, 2]), ("person", [4, 5, 2, 2])]}
     assert boxes_in(done, "test") == {"2007_000002.jpg": []}
+
+
+def test_other_xml_files_and_doubled_extensions(tmp_path):
+    files = {"a.png.jpg": (20, 10), "a.png.xml": voc(("cat", [1, 1, 4, 4]), name="old.jpg")}
+    done = imported(put(tmp_path / "in", files | {"project.xml": "<project/>"}), tmp_path)
+    assert boxes_in(done) == {"a.png.jpg": [("cat", [1, 1, 3, 3])]}
+    assert done.warnings == ["skipped 1 file of another kind: 'project.xml'"]

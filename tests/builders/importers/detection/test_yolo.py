@@ -121,3 +121,13 @@ def test_a_public_folder(tmp_path, name):
     [objects] = boxes_in(imported(DATA / "raw" / name, tmp_path)).values()
     assert [label for label, _ in objects] == ["label_2", "label_4"]
     assert np.allclose([box for _, box in objects], [[0, 2, 4, 2], [3, 3, 2, 3]], atol=1e-4)
+
+
+def test_an_absent_split_does_not_take_another_s_pictures(tmp_path):
+    files = {"data.yaml": "train: images\nval: ../valid/images\nnames: [cat]\n"}
+    files |= {"images/a.jpg": (20, 10), "labels/a.txt": "0 .5 .5 1 1"}
+    files |= {"images/b.JPG": (20, 10), "labels/b.TXT": "0 .5 .5 1 1"}
+    done = imported(put(tmp_path / "in", files), tmp_path)
+    assert boxes_in(done) == {name: [("cat", [0, 0, 20, 10])] for name in ("a.jpg", "b.JPG")}
+    assert list(done.result.written) == ["train"]
+    assert "there is no '../valid/images' for 'val'" in done.said
