@@ -65,7 +65,7 @@ def beside_hugging_face(folder, count, results):
 
     assert our_filter().to_arrow()["id"].to_pylist() == list(their_filter()["id"])
     jobs = {
-        "ours": lambda: exhaust(our_filter().batches(BATCH)),
+        "ours": lambda: exhaust(our_filter().batches(BATCH, threads=1)),
         "theirs": lambda: exhaust(their_filter().with_format("arrow").iter(BATCH)),
     }
     results.add("Filter and read, `datasets`", "table", count, *side_by_side(jobs).values())

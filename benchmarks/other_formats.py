@@ -99,7 +99,7 @@ def compare(name, folder, count, results):
     pipeline = dataset.as_tf(BATCH, pad=True)
     times = side_by_side(
         {
-            "NumPy": lambda: exhaust(dataset.batches(BATCH, pad=True)),
+            "NumPy": lambda: exhaust(dataset.batches(BATCH, pad=True, threads=1)),
             "as_tf": lambda: exhaust(pipeline),
             "peer": lambda: exhaust(peer),
         }

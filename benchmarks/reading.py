@@ -44,7 +44,7 @@ def run(workload, rows, folder, results, *, with_tfds):
         "as_tf": drained(dataset.as_tf(size)),
         "shuffled": drained(dataset.as_tf(size, shuffle=True, seed=0)),
         "loose": drained(loose),
-        "numpy": lambda: exhaust(dataset.batches(size)),
+        "numpy": lambda: exhaust(dataset.batches(size, threads=1)),
         "limit": lambda: copy_with_crc(files),
     }
     times = side_by_side(jobs, rounds=15, patience=15)

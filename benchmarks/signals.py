@@ -51,7 +51,10 @@ def speech(folder, count, results):
     lists = [np.float32(sound).tolist() for sound in sounds]
     np.testing.assert_allclose(ds[0]["log_mel"], kaldi(lists[0]), atol=0.01)
     times = side_by_side(
-        {"ours": lambda: exhaust(ds.batches(8)), "peer": lambda: exhaust(map(kaldi, lists))}
+        {
+            "ours": lambda: exhaust(ds.batches(8, threads=1)),
+            "peer": lambda: exhaust(map(kaldi, lists)),
+        }
     )
     results.add("LogMel, against kaldi-native-fbank", "speech", count, times["ours"], times["peer"])
 

@@ -34,7 +34,7 @@ def compare_speed(workload, scale, folder, results):
     dataset = rl.load(folder, decode=False)
     assert dataset.to_arrow().num_rows == len(rows)
     jobs = {
-        "batches": lambda: exhaust(dataset.batches(workload.batch_size)),
+        "batches": lambda: exhaust(dataset.batches(workload.batch_size, threads=1)),
         "table": dataset.to_arrow,
         "stream": lambda: exhaust(pa.RecordBatchReader.from_stream(dataset)),
     }

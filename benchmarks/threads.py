@@ -45,7 +45,12 @@ def workloads(rng):
         "JPEG 96x96": (F.Image(), lambda: picture(rng, 96, 96, "JPEG"), 10_000, 32),
         "PNG 224x224": (F.Image(), lambda: picture(rng, 224, 224, "PNG"), 1000, 32),
         "PNG 32x32": (F.Image(), lambda: picture(rng, 32, 32, "PNG"), 10_000, 128),
-        "WAV": (F.Audio(file_format="wav"), lambda: sound(rng, rng.uniform(2, 8)), 1500, 32),
+        "WAV": (
+            F.Audio(file_format="wav", lazy_decode=True),
+            lambda: sound(rng, rng.uniform(2, 8)),
+            1500,
+            32,
+        ),
         "numbers": (
             F.Tensor(shape=(16,), dtype="float32"),
             lambda: rng.random(16, np.float32),

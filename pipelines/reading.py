@@ -11,6 +11,7 @@ from ..records.record_batch import Records
 from .sources.source import Source
 from .steps.select import Selection
 from .steps.view import View
+from .threaded_decoding import scanned
 
 _T = TypeVar("_T")
 
@@ -31,10 +32,12 @@ class Reading(NamedTuple):
         Args:
             stored: Give the column that the features' layout describes, and decode no media.
         """
-        return self.scan_with(self.view.stored_columns if stored else self.view.columns)
+        if stored:
+            return self.scan_with(self.view.stored_columns)
+        return scanned(self.view, self.source.blocks())
 
     def scan_with(self, decode: Callable[[Records], _T]) -> Iterator[tuple[int, _T]]:
-        """The same with any method of the view."""
+        """The same with any method of the view, on one thread."""
         for block in self.source.blocks():
             yield from self.view.in_groups(decode, block)
 

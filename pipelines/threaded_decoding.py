@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from ..features.columns.types import Column, count_bytes
 from ..records.cores import own_cores
 from ..records.errors import Error
-from ..records.io.read_ahead import AHEAD_BYTES, ReadAhead, is_reading_ahead
+from ..records.io.read_ahead import ReadAhead, is_reading_ahead
 from ..records.record_batch import Records
 from .order.read_plan import Plan
 from .steps.head_start import HeadStart
@@ -19,6 +19,8 @@ _T = TypeVar("_T")
 
 # Beyond so many threads, the share of the work that holds the GIL leaves little to gain.
 _MOST_THREADS = 16
+# Very large batches get fewer threads, but at least two.
+_MOST_BYTES_UNDER_WAY = 1 << 30
 # Smaller examples give up the GIL so briefly that handing it over costs more than threads save.
 _LEAST_EXAMPLE_BYTES = 16 << 10
 
@@ -53,26 +55,31 @@ def decoded(
     multiple = plan.batch_size
     groups = (group for window in windows for group in view.groups(window, multiple))
     decoder = _Decoder(view, finish, multiple)
-    if threads is None:
-        cores = 1 if is_reading_ahead() else min(own_cores(), _MOST_THREADS)
-        if cores > 1 and plan.is_thread_safe:
-            return decoder.as_pays(groups, cores, plan.source.store.is_remote)
-    elif threads > 1:
-        if not view.is_thread_safe:
-            # A user's function may take long, however small its examples are.
-            groups = (part for group in groups for part in _divided(group, threads, multiple))
-        return decoder.on_threads(groups, threads)
-    return (result for group in groups for result in decoder.results(group))
+    if threads is None and plan.is_thread_safe:
+        return decoder.as_pays(groups, plan.source.store.is_remote)
+    if threads is None or threads == 1:
+        return decoder.alone(groups)
+    if not view.is_thread_safe:
+        # A user's function may take long, however small its examples are.
+        groups = (part for group in groups for part in _divided(group, threads, multiple))
+    return decoder.on_threads(groups, threads)
+
+
+def scanned(view: View, blocks: Iterator[Records]) -> Iterator[tuple[int, Column]]:
+    """The size and the column of each group of some records, on the default threads."""
+    groups = (group for block in blocks for group in view.groups(block))
+    decoder = _Decoder(view, lambda records, column: (len(records), column), 1)
+    return decoder.as_pays(groups, is_remote=False)
 
 
 class _Decoder(Generic[_T]):
     def __init__(self, view: View, finish: Callable[[Records, Column], _T], multiple: int) -> None:
         self._view, self._finish, self._multiple = view, finish, multiple
 
-    def results(self, group: Records, start: HeadStart | None = None) -> Iterator[_T]:
-        """The results of a group, one by one."""
-        for records, column in self._columns(group, start):
-            yield self._finish(records, column)
+    def alone(self, groups: Iterator[Records]) -> Iterator[_T]:
+        """Does all the work on the calling thread."""
+        for group in groups:
+            yield from self._results(group, None)
 
     def on_threads(self, groups: Iterator[Records], threads: int) -> Iterator[_T]:
         """Does all the work on threads."""
@@ -80,25 +87,30 @@ class _Decoder(Generic[_T]):
             for done in ahead:
                 yield from done.delivered()
 
-    def as_pays(self, groups: Iterator[Records], cores: int, is_remote: bool) -> Iterator[_T]:
-        """Decodes the first group alone, so that it waits for no other, and goes by its size."""
-        if (first := next(groups, None)) is None:
+    def as_pays(self, groups: Iterator[Records], is_remote: bool) -> Iterator[_T]:
+        """Decodes alone, so that the first batch waits for no other, until examples are large."""
+        cores = 1 if is_reading_ahead() else min(own_cores(), _MOST_THREADS)
+        if cores == 1:
+            yield from self.alone(groups)
             return
         work = self._whole if self._view.is_thread_safe else self._up_to_users_code
-        done = work(first)
-        if done.size >= _LEAST_EXAMPLE_BYTES * len(first):
-            threads = min(cores, max(4 * AHEAD_BYTES // (done.size or 1), 2))
-        elif is_remote:
-            threads = 1
-        else:
+        for group in groups:
+            done = work(group)
+            is_large = done.size > _LEAST_EXAMPLE_BYTES * len(group)
+            if is_large or is_remote:
+                break
             yield from done.delivered()
-            for group in groups:
-                yield from self.results(group)
+        else:
             return
+        threads = min(cores, max(_MOST_BYTES_UNDER_WAY // done.size, 2)) if is_large else 1
         with ReadAhead(work, groups, threads, lambda done: done.size) as ahead:
             yield from done.delivered()
             for done in ahead:
                 yield from done.delivered()
+
+    def _results(self, group: Records, start: HeadStart | None) -> Iterator[_T]:
+        for records, column in self._columns(group, start):
+            yield self._finish(records, column)
 
     def _columns(self, group: Records, start: HeadStart | None) -> Iterator[tuple[Records, Column]]:
         def decode(records: Records) -> tuple[Records, Column]:
@@ -127,7 +139,7 @@ class _Decoder(Generic[_T]):
                 HeadStart(self._view, group) if self._view.narrow_parser.is_thread_safe else None
             )
         size = int(group.lengths.sum()) + (count_bytes(start.column) if start else 0)
-        return _Decoded(self.results(group, start), size)
+        return _Decoded(self._results(group, start), size)
 
 
 def _divided(group: Records, parts: int, multiple: int) -> Iterator[Records]:

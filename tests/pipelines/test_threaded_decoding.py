@@ -164,6 +164,22 @@ def test_small_examples_and_one_thread_start_none(path, tmp_path):
         assert not reading_threads()
 
 
+def test_threads_start_once_examples_are_large(tmp_path):
+    rows = ({"values": np.zeros(10 if n < 4 else 3 << 20, np.uint8)} for n in range(8))
+    feature = F.Tensor(shape=(None,), dtype="uint8")
+    rl.write(tmp_path / "data", {"train": rows}, features={"values": feature})
+    batches = rl.load(tmp_path / "data").batches(2, repeat=None)
+    started = [bool(next(batches) and reading_threads()) for _ in range(4)]
+    assert (started[0], started[-1]) == (False, True)
+
+
+def test_a_filter_sees_each_example_in_order_while_others_decode(path, decoders):
+    seen = []
+    bright = rl.load(path).filter(lambda x: seen.append(x["id"]) or x["image"].max() > 40)
+    assert (seen, len(bright)) == (list(range(COUNT)), 7)
+    assert decoders - {threading.current_thread()}
+
+
 def test_a_dropped_iterator_ends_its_threads(path):
     batches = rl.load(path).batches(4, repeat=None)
     next(batches)
