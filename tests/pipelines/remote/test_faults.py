@@ -14,6 +14,8 @@ from support.buckets import SHARDS, ids_in, write_padded
 from support.building import run_python
 from support.stores import serving
 
+pytestmark = pytest.mark.filterwarnings("ignore:shuffle=True takes a request")
+
 
 @pytest.mark.parametrize("how", [503, 429, "cut", "drop"])
 def test_passing_faults_are_retried(bucket, local, how):

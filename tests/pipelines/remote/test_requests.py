@@ -14,6 +14,8 @@ from recordloom.records.tfrecord import many_files
 from support.buckets import SHARDS, ids_in, shard_bytes, write_padded
 from support.hub import serving_hub
 
+pytestmark = pytest.mark.filterwarnings("ignore:shuffle=True takes a request")
+
 
 def test_the_emulators_give_what_the_disk_does(emulated, local):
     dataset, expected = emulated.upload(local).load(), rl.load(local)
