@@ -6,7 +6,7 @@ import collections
 import itertools
 import os
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from ....records.errors import SourceError
@@ -16,6 +16,10 @@ from ..folders.importer import EXTENSIONS, files_of_kind
 from ..folders.scan import Listing, split_of_file
 from ..options import ImportOptions, option
 from ..source_rows import Notes, brief, some
+from .reader import in_parts
+
+# A picture, its `file_name`, and the file of its annotations if it has one.
+Pair = tuple[Path, str, Path | None]
 
 
 def pictures_of(listing: Listing, options: ImportOptions) -> list[Path]:
@@ -79,6 +83,19 @@ def shared_folder(pictures: Sequence[Path]) -> Path | None:
 def file_name_of(picture: Path, folder: Path | None) -> str:
     """A picture's `file_name`, given the `shared_folder` of its split."""
     return picture.absolute().relative_to(folder).as_posix() if folder else picture.name
+
+
+def paired_parts(
+    splits: Mapping[str, list[Path]], annotations: Mapping[Path, Path]
+) -> dict[str, list[list[Pair]]]:
+    """The parts of a format that has a file of annotations for each picture."""
+    folders = {split: shared_folder(paths) for split, paths in splits.items()}
+    return in_parts(
+        {
+            split: [(p, file_name_of(p, folders[split]), annotations.get(p)) for p in paths]
+            for split, paths in splits.items()
+        }
+    )
 
 
 def note_repeats(splits: dict[str, list[Path]], notes: Notes) -> None:

@@ -24,14 +24,13 @@ from ..options import ImportOptions, option
 from ..source_rows import brief, some
 from .picture_index import (
     NameIndex,
-    file_name_of,
     note_bare,
     note_repeats,
+    paired_parts,
     pictures_of,
-    shared_folder,
     splits_by_path,
 )
-from .reader import AnnotatedImage, AnnotationReader, Entry, in_parts
+from .reader import AnnotatedImage, AnnotationReader, Entry
 from .voc_file import read_voc, voc_files
 
 _OBJECT_MASKS = "SegmentationObject"
@@ -57,7 +56,6 @@ class VocReader(AnnotationReader):
         lists = self._split_lists()
         splits = self._as_listed(lists) if lists else self._by_folders(pictures)
         self._splits = splits
-        self._folders = {split: shared_folder(paths) for split, paths in splits.items()}
         used = {path for paths in splits.values() for path in paths}
         if unlisted := [path for path in self._annotations if path not in used]:
             self.notes.warn(
@@ -163,16 +161,11 @@ class VocReader(AnnotationReader):
         return (file.parent.relative_to(self._listing.root) / own).as_posix() if file else own
 
     def parts(self) -> Mapping[str, Sequence[Any]]:
-        return in_parts(
-            {
-                split: [(split, path, self._annotations.get(path)) for path in paths]
-                for split, paths in self._splits.items()
-            }
-        )
+        return paired_parts(self._splits, self._annotations)
 
     def read(self, part: Any) -> Iterator[AnnotatedImage]:
-        for split, picture, file in part:
-            entry, objects = {"file_name": file_name_of(picture, self._folders[split])}, []
+        for picture, name, file in part:
+            entry, objects = {"file_name": name}, []
             if file:
                 content = read_voc(file, self.options.encoding)
                 entry |= content.size

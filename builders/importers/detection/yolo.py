@@ -16,14 +16,13 @@ from ..options import ImportOptions, option
 from ..source_rows import brief, some
 from .picture_index import (
     NameIndex,
-    file_name_of,
     note_bare,
     note_repeats,
+    paired_parts,
     pictures_of,
-    shared_folder,
     splits_by_path,
 )
-from .reader import AnnotatedImage, AnnotationReader, class_name, in_parts
+from .reader import AnnotatedImage, AnnotationReader, class_name
 from .yolo_labels import looks_like_labels, read_labels
 from .yolo_settings import settings_of
 
@@ -56,7 +55,6 @@ class YoloReader(AnnotationReader):
             )
         note_repeats(splits, self.notes)
         self._splits = splits
-        self._folders = {split: shared_folder(paths) for split, paths in splits.items()}
         self._pair_labels(list(dict.fromkeys(p for paths in splits.values() for p in paths)))
         self._name_classes()
 
@@ -149,19 +147,14 @@ class YoloReader(AnnotationReader):
         return read_labels(file, self._settings, self.options.encoding) if file else []
 
     def parts(self) -> Mapping[str, Sequence[Any]]:
-        return in_parts(
-            {
-                split: [(split, path, self._labels.get(path)) for path in paths]
-                for split, paths in self._splits.items()
-            }
-        )
+        return paired_parts(self._splits, self._labels)
 
     def read(self, part: Any) -> Iterator[AnnotatedImage]:
-        for split, picture, file in part:
+        for picture, name, file in part:
             yield AnnotatedImage(
                 str(picture.absolute()),
                 str(file or picture),
-                {"file_name": file_name_of(picture, self._folders[split])},
+                {"file_name": name},
                 self._objects(file),
                 in_fractions=True,
             )
