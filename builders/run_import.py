@@ -141,6 +141,11 @@ def import_dataset(
     # Reading the source may take long, so the options of the write are checked first.
     level = "decode" if check is None else check
     Settings.among(locals() | {"check": level, "work_dir": None})
+    if layout is not None and record == "sequence_example":
+        raise UsageError(
+            f"the readers of {option('layout', layout)} take plain Examples, and would find no "
+            f"boxes with {option('record', record)}"
+        )
     shuffle = as_flag("shuffle", shuffle)
     if not isinstance(dry_run, numbers.Integral) or isinstance(dry_run, bool):
         dry_run = as_flag("dry_run", dry_run)

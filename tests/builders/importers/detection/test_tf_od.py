@@ -134,3 +134,8 @@ def test_options_that_cannot_work_are_refused(tmp_path, options, message):
 def test_the_schema_needs_classes_from_1(classes):
     with pytest.raises(rl.SchemaError):
         F.detection_features(classes)
+
+
+def test_the_layout_is_never_written_as_sequence_examples(tmp_path):
+    with pytest.raises(rl.UsageError, match="take plain Examples"):
+        imported(coco_folder(tmp_path / "in"), tmp_path, layout="tf-od", record="sequence_example")
