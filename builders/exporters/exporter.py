@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import abc
 import collections
-from collections.abc import Iterable, Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from ...features import FeatureConnector
 from ...records.errors import ExampleError
@@ -19,17 +20,25 @@ from .manifest import DESCRIPTION, Manifest
 _BYTES_AT_ONCE = 256 << 10
 
 
-@dataclass(frozen=True)
-class Split:
-    """One split on its way out.
+class Tables(Protocol):
+    """Arrow record batches of a split's examples, with media as bytes. Each pass reads anew.
 
     Attributes:
-        tables: Arrow record batches of its examples, with media as bytes. Each pass reads anew.
+        count: How many examples the last pass gave.
     """
+
+    count: int
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+@dataclass(frozen=True)
+class Split:
+    """One split on its way out."""
 
     name: str
     schema: Any
-    tables: Iterable[Any]
+    tables: Tables
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Each example as Python values."""
@@ -70,6 +79,23 @@ class Exporter(abc.ABC):
         if not has_features(self.features, known.get("supervised_keys")):
             del known["supervised_keys"]
         return Manifest(format, files, self.features.to_config(), columns or {}, known)
+
+
+def write_card(folder: Path, splits: list[Split], pattern: str) -> None:
+    """Tells Hugging Face the splits. By itself, it merges some and leaves out those it cannot name.
+
+    Args:
+        pattern: The files of a split, with {} for its name.
+    """
+    # It takes no hyphen in a name, and no empty split.
+    listed = [
+        {"split": split.name.replace("-", "_"), "path": pattern.format(split.name)}
+        for split in splits
+        if split.tables.count
+    ]
+    configs = json.dumps([{"config_name": "default", "data_files": listed}], ensure_ascii=False)
+    with create_text(folder / "README.md") as file:
+        file.write(f"---\nconfigs: {configs}\n---\n")
 
 
 def create_text(path: Path) -> IO[str]:

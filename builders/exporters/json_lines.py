@@ -11,7 +11,7 @@ import numpy as np
 from ...features import Audio, FeatureConnector
 from ...records.errors import UsageError
 from ...records.metadata.dataset_info import DatasetInfo
-from .exporter import Exporter, Split, create_text
+from .exporter import Exporter, Split, create_text, write_card
 from .file_names import MediaFolder, name_key
 from .json_values import dumped, to_json
 from .leaves import Convert, columns_of, converter, flattened, is_file, row_converter, shape_of
@@ -31,6 +31,7 @@ class JsonExporter(Exporter):
                 file.writelines(dumped(convert(row)) + "\n" for row in split.rows())
         files = {split.name: [f"{split.name}.jsonl"] for split in splits}
         self.manifest("jsonl", files).save(folder)
+        write_card(folder, splits, "{}.jsonl")
 
 
 def sound_as_file(leaf: Any) -> Audio | None:
@@ -82,6 +83,7 @@ class FilesExporter(Exporter):
                     file.write(dumped(line) + "\n")
         files = {split.name: [f"{split.name}/{METADATA_FILE}"] for split in splits}
         self.manifest("files", files, self._renamed).save(folder)
+        write_card(folder, splits, "{}/**")
 
     def _rule(self, path: str, leaf: Any) -> Convert | None:
         if sound := sound_as_file(leaf):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from ...features import ClassLabel, FeatureConnector, FeaturesDict, Image, Sequence
 from ...features.inputs.arrow import is_list, list_offsets, null_mask
-from .exporter import Exporter, Split
+from .exporter import Exporter, Split, write_card
 from .leaves import columns_of, is_file, shape_of
 
 _GROUP_BYTES = 8 << 20
@@ -35,6 +35,7 @@ class ParquetExporter(Exporter):
                     file.write_table(pa.Table.from_batches(tables, schema))
         files = {split.name: [f"{split.name}.parquet"] for split in splits}
         self.manifest("parquet", files).save(folder)
+        write_card(folder, splits, "{}.parquet")
 
     def _arrays(self, table: Any) -> list[Any]:
         return [_for_parquet(self._columns[name], table[name]) for name in table.column_names]

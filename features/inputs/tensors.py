@@ -40,7 +40,7 @@ def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArray
     """Validates a column of array-likes."""
     if not shape:
         return FlatArrays(_scalars(values, dtype), np.empty((len(values), 0), np.int64))
-    if shape.count(None) > 1 and _is_data_and_shape(values):
+    if shape.count(None) > 1 and is_data_and_shape(values):
         return _of_data_and_shapes(values, shape, dtype)
     if None in shape[1:]:
         return _one_by_one(as_list(values), shape, dtype)
@@ -64,7 +64,7 @@ def flat_arrays(values: Values, shape: Shape, dtype: np.dtype[Any]) -> FlatArray
     return FlatArrays(flat, shapes)
 
 
-def _is_data_and_shape(values: Any) -> bool:
+def is_data_and_shape(values: Any) -> bool:
     """Whether these are tensors as a table holds those that have several unknown sizes."""
     if isinstance(values, Table):
         return values.columns.keys() == {"data", "shape"}

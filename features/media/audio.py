@@ -15,6 +15,7 @@ from ..connector_options import CommonOptions
 from ..connectors.tensor import Encoding, Scalar, Tensor, as_encoding
 from ..elements import AudioSignal, AxisType, ElementType, as_axes
 from ..inputs.check_level import warn_once
+from ..inputs.tensors import is_data_and_shape
 from ..inputs.values import Values
 from ..registry import register
 from ..schema.dtypes import Shape, as_dtype, as_shape, dtype_name, fits, is_float
@@ -159,7 +160,8 @@ class Audio(Media):
         # Arrow's lists of numbers need no look at each row.
         is_lists = isinstance(values, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
         is_plain = type(self).encode_example is Audio.encode_example
-        if is_lists and is_plain and not (self.lazy_decode or self.mix_down):
+        is_tensors = self.decoded_shape == (None, None) and is_data_and_shape(values)
+        if (is_lists or is_tensors) and is_plain and not (self.lazy_decode or self.mix_down):
             return values
         return super().encode_column(values)
 

@@ -104,9 +104,10 @@ def test_hugging_face_opens_it(pets, tmp_path, to, monkeypatch):
     import datasets
 
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    rl.export({"train": pets["train"][1:], "test": pets["test"]}, tmp_path / "out", to=to)
+    splits = {"train": pets["train"][1:], "test": pets["test"], "val": pets["test"][:0]}
+    rl.export(splits | {"held-out": pets["test"]}, tmp_path / "out", to=to)
     opened = datasets.load_dataset(str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
-    assert opened.num_rows == {"train": 2, "test": 1}
+    assert opened.num_rows == {"train": 2, "test": 1, "held_out": 1}
     assert np.isnan(opened["train"][0]["score"])
     row = opened["test"][0]
     assert np.array_equal(row["image"], pets["test"][0]["image"])
@@ -124,6 +125,16 @@ def test_json_is_strict_and_names_the_classes(pets, tmp_path):
         '{"label": "cat", "score": "NaN"}',
         '{"label": "dog", "score": 0.1}',
     ]
+
+
+@pytest.mark.parametrize("to", ["parquet", "jsonl", "files"])
+def test_sounds_with_several_numbers_of_channels_come_back(tmp_path, to):
+    audio = F.Audio(shape=(None, None), dtype="float32", sample_rate=8000, optional=True)
+    sounds = [[[0.5], [0.25]], None, [[0.5, -1]]]
+    splits = {"train": [{"audio": sound} for sound in sounds]}
+    rl.write(tmp_path / "in", splits, features={"audio": audio}, shuffle=False)
+    again = [row["audio"] for row in imported_again(tmp_path / "in", tmp_path, to)]
+    assert [None if each is None else each.tolist() for each in again] == sounds
 
 
 def test_samples_become_a_sound_file(tmp_path):
