@@ -15,6 +15,7 @@ from ...records.arguments import as_count, as_flag
 from ...records.buffers import Positions
 from ...records.errors import DataWarning, UsageError
 from ...records.record_batch import Records
+from ...records.tfrecord.many_files import any_remote
 from ..sources.combined import end_to_end
 from ..sources.record_ranges import regrouped, runs, without_first
 from ..sources.source import Picks, Source, Visit
@@ -37,6 +38,8 @@ _MOST_WINDOWS_IN_ONE = 16
 _LARGE_RECORD_BYTES = 32 << 10
 # Sizes are looked up about so many windows ahead, since that may take building a file's index.
 _WINDOWS_LOOKED_UP = 4
+# Each remote record of a shuffle is a request, and its batch waits for all of the window's.
+_REMOTE_RECORDS = 1024
 
 
 class Plan:
@@ -198,10 +201,14 @@ class Plan:
 
     def _indexed(self, epoch: int, skip: int) -> Iterator[Records]:
         records = _WINDOWS_LOOKED_UP * self._most_bytes // self.source.store.typical_bytes
-        size = max(min(records, self.most_records) // self.batch_size, 1) * self.step_size
-        rest = self._part[skip * self.step_size :]
-        for start in rest[::size]:
-            own = start + self._of_step.dealt(min(size, rest.stop - start), self.batch_size)
+        is_slow = self.shuffle and any_remote([span.file for span in self.source.store.spans])
+        most = min(records, self.most_records, _REMOTE_RECORDS if is_slow else records)
+        batches = max(most // self.batch_size, 1)
+        rest, count = self._part[skip * self.step_size :], 1 if is_slow else batches
+        while rest:
+            span, rest = rest[: count * self.step_size], rest[count * self.step_size :]
+            own = span.start + self._of_step.dealt(len(span), self.batch_size)
+            count = min(4 * count, batches)
             if len(own):
                 yield from self._picks(epoch, own).in_parts(self._most_bytes, self.batch_size)
 

@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...features.inference import Survey
 from ...records.errors import DamageError, NotFoundError
+from ...records.io.threads import concurrently
 from ...records.limits import Limits
 from ...records.record_batch import Records
 from ...records.tfrecord.file import RecordFile
+from ...records.tfrecord.many_files import any_remote
 
 SAMPLE_BYTES = 4 << 20
 SAMPLE_RECORDS = 20_000
@@ -51,16 +53,22 @@ def survey_sample(
     count = size = surveyed_size = 0
     failure: Exception | None = None
     is_complete = True
+
+    def share_of(file: RecordFile) -> tuple[list[Records], bool, Exception | None]:
+        own: list[Records] = []
+        try:
+            return own, _take_share(file, own, shares, skip_damage), None
+        except (DamageError, NotFoundError) as error:
+            return own, True, error
+
+    fetched = concurrently(share_of, files[:shares]) if any_remote(files) else []
     for number, file in enumerate(files):
         most_files = _MOST_LOCAL_FILES if file.location.is_local else _SHARES
         if count and number >= shares and (number >= most_files or _is_enough(count, size)):
             is_complete = False
             break
-        own: list[Records] = []
-        try:
-            is_complete &= _take_share(file, own, shares, skip_damage)
-        except (DamageError, NotFoundError) as error:
-            failure = failure or error
+        own, is_all, error = fetched.pop(0) if fetched else share_of(file)
+        is_complete, failure = is_complete and is_all, failure or error
         count, size = count + sum(map(len, own)), size + sum(part.nbytes for part in own)
         waiting += own
         if size - surveyed_size > SAMPLE_BYTES:

@@ -77,6 +77,23 @@ def test_a_shuffled_epoch_fetches_about_what_it_needs(web, tmp_path):
     assert len(web.proxy.requests) <= 1500
 
 
+@pytest.mark.parametrize("start", [0, 5])
+def test_the_first_shuffled_batch_waits_for_no_other(web, local, start):
+    options = {"shuffle": True, "seed": 0, "start": start}
+    dataset = web.upload(local).load()
+    web.proxy.fail(401, SHARDS, after=16, times=400)  # Each record, and its shard's first bytes.
+    assert (
+        next(dataset.batches(8, **options))["id"].tolist()
+        == ids_in(rl.load(local), 8, **options)[:8]
+    )
+
+
+def test_the_sample_of_loose_files_is_fetched_at_once(web, local):
+    web.upload(local).proxy.delay = 0.05
+    rl.load(f"{web.url}/*.tfrecord*")
+    assert web.proxy.most_at_once >= 6
+
+
 def test_an_example_is_one_request_that_names_the_version(bucket, local):
     dataset = bucket.upload(local).load()
     assert dataset[3]["id"] == 3
