@@ -416,7 +416,7 @@ class Dataset:
         plan = self._plan(batch_size, order, state, select, batch_format)
         if plan.shuffle is True:
             advise_blocks(plan.source)
-        return Batches(plan, batch_format, self.info, _as_threads(threads))
+        return Batches(plan, batch_format, order, self.info, _as_threads(threads))
 
     def as_tf(
         self,

@@ -12,6 +12,7 @@ from ...features.columns.backends import NUMPY
 from ...features.columns.types import Column, cut_rows
 from ...records.metadata.dataset_info import DatasetInfo
 from ...records.record_batch import Records
+from ..order.options import OrderOptions
 from ..order.read_plan import Plan
 from ..order.saved_state import States
 from ..threaded_decoding import decoded
@@ -29,9 +30,11 @@ class Batches(Iterator[Any]):
         self,
         plan: Plan,
         finish: BatchFormat,
+        options: OrderOptions,
         info: DatasetInfo | None = None,
         threads: int | None = None,
     ) -> None:
+        del options  # The plan has them, but this signature has been released.
         self._plan, self._state = plan, States(plan, info)
         read_from = functools.partial(_batches, plan, finish, threads)
         self._batches = Resuming(read_from, lambda batch: 1)
