@@ -187,6 +187,7 @@ def import_dataset(
     if not importer.name:
         importer.name, importer.version = identity_from(location)
     importer.shuffle, importer.appends_to = shuffle, stored
+    importer.adds_classes = mode == "update"
     features = importer.features
     if check is not None and not features.has_media:
         raise UsageError(f"{option('check', check)} is for media files, and the source has none")

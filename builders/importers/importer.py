@@ -46,6 +46,7 @@ class Importer(Builder):
         notes: What to tell the user.
         key: The column that identifies a row when splits are hashed. None for the whole row.
         appends_to: The features of the dataset that the rows are added to, if there is one.
+        adds_classes: Whether classes that it lacks follow its own, instead of being refused.
 
     Args:
         options: Those of `import_dataset` that say how to read the source.
@@ -54,6 +55,7 @@ class Importer(Builder):
     shuffle = False
     key: str | None = None
     appends_to: FeatureConnector | None = None
+    adds_classes = False
     _is_bound_to_process = True
 
     def __init__(self, **options: Any) -> None:
@@ -144,7 +146,7 @@ class Importer(Builder):
 
     def _context(self, given: dict[str, Any]) -> Context:
         context = Context(self.options, self.notes, {**self._declared, **given})
-        context.classes = classes_in(self.appends_to)
+        context.classes, context.adds_classes = classes_in(self.appends_to), self.adds_classes
         for path, wanted in given.items():
             if isinstance(wanted, FeatureConnector):
                 context.given_classes |= classes_in(wanted, path)

@@ -58,6 +58,6 @@ def _require_same_meaning(found: str, stored: str, path: str) -> None:
     docs = (found, stored)
     if found != stored and ("JSON" in docs or all(map(_UNIT.fullmatch, docs))):
         raise SchemaError(
-            f"cannot append: feature {path!r} holds {stored or 'plain text'}, and the source has "
+            f"the dataset's feature {path!r} holds {stored or 'plain text'}, and the source has "
             f"{found or 'plain text'}; import the old and the new rows together"
         )

@@ -23,6 +23,7 @@ class Context:
         paths: The path of every column that has been met.
         markers: The words that stand for a missing value in the typed columns of a CSV file.
         classes: By path, the classes that a dataset which is appended to has already numbered.
+        adds_classes: Whether new classes may follow those.
         source_classes: By path, the classes that the numbers in the rows at hand stand for.
         given_classes: By path, the classes of the labels among the user's connectors.
         takes_files: Whether any column holds paths or the bytes of files.
@@ -40,6 +41,7 @@ class Context:
     paths: set[str] = field(default_factory=set)
     markers: set[str] = field(default_factory=set)
     classes: dict[str, list[str]] = field(default_factory=dict)
+    adds_classes: bool = False
     source_classes: dict[str, list[str]] = field(default_factory=dict)
     given_classes: dict[str, list[str]] = field(default_factory=dict)
     takes_files: bool = False

@@ -23,9 +23,12 @@ class NumberedLabels(Wrapper):
     def __init__(self, inner: Column, label: ClassLabel, *, is_given: bool) -> None:
         super().__init__(inner)
         stored = None if is_given else self.context.classes.get(self.path)
-        self._label = label.replace(names=stored) if stored else label
         self._is_given, self._is_appended = is_given, bool(stored)
-        self._indices = {name: index for index, name in enumerate(self._label.names)}
+        self._use(label.replace(names=stored) if stored else label)
+
+    def _use(self, label: ClassLabel) -> None:
+        self._label = label
+        self._indices = {name: index for index, name in enumerate(label.names)}
         self._last: tuple[list[str] | None, list[int | None] | None] = None, None
 
     def observe(self, array: Any, place: Place) -> None:
@@ -36,11 +39,14 @@ class NumberedLabels(Wrapper):
         used = [
             index for index in array.unique().drop_null().to_pylist() if 0 <= index < len(names)
         ]
-        if lacking := [index for index in used if numbers[index] is None]:
+        lacking = [index for index in used if numbers[index] is None]
+        if lacking and self._is_appended and self.context.adds_classes:
+            self._use(self._label.replace(names=[*self._label.names, *(names[i] for i in lacking)]))
+        elif lacking:
             fix = (
                 "import the old and the new rows together"
                 if self._is_appended
-                else ("give the column a ClassLabel with all the names")
+                else "give the column a ClassLabel with all the names"
             )
             raise SchemaError(
                 f"{place(array.index(lacking[0]).as_py())}: the dataset's {self.path!r} has no "

@@ -158,12 +158,13 @@ class Labels(Wrapper):
         are_numbers = all(re.fullmatch(r"-?\d{1,18}(\.\d+)?", name, re.ASCII) for name in found)
         names = sorted(sorted(found), key=float) if are_numbers else sorted(found)
         if known := self.context.classes.get(self.path):
-            if new := sorted(found.difference(known)):
+            new = sorted(found.difference(known))
+            if new and not self.context.adds_classes:
                 raise SchemaError(
                     f"cannot append: the dataset's {self.path!r} has no class {some(new)}; import "
                     "the old and the new rows together"
                 )
-            names = known
+            names = [*known, *new]
         self._indices = {name: index for index, name in enumerate(names)}
         notes = self.context.notes
         numbered = (name for name in names if are_numbers and name in found)

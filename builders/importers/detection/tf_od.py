@@ -73,12 +73,13 @@ class TfOdImporter(DetectionImporter):
         names = self._names
         stored = dict(self.appends_to.walk()).get(LABEL_KEY) if self.appends_to else None
         if stored is not None and (classes := classes_of(getattr(stored, "feature", stored))):
-            if new := [name for name in names if name not in classes.values()]:
+            new = [name for name in names if name not in classes.values()]
+            if new and not self.adds_classes:
                 raise SchemaError(
                     f"cannot append: the dataset has no class {some(new)}; import the old and the "
                     "new pictures together"
                 )
-            return classes
+            return classes | dict(enumerate(new, max(classes) + 1))
         ids = list(self._labels)
         if not all(type(key) is int and 0 < key <= LARGEST_ID for key in ids):
             ids = list(range(1, len(ids) + 1))

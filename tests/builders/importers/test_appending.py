@@ -2,6 +2,7 @@ import json
 
 import PIL.Image
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import recordloom as rl
@@ -63,3 +64,24 @@ def test_durations_in_two_units_are_not_mixed(tmp_path):
     imported(pa.table({"x": pa.array([1], pa.duration("s"))}), tmp_path)
     with pytest.raises(rl.SchemaError, match="holds seconds, and the source has milliseconds"):
         imported(pa.table({"x": pa.array([1], pa.duration("ms"))}), tmp_path, mode="append")
+
+
+@pytest.mark.parametrize("numbered", [False, True])
+def test_an_update_of_every_split_may_add_classes(tmp_path, numbered):
+    def source(*names):
+        file = tmp_path / f"{'-'.join(names)}.parquet"
+        about = {"info": {"features": {"x": {"_type": "ClassLabel", "names": names}}}}
+        indices = pa.table({"x": range(len(names))}, metadata={"huggingface": json.dumps(about)})
+        pq.write_table(indices if numbered else pa.table({"x": list(names)}), file)
+        return file
+
+    path, options = tmp_path / "pets", {} if numbered else {"label": "x"}
+    rl.import_dataset({"train": source("cat", "dog"), "test": source("cat")}, path, **options)
+    new = {"train": source("ant", "dog"), "test": source("cat")}
+    with pytest.raises(rl.SchemaError, match=r"update the splits \['test'\] too"):
+        rl.import_dataset({"train": new["train"]}, path, mode="update", **options)
+    rl.import_dataset(new, path, mode="update", **options)
+    dataset = rl.load(path, "all")
+    names = dataset.features["x"].names
+    assert names == ["cat", "dog", "ant"]
+    assert [names[example["x"]] for example in dataset] == ["ant", "dog", "cat"]

@@ -103,6 +103,9 @@ def test_the_label_map_comes_and_goes_with_the_dataset(tmp_path):
     with pytest.raises(rl.SourceError, match=r"a\.jpg, object 1: .* only a box"):
         imported(tmp_path / "voc", tmp_path, layout="tf-od", masks=True)
     assert file.read_text("utf-8") == text
+    put(tmp_path / "owls", {"a.jpg": (20, 10), "a.xml": voc(("owl", (1, 1, 4, 4)))})
+    imported(tmp_path / "owls", tmp_path, layout="tf-od", mode="update")
+    assert rl.load(tmp_path / "out")[0]["image/object/class/label"].tolist() == [6]
     imported(tmp_path / "voc", tmp_path)
     assert not file.exists()
 
