@@ -80,7 +80,7 @@ class _Container(RecordFile, abc.ABC):
             reason = f"this {self._name} file is damaged, or is not one: {error}"
             raise self._error(reason, record, None) from error
         finally:
-            with explaining(self.location):
+            with explaining(self.location, holds_records=True):
                 # Each request for a remote file names its version.
                 if self.location.is_local and self.location.stat() != version:
                     raise changed(self.location)
@@ -148,7 +148,7 @@ class ArrayRecordFile(_Container):
     def _require_storage(self) -> None:
         # The library has one error for everything, so the file is tried without it. One damaged
         # chunk fails for each of its records, and only the first failure pays for a whole pass.
-        with explaining(self.location), self.location.open() as stream:
+        with explaining(self.location, holds_records=True), self.location.open() as stream:
             stream.read(1)
             while not self._was_read_through and stream.read(BLOCK_BYTES):
                 pass
@@ -225,7 +225,7 @@ class ParquetFile(_Container):
             with self._open() as source:
                 yield SourceStream(source)
             return
-        with explaining(self.location):
+        with explaining(self.location, holds_records=True):
             opened = self.location.open()
         with opened:
             yield opened
@@ -243,7 +243,7 @@ class ParquetFile(_Container):
                 yield table
             finally:
                 if stream.failure:
-                    with explaining(self.location):
+                    with explaining(self.location, holds_records=True):
                         raise stream.failure
 
     def _count_records(self) -> int:

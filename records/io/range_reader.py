@@ -59,6 +59,9 @@ class ChangedError(DatasetError):
     """A file is not the one that a reader first opened."""
 
 
+_RELOAD = "; if its dataset was updated or replaced after it was loaded, load it again"
+
+
 def changed(location: Location) -> ChangedError:
     """The error for such a file."""
     return ChangedError(f"{location} has changed since it was opened; load the dataset again")
@@ -67,8 +70,8 @@ def changed(location: Location) -> ChangedError:
 class explaining:
     """A context that turns a file system's failures into errors that name the file."""
 
-    def __init__(self, location: Location) -> None:
-        self._location = location
+    def __init__(self, location: Location, *, holds_records: bool = False) -> None:
+        self._location, self._holds_records = location, holds_records
 
     def __enter__(self) -> None:
         pass
@@ -79,7 +82,8 @@ class explaining:
         if isinstance(error, VersionError):
             raise changed(self._location) from None
         if isinstance(error, FileNotFoundError):
-            raise NotFoundError(f"{self._location} does not exist, or cannot be reached") from error
+            reason = f"{self._location} does not exist, or cannot be reached"
+            raise NotFoundError(reason + (_RELOAD if self._holds_records else "")) from error
         # Each fsspec back end has exceptions of its own.
         if isinstance(error, OSError) or not self._location.is_local:
             reason = str(error) or type(error).__name__
@@ -103,7 +107,7 @@ def open_source(
 class _LocalSource:
     def __init__(self, location: Location, version: Stat | None) -> None:
         self._location = location
-        with explaining(location):
+        with explaining(location, holds_records=True):
             if version is None and not stat.S_ISREG(os.stat(location.path).st_mode):
                 raise DatasetError(f"{location} is a folder, a pipe or a device; expected a file")
             self._descriptor = os.open(location.path, READ_FLAGS)
@@ -175,7 +179,7 @@ class _RemoteSource:
 
         self._location, self._is_new = location, version is None
         self._ahead: ReadAhead | None = None
-        with explaining(location):
+        with explaining(location, holds_records=True):
             name = f"{location} {checksum}"
             self._pinned = PinnedObject(
                 location.remote(), version, head_bytes, location.cache, name
@@ -190,7 +194,7 @@ class _RemoteSource:
             self._ahead.close()
 
     def read_ahead(self, offset: int, end: int, first_bytes: int) -> None:
-        with explaining(self._location):
+        with explaining(self._location, holds_records=True):
             if not self._is_new:
                 self._pinned.revalidate()
             self._ahead = self._pinned.read_ahead(offset, end, first_bytes, AHEAD_BYTES)
@@ -203,7 +207,7 @@ class _RemoteSource:
             out[:] = self.read_ranges(np.array([offset]), np.array([offset + len(out)]), True)
 
     def read_ranges(self, starts: Positions, stops: Positions, in_order: bool) -> Bytes:
-        with explaining(self._location):
+        with explaining(self._location, holds_records=True):
             return self._pinned.read_ranges(starts, stops, in_order)
 
 

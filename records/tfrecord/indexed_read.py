@@ -68,7 +68,7 @@ def read_local(
         finally:
             os.close(descriptor)
     except OSError:
-        with explaining(location):
+        with explaining(location, holds_records=True):
             raise
     if now != version:
         raise changed(location)
