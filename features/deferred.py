@@ -177,7 +177,8 @@ def _is_decoded(feature: FeatureConnector, value: Any) -> bool:
 
 
 def _stored_or_kept(feature: FeatureConnector, values: list[Any], known: FilesOf) -> Column:
-    files = known(feature)
+    # A picture of floats takes no file, and loses nothing by being encoded again.
+    files = {} if isinstance(feature, Image) and feature._is_float else known(feature)
     kept = [files.get((v.shape, v.tobytes()), v) if _is_decoded(feature, v) else v for v in values]
     return _stored(feature, kept)
 

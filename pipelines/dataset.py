@@ -106,9 +106,8 @@ class Dataset:
     @property
     def damage(self) -> list[Damage]:
         """What this process has skipped so far, with `on_damage="skip"`."""
-        files = dict.fromkeys(
-            span.file for source in self._sources.values() for span in source.store.spans
-        )
+        sources = [*self._sources.values(), *self._view.joined]
+        files = dict.fromkeys(span.file for source in sources for span in source.store.spans)
         return [entry for file in files if isinstance(file, IntactRecords) for entry in file.damage]
 
     @property
@@ -223,7 +222,7 @@ class Dataset:
             lambda start: (
                 records
                 for block in source.blocks(start=start)
-                for _, records in view.in_groups(view.encoded, block)
+                for _, records in view.for_stored.in_groups(view.encoded, block)
             )
         )
 

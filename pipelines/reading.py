@@ -26,14 +26,8 @@ class Reading(NamedTuple):
         """The same rows with some features only."""
         return Reading(self.source, self.view.select(selection))
 
-    def scan(self, *, stored: bool = False) -> Iterator[tuple[int, Column]]:
-        """All rows in order, a few megabytes at a time: how many, and their column.
-
-        Args:
-            stored: Give the column that the features' layout describes, and decode no media.
-        """
-        if stored:
-            return self.scan_with(self.view.stored_columns)
+    def scan(self) -> Iterator[tuple[int, Column]]:
+        """All rows in order, a few megabytes at a time: how many, and their column."""
         return scanned(self.view, self.source.blocks())
 
     def scan_with(self, decode: Callable[[Records], _T]) -> Iterator[tuple[int, _T]]:

@@ -10,17 +10,19 @@ from ..features import FeatureConnector
 from ..features.columns.assembly_plan import Plan, plan_of
 from ..features.columns.types import Column
 from ..features.deferred import to_stored
-from ..records.buffers import Positions
 from ..records.example.decode import decode_by_plan
 from ..records.record_batch import Records
-from .order.decoded_size import Growth, when_stored
+from .order.decoded_size import DECODED_BYTES
 from .parsers.parser import Parser
 from .reading import Reading
+from .sources.record_ranges import runs
 from .steps.select import Select
-from .steps.view import View
+from .steps.view import View, up_to_the_fault
 
-# Each column costs time for each block, so a wide table needs blocks of many rows.
-_ROWS_AT_ONCE = 256
+_BYTES_PER_COLUMN = 256 << 10
+_MOST_BYTES = 8 * DECODED_BYTES
+_BLOCK_BYTES = 24 << 20
+_LARGE_RECORD = 100_000
 _T = TypeVar("_T")
 
 
@@ -34,28 +36,22 @@ def scan_stored(
     """
     source, view = reading
     parser = view.parser
-    if parser.runs_in_graph and all(isinstance(step, Select) for step in view.steps):
-        if type(parser) is Parser:
-            parser = _ArrowStrings(parser.features, parser.limits, parser.trusted)
-        view = _UndecodedView(parser, view.steps)
+    if type(parser) is Parser and all(isinstance(step, Select) for step in view.needed_steps):
+        view = View(_ArrowStrings(parser.features, parser.limits, parser.trusted), view.steps)
+    view = view.for_stored
 
     def decode(records: Records) -> _T:
         return view.finished(lambda f, c: convert(f, to_stored(f, c), len(records)), records)
 
-    for block in source.blocks(multiple=_ROWS_AT_ONCE):
-        for _, converted in view.in_groups(decode, block):
-            yield converted
-
-
-class _UndecodedView(View):
-    """No step decodes media, so many more examples fit in a group."""
-
-    @functools.cached_property
-    def _growth(self) -> Growth:
-        return when_stored(self.narrow_parser.features)
-
-    def weights(self, records: Records) -> Positions:
-        return self._growth.of(records.lengths)
+    # Each column costs time for each piece, so a wide table needs pieces of many rows.
+    width = len(view.features.stored_kinds)
+    most_bytes = min(max(width * _BYTES_PER_COLUMN, DECODED_BYTES), _MOST_BYTES)
+    # To learn the size of uncounted records would take another pass over them.
+    each = source.store.typical_bytes if source.store.is_counted else _LARGE_RECORD
+    for block in source.blocks(multiple=max(min(width, _BLOCK_BYTES // each), 1)):
+        for start, stop in runs(view.weights(block), most_bytes):
+            for _, converted in up_to_the_fault(decode, block[start:stop], 1):
+                yield converted
 
 
 class _ArrowStrings(Parser):

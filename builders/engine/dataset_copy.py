@@ -44,7 +44,7 @@ class _Copy:
     """
 
     def __init__(self, view: View, encoder: Encoder, label: str) -> None:
-        self._view, self._encoder = view, encoder
+        self._encoder = encoder
         own, new = view.features, encoder.features
         is_same = new in (own, as_declared(own))
         needs_look = encoder.check == "decode" and own.has_media
@@ -63,6 +63,12 @@ class _Copy:
         pairs = counterparts(own, new, stored=False)
         self._files = {path for path, was, now in pairs if _takes_file(was, now)}
         self._given = with_leaves(own, lambda p, f: f.undecoded() if p in self._files else f)
+        is_undecoded = self.is_as_stored or all(
+            path in self._files
+            for path, feature in own.walk()
+            if feature.changes_when_read or feature.is_media
+        )
+        self._view = view.for_stored if is_undecoded else view
         comparison = compare(self._given, new, stored=False)
         self._changes = comparison.changes
         for note in comparison.notes:

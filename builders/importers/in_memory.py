@@ -168,7 +168,16 @@ def features_and_rows(table: Any, declared: Mapping[str, Any]) -> tuple[Any, Ite
     types: dict[str, Any] = {}
     if isinstance(table, Mapping):
         table = _from_columns(table, types)
-    table = pa.concat_tables(map(pa.table, _Held(table).tables(Notes())))
+    if _is_frame(table) or _is_hugging_face(table):
+        table = pa.concat_tables(map(pa.table, _Held(table).tables(Notes())))
+    try:
+        table = pa.table(table)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise SourceError(f"cannot read the source as a table: {error}") from error
+    if table.num_columns and not table.num_rows:
+        # A query may find nothing. One row of nulls then shows the types.
+        nulls = [pa.nulls(1, field.type) for field in table.schema]
+        return features_and_rows(pa.table(nulls, schema=table.schema), declared)[0], iter(())
     # An import would take some strings for the names of files.
     types |= {field.name: "text" for field in table.schema if field.type in _TEXTS}
     importer = MemoryImporter({"table": table}, types={**types, **declared})

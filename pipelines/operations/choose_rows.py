@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...features.columns.types import Column
 from ...features.inputs.values import as_array, describe, is_array
 from ...records.buffers import Positions
 from ...records.errors import ExampleError, UsageError
@@ -14,6 +15,7 @@ from ..keys import Keys, first_occurrences, row_keys
 from ..reading import Reading
 from ..sources.source import Chosen, Index, Source, index_dtype
 from ..steps.row_function import RowFunction
+from ..stored_scan import scan_stored
 
 
 class OutOfRangeError(UsageError, IndexError):
@@ -94,11 +96,12 @@ def first_of_each(reading: Reading, paths: tuple[str, ...]) -> Source:
 
 def keys_of(reading: Reading) -> Iterator[Keys]:
     """The key of each row's features, a piece at a time."""
-    features: Any = reading.view.features
-    for _, column in reading.scan(stored=True):
-        # A lone number is its own key, and needs no hash.
-        if isinstance(column, dict) and len(column) == 1 and not features.changes_when_read:
-            ((name, only),) = column.items()
-            yield row_keys(features[name], only)
-        else:
-            yield row_keys(features, column)
+    return scan_stored(reading, _keys)
+
+
+def _keys(features: Any, column: Column, _: int) -> Keys:
+    # A lone number is its own key, and needs no hash.
+    if isinstance(column, dict) and len(column) == 1 and not features.changes_when_read:
+        ((name, only),) = column.items()
+        return row_keys(features[name], only)
+    return row_keys(features, column)

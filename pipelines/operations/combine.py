@@ -8,11 +8,12 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from ...features import FeaturesDict
 from ...features.conversion.widen import Missing, common_features
 from ...records.arguments import as_flag, as_list, require_one_of
 from ...records.errors import UsageError
 from ..dataset import Dataset
-from ..sources.combined import Mixture, end_to_end
+from ..sources.combined import Mixture, end_to_end, pieces_of
 from ..sources.marked import Marked
 from ..sources.source import Source
 from ..steps.parts import PartsParser
@@ -84,15 +85,9 @@ def _combined(
     datasets = _as_datasets(operation, given)
     require_one_of("missing", missing, ("error", "optional", "drop"))
     splits = _by_split(datasets)
-    views: list[View] = []
-    for dataset in datasets:
-        views += [] if dataset._view in views else [dataset._view]
-    view = views[0]
-    if len(views) > 1:
-        at = max(source.mark_count for parts in splits.values() for source in parts.values())
-        view = View(_parser(datasets, views, missing, at))
-        for parts in splits.values():
-            parts |= {n: Marked(s, at, views.index(datasets[n]._view)) for n, s in parts.items()}
+    view = datasets[0]._view
+    if any(dataset._view != view for dataset in datasets):
+        view = _in_parts([dataset._view for dataset in datasets], splits, missing)
     is_chosen = all(dataset.split is not None for dataset in datasets)
     sources = {
         n: combine(parts, "" if is_chosen else f"split {n!r}: ") for n, parts in splits.items()
@@ -145,18 +140,48 @@ def _by_split(datasets: Sequence[Dataset]) -> dict[str, dict[int, Source]]:
     return splits
 
 
-def _parser(
-    datasets: Sequence[Dataset], views: Sequence[View], missing: Missing, marks_at: int
-) -> PartsParser:
+def _in_parts(
+    views: Sequence[View], splits: Mapping[str, dict[int, Source]], missing: Missing
+) -> View:
+    """The view that reads each dataset with its own. It marks the sources in `splits` for that."""
+    if len({type(view.features) for view in views}) > 1:
+        views = [v if type(v.features) is FeaturesDict else v.by_name() for v in views]
+    # Datasets that are read alike are then read together.
+    views = [views[views.index(view)] for view in views]
+    features = common_features([view.features for view in views], missing)
+    pieces = {
+        (name, n): _pieces(source, views[n])
+        for name, parts in splits.items()
+        for n, source in parts.items()
+    }
+    at = max(source.mark_count for own in pieces.values() for source, _ in own)
+    distinct = {id(view): view for own in pieces.values() for _, view in own}
+    places = {key: number for number, key in enumerate(distinct)}
+    for (name, n), own in pieces.items():
+        splits[name][n] = end_to_end([Marked(s, at, places[id(view)]) for s, view in own])
     limits = [dataclasses.asdict(view.parser.limits) for view in views]
     widest = {name: max(each[name] for each in limits) for name in limits[0]}
-    return PartsParser(
-        common_features([dataset.features for dataset in datasets], missing),
+    parser = PartsParser(
+        features,
         dataclasses.replace(views[0].parser.limits, **widest),
         trusted=all(view.is_validated for view in views),
-        views=tuple(views),
-        marks_at=marks_at,
+        views=tuple(distinct.values()),
+        marks_at=at,
+        drops_nothing=missing != "drop",
     )
+    return View(parser)
+
+
+def _pieces(source: Source, view: View) -> list[tuple[Source, View]]:
+    """The parts of an earlier `concat` with their views, so that a loop does not nest them."""
+    parser = view.parser
+    if isinstance(parser, PartsParser) and not view.steps and parser.drops_nothing:
+        parts = pieces_of(source)
+        labels = [part.label(parser.marks_at) for part in parts if isinstance(part, Marked)]
+        pieces = [(inner, parser.views[number]) for inner, number in filter(None, labels)]
+        if len(pieces) == len(parts):
+            return pieces
+    return [(source, view)]
 
 
 def _shared_info(datasets: Sequence[Dataset]) -> Any:

@@ -49,6 +49,11 @@ def when_decoded(features: FeatureConnector) -> Growth:
     return when_stored(features) + converted
 
 
+def grows_when_decoded(features: FeatureConnector) -> bool:
+    """Whether reading `features` may take more than unpacking them."""
+    return features.has_media or _converted(features) != Growth()
+
+
 def when_made(shape: Any, dtype: Any) -> Growth:
     """The growth of making a value, which has no more steps than its record has bytes."""
     if isinstance(shape, dict):

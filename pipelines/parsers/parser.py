@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from ...features import FeatureConnector
@@ -18,7 +18,8 @@ from ...records.errors import RecordError
 from ...records.example.decode import decode_examples
 from ...records.limits import DEFAULT_LIMITS, Limits
 from ...records.record_batch import Records
-from ..order.decoded_size import Growth, when_decoded
+from ..order.decoded_size import Growth, when_decoded, when_stored
+from ..sources.source import Source
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,13 @@ class Parser:
     Attributes:
         features: What to read. It may be any part of what the records hold.
         trusted: recordloom validated the records against these features when it wrote them.
+        stays_stored: Nothing will decode its `Deferred` values, so they weigh what is stored.
     """
 
     features: FeatureConnector
     limits: Limits = DEFAULT_LIMITS
     trusted: bool = False
+    stays_stored: bool = field(default=False, kw_only=True)
 
     # As for a step.
     runs_in_graph: ClassVar[bool] = True
@@ -66,13 +69,22 @@ class Parser:
         except RecordError as error:
             raise records.locate(error) from error.__cause__
 
+    @property
+    def joined(self) -> list[Source]:
+        """As for a view."""
+        return []
+
+    def for_stored(self) -> Parser:
+        """As for a view."""
+        return replace(self, stays_stored=True)
+
     def weights(self, records: Records) -> Positions:
         """A bound on the bytes that each record decodes to."""
         return self._growth.of(records.lengths)
 
     @functools.cached_property
     def _growth(self) -> Growth:
-        return when_decoded(self.features)
+        return (when_stored if self.stays_stored else when_decoded)(self.features)
 
     def stored_column(self, records: Records) -> Column:
         """The column that the features' layout describes, with text left as its bytes."""

@@ -25,9 +25,16 @@ def end_to_end(parts: Sequence[Source]) -> Source:
     """The rows of each part in turn."""
     if len(parts) == 1:
         return parts[0]
+    # A loop that adds one part at a time must not nest them.
+    parts = [piece for part in parts for piece in pieces_of(part)]
     if all(isinstance(part, Files) for part in parts):
         return Files(span for part in parts for span in part.store.spans)
     return _Concatenation(parts)
+
+
+def pieces_of(source: Source) -> Sequence[Source]:
+    """What `end_to_end` has joined, or else the source alone."""
+    return source._parts if isinstance(source, _Concatenation) else [source]
 
 
 class _Combination(Source):

@@ -27,6 +27,13 @@ class Marked(Source):
         self._inner, self._at, self._values = inner, at, values
         self.store, self.shuffles_itself = inner.store, inner.shuffles_itself and _moves(values)
         self.mark_count = at + 2
+        # A long chain of maps must not nest: all of them get the same two marks.
+        if values is None and isinstance(inner, Marked) and inner._values is None:
+            self._inner, self._at = inner._inner, inner._at
+
+    def label(self, at: int) -> tuple[Source, int] | None:
+        """The inner source and the value, if all rows have the same one in this place."""
+        return (self._inner, self._values) if at == self._at and type(self._values) is int else None
 
     @property
     def count(self) -> int:
@@ -61,10 +68,12 @@ class Marked(Source):
         return visit if _moves(self._values) else visit.pinned
 
     def _marks(self, rows: Positions, visit: Visit) -> Positions:
-        marks, values = np.empty((len(rows), 2), np.int64), self._values
+        marks = np.empty((len(rows), self.mark_count - self._at), np.int64)
+        values = self._values
         if isinstance(values, np.ndarray):
             values = values[rows]
-        marks[:, 0], marks[:, 1] = rows if values is None else values, visit.salt
+        marks[:, ::2].T[:] = rows if values is None else values
+        marks[:, 1::2].T[:] = visit.salt
         return marks
 
 

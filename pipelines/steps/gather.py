@@ -59,6 +59,10 @@ class GatheringParser(Parser, abc.ABC):
     def is_random(self) -> bool:
         return self.view.is_random
 
+    @property
+    def joined(self) -> list[Source]:
+        return self.view.joined
+
     def columns(self, records: Records) -> Column:
         return to_decoded(self.features, self.deferred_columns(records))
 

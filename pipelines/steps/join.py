@@ -54,6 +54,15 @@ class Join(Step):
         step.is_thread_safe = step._view.is_thread_safe
         return step, wanted
 
+    @property
+    def joined(self) -> list[Source]:
+        return [self._source, *self._view.joined]
+
+    def for_stored(self) -> Step:
+        step = copy.copy(self)
+        step._view = self._view.for_stored
+        return step
+
     def weights(self, records: Records) -> Positions:
         picks, present = self._picks(records)
         weights = np.zeros(len(records), np.int64)

@@ -23,7 +23,7 @@ from ...records.arguments import as_count, as_flag
 from ...records.buffers import Positions
 from ...records.errors import ExampleError, UsageError
 from ...records.record_batch import Records
-from ..order.decoded_size import DECODED_BYTES, Growth, when_decoded, when_made
+from ..order.decoded_size import DECODED_BYTES, Growth, grows_when_decoded, when_decoded, when_made
 from ..sources.combined import back_in_order, grouped
 from ..transforms.feature_paths import paths_of
 from .place_feature import beside, placed, with_declared
@@ -33,6 +33,8 @@ from .step import Paths, Step, overlaps
 
 # How many examples a function is run on before the first is used.
 _EXAMPLES_AT_ONCE, _BATCH_AT_ONCE = 512, 8192
+# Where the features do not bound what it makes, it is run on this many times fewer.
+_CAUTION = 8
 _SEEDS = 1 << 64
 
 
@@ -61,7 +63,7 @@ class Map(Step):
             raise UsageError("seed does nothing alone; add random=True")
         self._seed = (as_count("seed", seed or 0, 0) % _SEEDS, marks_at)
         self.features, self._declared = with_declared(before, declared)
-        self._kept = self.features
+        self._kept, self.decodes = self.features, grows_when_decoded(function.given)
         self._found = paths_of(self.features)
         self._beside = beside(before, self._declared)
         # What the function neither sees nor declares stays, so it need not run for that.
@@ -83,6 +85,8 @@ class Map(Step):
     def _growth(self) -> Growth:
         rows = _BATCH_AT_ONCE if self._function.batched else _EXAMPLES_AT_ONCE
         made = [self._found[path].feature for path in self._declared]
+        if not all(map(_has_fixed_size, made)) or (not made and self.features.has_media):
+            rows //= _CAUTION
         sizes = (
             when_decoded(FeaturesDict({"made": f})) + when_made(f.shape, f.dtype) for f in made
         )
@@ -220,6 +224,14 @@ def _files_of(given: FeatureConnector, column: Column, feature: FeatureConnector
 
     leafwise(note, given, pruned_column(given, column))
     return files
+
+
+def _has_fixed_size(feature: FeatureConnector) -> bool:
+    leaves = (leaf for _, leaf in feature.walk() if not isinstance(leaf, FeaturesDict))
+    return all(
+        not isinstance(leaf.shape, dict) and None not in leaf.shape and leaf.dtype != object
+        for leaf in leaves
+    )
 
 
 def _members(feature: FeatureConnector) -> list[str]:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
+from ...features import LabeledImage
 from ...features.columns.error_paths import among_rows
 from ...features.columns.types import Column, concatenate, take_rows
 from ...features.conversion.widen import Widening, widening
-from ...features.deferred import to_decoded
+from ...features.deferred import no_values, to_decoded
 from ...records.buffers import Positions
 from ...records.record_batch import Records
 from ..parsers.parser import Parser
 from ..sources.combined import back_in_order, grouped
+from ..sources.source import Source
 from ..transforms.feature_paths import paths_of
 from .select import leaf_paths
 from .view import View
@@ -24,10 +26,15 @@ from .view import View
 
 @dataclass(frozen=True, kw_only=True)
 class PartsParser(Parser):
-    """Gives each record to the view that its mark names, and widens that to the common features."""
+    """Gives each record to the view that its mark names, and widens that to the common features.
+
+    Attributes:
+        drops_nothing: Whether those were chosen to hold every feature of every view.
+    """
 
     views: tuple[View, ...]
     marks_at: int
+    drops_nothing: bool
 
     runs_in_graph: ClassVar[bool] = False
 
@@ -53,6 +60,16 @@ class PartsParser(Parser):
             readers.append((narrow, widening(narrow.features, self.features)))
         return readers
 
+    @property
+    def joined(self) -> list[Source]:
+        return [source for view in self.views for source in view.joined]
+
+    def for_stored(self) -> Parser:
+        # A mask is decoded in order to number its classes anew.
+        if any(isinstance(feature, LabeledImage) for _, feature in self.features.walk()):
+            return self
+        return replace(self, views=tuple(view.for_stored for view in self.views))
+
     def weights(self, records: Records) -> Positions:
         weights = np.empty(len(records), np.int64)
         for view, _, at in self._parts(records):
@@ -63,6 +80,8 @@ class PartsParser(Parser):
         return to_decoded(self.features, self.deferred_columns(records))
 
     def deferred_columns(self, records: Records) -> Column:
+        if not len(records):
+            return no_values(self.features)
         columns, places = [], []
         for view, widen, at in self._parts(records):
             with among_rows(at):

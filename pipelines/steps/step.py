@@ -11,6 +11,7 @@ from ...features.columns.backends import Backend
 from ...features.columns.types import Column
 from ...records.buffers import Positions
 from ...records.record_batch import Records
+from ..sources.source import Source
 
 Paths: TypeAlias = frozenset[str]
 
@@ -22,6 +23,7 @@ class Step(abc.ABC):
         features: What the step gives.
         runs_in_graph: Whether it has `apply_tf`.
         takes_stored: Whether it works from the stored form of `Deferred` values.
+        decodes: Whether it may decode values that are much larger than they are stored.
         keeps_records: Whether `Dataset.records` still gives the records as they are stored.
         is_validated: Whether what it adds has passed the checks of a write.
         is_random: Whether its results depend on the seed and the epoch.
@@ -32,6 +34,7 @@ class Step(abc.ABC):
     features: FeatureConnector
     runs_in_graph = False
     takes_stored = False
+    decodes = False
     keeps_records = False
     is_validated = True
     is_random = False
@@ -49,6 +52,15 @@ class Step(abc.ABC):
     @abc.abstractmethod
     def narrowed(self, wanted: Paths) -> tuple[Step | None, Paths]:
         """A step that gives at least the `wanted` paths, if one is needed; and what it needs."""
+
+    @property
+    def joined(self) -> list[Source]:
+        """As for a view."""
+        return []
+
+    def for_stored(self) -> Step:
+        """As for a view."""
+        return self
 
     def weights(self, records: Records) -> Positions | int:
         """A bound on the bytes that the step adds for each record."""

@@ -7,8 +7,9 @@ from ...features.columns.backends import NUMPY, Backend
 from ...features.columns.types import Column
 from ...records.buffers import Positions
 from ...records.record_batch import Records
-from ..order.decoded_size import Growth, when_made
+from ..order.decoded_size import Growth, grows_when_decoded, when_made
 from ..transforms.chain import Chain
+from .select import pruned
 from .step import Paths, Step, overlaps
 
 
@@ -23,6 +24,7 @@ class Transforms(Step):
         self.features = self.chain.features
         self.inputs, self.is_thread_safe = tuple(self.chain.inputs), self.chain.is_thread_safe
         self.takes_stored = self.chain.takes_stored
+        self.decodes = grows_when_decoded(pruned(before, set(chain.inputs)))
         made = {name: f for name, f in self.chain.features.items() if name not in before}
         self._made = tuple(made)
         self._growth = sum((when_made(f.shape, f.dtype) for f in made.values()), Growth())

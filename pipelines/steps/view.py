@@ -23,6 +23,7 @@ from ...records.record_batch import Records
 from ..order.decoded_size import DECODED_BYTES
 from ..parsers.parser import Parser
 from ..sources.record_ranges import regrouped, runs
+from ..sources.source import Source
 from ..transforms.chain import Chain
 from ..transforms.transform import Transform
 from .select import Keep, Select, Selection, pruned
@@ -64,7 +65,11 @@ class View:
         features = self.features
         if isinstance(features, FeaturesDict) and not features.changes_when_read:
             return self, features
-        return self.select({name: name for name in features.shape}).as_dict()  # type: ignore[misc]
+        return self.by_name().as_dict()
+
+    def by_name(self) -> View:
+        """The same examples, as a `FeaturesDict` whatever their connector is."""
+        return self.select({name: name for name in self.features.shape})  # type: ignore[misc]
 
     def transform(self, transforms: tuple[Transform, ...]) -> View:
         """The view that adds the outputs of `transforms`."""
@@ -126,6 +131,18 @@ class View:
         """Whether it runs no code of a user's, so that threads may decode with it at once."""
         parser, steps = self._narrowed
         return parser.is_thread_safe and all(step.is_thread_safe for step in steps)
+
+    @property
+    def joined(self) -> list[Source]:
+        """The other side of each join in it."""
+        return [*self.parser.joined, *(source for step in self.steps for source in step.joined)]
+
+    @functools.cached_property
+    def for_stored(self) -> View:
+        """The same view for a reader of stored columns. Only what a step decodes weighs more."""
+        if any(step.decodes for step in self.needed_steps):
+            return self
+        return View(self.parser.for_stored(), tuple(step.for_stored() for step in self.steps))
 
     def weights(self, records: Records) -> Positions:
         """A bound on the bytes that each record takes on its way through the steps."""

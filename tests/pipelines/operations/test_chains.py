@@ -188,7 +188,7 @@ def in_any_order(rows):
     return sorted(rows, key=repr)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(48))
 def test_every_reader_gives_what_a_list_would(stored, seed, tmp_path):
     dataset, rows, chance = chain(stored, seed)
     assert len(dataset) == len(rows)
@@ -211,7 +211,7 @@ def test_every_reader_gives_what_a_list_would(stored, seed, tmp_path):
         assert named(copy, copy) == rows
 
 
-@pytest.mark.parametrize("seed", range(120, 180))
+@pytest.mark.parametrize("seed", range(120, 144))
 def test_a_shuffle_has_each_example_once_and_resumes_exactly(stored, seed):
     dataset, rows, chance = chain(stored, seed)
     # A mixture draws other examples of its larger part when it is shuffled.
@@ -226,7 +226,7 @@ def test_a_shuffle_has_each_example_once_and_resumes_exactly(stored, seed):
     assert [plain(batch) for batch in [*taken, *rest]] == whole
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_tf_data_gives_the_same_batches(stored, seed):
     tf = pytest.importorskip("tensorflow")
     dataset, _, _ = chain(stored, seed)

@@ -1,4 +1,5 @@
 import collections
+import pickle
 
 import numpy as np
 import pytest
@@ -133,3 +134,29 @@ def test_a_state_does_not_fit_other_weights_or_rows(counted):
 def test_weights_that_cannot_work_are_refused(counted, weights, message):
     with pytest.raises(rl.UsageError, match=message):
         rl.mix([counted(5), counted(5)], weights)
+
+
+def test_parts_can_be_added_one_at_a_time(counted):
+    whole = first = counted(1)
+    for n in range(1, 250):
+        whole = rl.concat([whole, first.map(lambda _, n=n: {"id": n}) if n % 2 else first[[0]]])
+    assert ids(pickle.loads(pickle.dumps(whole))) == [n * (n % 2) for n in range(250)]
+
+
+def test_what_one_concat_dropped_stays_out_of_the_next(counted):
+    noted = counted(1).join({"note": [7]})
+    whole = rl.concat([rl.concat([noted, counted(1)], missing="drop"), noted], missing="optional")
+    assert [example["note"] for example in whole] == [None, None, 7]
+    assert whole.__getitems__([]) == []
+
+
+@pytest.mark.parametrize(
+    ("features", "example"),
+    [(F.Sequence({"en": "int64"}), {"en": [1, 2]}), (F.Translation(["en"]), {"en": "yes"})],
+)
+def test_examples_that_are_no_plain_dict_combine_with_their_changed_selves(
+    dataset_of, features, example
+):
+    dataset = dataset_of(features, [example])
+    both = rl.concat([dataset, dataset.map(lambda e: e)])
+    assert [np.asarray(e["en"]).tolist() for e in both] == [example["en"]] * 2

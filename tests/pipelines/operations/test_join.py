@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -91,3 +93,35 @@ def test_each_split_meets_its_own(dataset_of):
 def test_what_cannot_work_is_refused(counted, other, options, message):
     with pytest.raises(rl.Error, match=message):
         counted(1).join(other, **options)
+
+
+def test_a_table_without_rows_has_no_partners(counted):
+    table = pa.table({"id": pa.array([], "int64"), "v": pa.array([], "float32")})
+    joined = counted(2).join(table, on="id", missing="optional")
+    assert pairs(joined) == [(0, None), (1, None)]
+    assert joined.features["v"].dtype == np.float32
+    stream = pa.RecordBatchReader.from_batches(table.schema, [])
+    assert len(counted(2).join(stream, on="id", missing="drop")) == 0
+
+
+def test_damage_on_the_other_side_is_listed(counted):
+    other = counted(3)
+    shard = Path(other.files[0])
+    shard.write_bytes(shard.read_bytes()[:-1] + b"!")
+    with pytest.warns(rl.DataWarning):
+        joined = counted(2).join(rl.load(other.path, on_damage="skip").select({"v": "id"}))
+    assert pairs(joined) == [(0, 0), (1, 1)]
+    assert len(joined.damage) == 1
+
+
+@pytest.mark.parametrize("file_format", ["tfrecord", "array_record"])
+@pytest.mark.parametrize("was_read", [False, True])
+def test_a_side_that_was_updated_since_is_to_be_loaded_again(counted, file_format, was_read):
+    other = counted(2, file_format=file_format)
+    joined = counted(2).join(other.select({"v": "id"}))
+    if was_read:
+        assert pairs(joined) == [(0, 0), (1, 1)]
+    rl.write(other.path, {"train": [{"id": 5}, {"id": 6}]}, mode="update")
+    for dataset in joined, other:
+        with pytest.raises(rl.DatasetError, match=r"load (it|the dataset) again"):
+            list(dataset)

@@ -313,3 +313,44 @@ def test_a_damaged_picture_is_named_by_its_file_and_record(dataset_of):
 def test_wrong_options_are_refused_at_once(counted, options, message):
     with pytest.raises(rl.Error, match=message):
         counted(1).map(dict, **options)
+
+
+def test_an_unchanged_picture_of_floats_is_written(dataset_of):
+    depth = {"depth": F.Image(shape=(None, None, 1), dtype="float32")}
+    dataset = dataset_of(depth, [{"depth": np.full((2, 3, 1), 0.1, np.float32)}])
+    assert list(dataset.map(lambda example: example).records()) == list(dataset.records())
+
+
+def test_a_long_chain_pickles(counted):
+    dataset = counted(2)
+    for _ in range(400):
+        dataset = dataset.map(lambda example: {"id": example["id"] + 1})
+    assert column(pickle.loads(pickle.dumps(dataset)), "id") == [400, 401]
+
+
+def test_results_of_unknown_size_are_made_a_few_at_a_time(counted):
+    calls = []
+    texts = counted(600).map(lambda e: calls.append(e) or {"t": "long"}, features={"t": F.Text()})
+    next(texts.batches(4))
+    assert len(calls) <= 64
+
+
+@pytest.mark.parametrize("job", ["table", "records", "keys", "write"])
+@pytest.mark.parametrize("inputs", [["id"], ["id", "image"]])
+def test_only_pictures_that_are_decoded_make_groups_small(photos, tmp_path, job, inputs):
+    sizes = []
+
+    def note(batch):
+        sizes.append(len(batch["id"]))
+        return {"next": batch["id"] + 1}
+
+    noted = photos.map(note, features={"next": "int64"}, inputs=inputs, batched=True)
+    partner = photos.select({"other": "image"})
+    dataset = rl.concat([noted.join(partner), photos], missing="optional")
+    {
+        "table": dataset.to_arrow,
+        "records": lambda: list(dataset.records()),
+        "keys": dataset.unique,
+        "write": lambda: rl.write(tmp_path / "copy", rl.concat([dataset] * 6)),
+    }[job]()
+    assert (max(sizes) <= 3) == ("image" in inputs)

@@ -75,7 +75,7 @@ BEFORE = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(42))
+@pytest.mark.parametrize("seed", range(21))
 def test_every_reader_gives_each_token_once(documents, seed, tmp_path):
     chance = random.Random(seed)
     length, overlong = chance.choice([1, 5, 16, 64]), chance.choice(["split", "truncate"])

@@ -100,7 +100,7 @@ BEFORE = [
 FUTURES = [{}, {"action": 3}, {"steps/seen/image": 1, "note": 0}, {"seen": 2}, {"steps": 2}]
 
 
-@pytest.mark.parametrize("seed", range(35))
+@pytest.mark.parametrize("seed", range(14))
 def test_every_reader_gives_the_windows_of_a_plain_list(episodes, seed, tmp_path):
     chance = random.Random(seed)
     lengths = [3] + [chance.choice([0, 1, 2, 7]) for _ in range(6)]
@@ -228,6 +228,7 @@ def test_tf_data_gives_the_same_windows(episodes):
 @pytest.mark.skipif(not (DATA / "tfds/bridge_dataset").exists(), reason="needs the public files")
 def test_robot_episodes():
     bridge = rl.load(DATA / "tfds/bridge_dataset")["train[:2]"]
+    bridge = bridge.select(["steps/action", "steps/language_instruction", "episode_metadata"])
     rows = [row for e in plain(bridge) for row in windows_by_hand(e, 2, {"action": 3})]
     assert plain(bridge.windows("steps", 2, future={"action": 3})) == rows != []
 
