@@ -17,11 +17,11 @@ from ...records.buffers import Positions
 from .permutation import permuted
 
 # So many blocks are mixed with each other.
-_BLOCKS_MIXED = 128
-_BLOCK_BYTES = 768 << 10
+_BLOCKS_MIXED = 96
+_BLOCK_BYTES = 1280 << 10
 _MOST_BLOCK_ROWS = 4096
-# An epoch begins with this fraction of each block, so that its first batch comes soon.
-_OPENING_FRACTION = 8
+# An epoch's first blocks are also cut at these fractions, so that its first batch comes soon.
+_OPENING_FRACTIONS = 32, 6
 
 
 def block_rows(typical_bytes: int) -> int:
@@ -47,7 +47,7 @@ class BlockOrder:
         self._block = max(_ceil(self._depth, _ceil(self._depth, most_rows) or 1), 1)
         self._rows_held = _BLOCKS_MIXED * most_rows
         self._pool_depth = _ceil(self._rows_held, self._lanes * (slots if elastic else 1))
-        self._opening = _ceil(most_rows, _OPENING_FRACTION)
+        self._opening_cuts = [_ceil(most_rows, fraction) for fraction in _OPENING_FRACTIONS]
         self._rotation = int(permuted(np.zeros(1, np.int64), max(count, 1), *key, "start")[0])
 
     def rows(self, positions: Positions) -> Positions:
@@ -64,21 +64,19 @@ class BlockOrder:
             done = part.stop
         return (rows + self._rotation) % self._count
 
-    def loads(self, step: int, slots: int) -> Iterator[range]:
-        """From `step` on, the steps to fetch together for so many slots. The first are few."""
+    def loads(self, wanted: range, slots: int) -> Iterator[range]:
+        """The steps to fetch together for so many slots: first few beyond `wanted`, then all."""
         end = _ceil(self._count, self._slots)
-        if step >= end:
-            return
-        load = self._pool_at(step)
-        yield load
-        while load.stop < end:
-            load = self._pool_at(load.stop)
-            while load.stop < end:
-                longer = range(load.start, self._pool_at(load.stop).stop)
-                if len(longer) * slots > self._rows_held:
+        start = self._pool_at(wanted.start).start if wanted.start < end else end
+        stop = self._pool_at(wanted[-1]).stop
+        while start < end:
+            while stop < end and start > wanted.start:
+                further = self._pool_at(stop).stop
+                if stop > start and (further - start) * slots > self._rows_held:
                     break
-                load = longer
-            yield load
+                stop = further
+            yield range(start, stop)
+            start = stop
 
     def _pool_at(self, step: int) -> range:
         """The steps whose rows are mixed with those of this one."""
@@ -88,8 +86,8 @@ class BlockOrder:
         block_start = depth - depth % self._block
         low = depth - (depth - block_start) % self._pool_depth
         high = min(low + self._pool_depth, block_start + self._block, self._depth)
-        if not low and self._opening < high:
-            low, high = (0, self._opening) if depth < self._opening else (self._opening, high)
+        for cut in self._opening_cuts:
+            low, high = (max(low, cut), high) if cut <= depth else (low, min(high, cut))
         return range(low * self._lanes, high * self._lanes)
 
     def _of_pool(self, pool: range, steps: Positions, slots: Positions) -> Positions:

@@ -10,18 +10,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...records.buffers import Positions
+from ...records.core import kernels
 from ...records.errors import DataWarning
+from ...records.example.value_lists import offsets_of
+from ...records.io.threads import concurrently
 from ...records.record_batch import Records
-from ..sources.combined import back_in_order
-from ..sources.record_ranges import runs, without_first
+from ..sources.combined import back_in_order, grouped
+from ..sources.record_ranges import Rows, runs, without_first
 from ..sources.source import Picks, Source, Visit
 from .block_order import BlockOrder
 from .shares import Shard
 
 # Blocks are sized by the mean record. Where records are far larger, they are fetched in parts.
-_MOST_BYTES = 128 << 20
+_MOST_BYTES = 144 << 20
 # Rows in more runs than this were chosen with gaps between them, which are best read through.
 _MOST_RUNS = 1024
+_MOST_GROUPS = 128
+_READS_AT_ONCE = 32
 # Below these, a request takes longer than its record does, and there are enough to matter.
 _SMALL_RECORD_BYTES = 128 << 10
 _FEW_RECORDS = 256
@@ -38,13 +44,18 @@ class BlockReader:
     shard: Shard
     slots: int
     stop: int
+    batch_size: int
 
     def records(self, skip: int) -> Iterator[Records]:
         """Its records after `skip`, a load at a time, while the next is fetched."""
-        loads, process = self._loads(skip), os.getpid()
-        thread = ThreadPoolExecutor(1, "recordloom-read")
+        loads = self._loads(skip)
+        if (records := next(loads, None)) is None:
+            return
+        # The first batch does not have to share the machine with the next load.
+        yield records[: self.batch_size]
+        skip, records = skip + min(len(records), self.batch_size), records[self.batch_size :]
+        thread, process = ThreadPoolExecutor(1, "recordloom-read"), os.getpid()
         try:
-            records = next(loads, None)
             while records is not None:
                 coming = thread.submit(next, loads, None)
                 skip += len(records)
@@ -60,7 +71,8 @@ class BlockReader:
 
     def _loads(self, skip: int) -> Iterator[Records]:
         width = self.slots * self.shard.hosts
-        for steps in self.order.loads(skip // self.slots, self.slots):
+        first_batch = range(skip // self.slots, (skip + self.batch_size) // self.slots)
+        for steps in self.order.loads(first_batch, self.slots):
             first = steps.start * width
             count = max(min(steps.stop * width, self.stop) - first, 0)
             positions = first + self.shard.dealt(count, self.slots)
@@ -73,14 +85,37 @@ class BlockReader:
 
 
 def _read(picks: Picks) -> Records:
-    if np.count_nonzero(np.diff(np.sort(picks.rows)) > 1) < _MOST_RUNS:
-        return picks.read()
+    """Reads each run of neighbours by itself, into one buffer, so that none is held twice."""
     ascending = np.argsort(picks.rows)
-    return picks[ascending].read().take(back_in_order([ascending]))
+    run_numbers = np.append(0, np.cumsum(np.diff(picks.rows[ascending]) > 1))
+    groups = [at for _, at in grouped(_group_numbers(run_numbers)[back_in_order([ascending])])]
+    if run_numbers[-1] >= _MOST_RUNS:
+        groups = [at[np.argsort(picks.rows[at])] for at in groups]
+    sizes = picks.sizes()
+    offsets = offsets_of(np.array([sizes[at].sum() for at in groups]))
+    data = kernels.empty_bytes(int(offsets[-1]))
+
+    def read_group(number: int) -> Records:
+        part, (start, stop) = picks[groups[number]].read(), offsets[number : number + 2]
+        if len(part.data) > stop - start:
+            return part
+        data[start : start + len(part.data)] = part.data
+        return Records(data, part.starts + start, part.stops + start, part.origins)
+
+    threads = _READS_AT_ONCE if picks.store.is_remote else 1
+    parts = concurrently(read_group, range(len(groups)), threads)
+    return Records.concat(parts).take(back_in_order(groups))
+
+
+def _group_numbers(run_numbers: Positions) -> Positions:
+    """Many short runs are read in fewer groups."""
+    return run_numbers * _MOST_GROUPS // max(int(run_numbers[-1]) + 1, _MOST_GROUPS)
 
 
 def advise_blocks(source: Source) -> None:
     """Warns, once for these files, if a global shuffle of them is a flood of small requests."""
+    if not isinstance(source.store, Rows):
+        return
     locations = (span.file.location for span in source.store.spans)
     remote = next((str(at) for at in locations if not (at.is_local or at.cache)), None)
     if remote is None or remote in _advised or source.count <= _FEW_RECORDS:

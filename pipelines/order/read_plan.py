@@ -222,7 +222,7 @@ class Plan:
         order = BlockOrder(source.count, rows, slots * shard.hosts, is_dealt, self.seed, epoch)
         stop = len(self._part) * self._of_epoch.hosts if self.drop_remainder else source.count
         visit = replace(self._visit(epoch), block_rows=rows)
-        return BlockReader(source, visit, order, shard, slots, stop).records(skip)
+        return BlockReader(source, visit, order, shard, slots, stop, self.batch_size).records(skip)
 
     def _streamed(self, epoch: int) -> Iterator[Records]:
         """Runs of whole batches before they are dealt, and the remainder unless it is dropped."""
