@@ -17,8 +17,8 @@ from ...records.buffers import Positions
 from .permutation import permuted
 
 # So many blocks are mixed with each other.
-_BLOCKS_MIXED = 96
-_BLOCK_BYTES = 1280 << 10
+_BLOCKS_MIXED = 112
+_BLOCK_BYTES = 1152 << 10
 _MOST_BLOCK_ROWS = 4096
 # An epoch's first blocks are also cut at these fractions, so that its first batch comes soon.
 _OPENING_FRACTIONS = 32, 6
@@ -47,7 +47,8 @@ class BlockOrder:
         self._block = max(_ceil(self._depth, _ceil(self._depth, most_rows) or 1), 1)
         self._rows_held = _BLOCKS_MIXED * most_rows
         self._pool_depth = _ceil(self._rows_held, self._lanes * (slots if elastic else 1))
-        self._opening_cuts = [_ceil(most_rows, fraction) for fraction in _OPENING_FRACTIONS]
+        cuts = [_ceil(most_rows, fraction) for fraction in _OPENING_FRACTIONS]
+        self._opening_cuts = cuts if self._depth > cuts[-1] else []
         self._rotation = int(permuted(np.zeros(1, np.int64), max(count, 1), *key, "start")[0])
 
     def rows(self, positions: Positions) -> Positions:

@@ -16,17 +16,15 @@ from ...records.errors import DataWarning
 from ...records.example.value_lists import offsets_of
 from ...records.io.threads import concurrently
 from ...records.record_batch import Records
-from ..sources.combined import back_in_order, grouped
+from ..sources.combined import back_in_order
 from ..sources.record_ranges import Rows, runs, without_first
 from ..sources.source import Picks, Source, Visit
 from .block_order import BlockOrder
 from .shares import Shard
 
 # Blocks are sized by the mean record. Where records are far larger, they are fetched in parts.
-_MOST_BYTES = 144 << 20
-# Rows in more runs than this were chosen with gaps between them, which are best read through.
-_MOST_RUNS = 1024
-_MOST_GROUPS = 128
+_MOST_BYTES = 152 << 20
+_NARROW_GAP_ROWS = 8
 _READS_AT_ONCE = 32
 # Below these, a request takes longer than its record does, and there are enough to matter.
 _SMALL_RECORD_BYTES = 128 << 10
@@ -79,37 +77,38 @@ class BlockReader:
             # Rows that were taken before a pause lie among the others, so they are fetched again.
             taken = max(skip - steps.start * self.slots, 0)
             if taken < len(positions):
-                picks = self.source.pick(self.order.rows(positions), self.visit)
-                parts = (picks[a:b] for a, b in runs(picks.sizes(), _MOST_BYTES))
-                yield from without_first(map(_read, parts), taken)
+                rows = self.order.rows(positions)
+                picks = self.source.pick(rows, self.visit)
+                parts = (_read(picks[a:b], rows[a:b]) for a, b in runs(picks.sizes(), _MOST_BYTES))
+                yield from without_first(parts, taken)
 
 
-def _read(picks: Picks) -> Records:
-    """Reads each run of neighbours by itself, into one buffer, so that none is held twice."""
-    ascending = np.argsort(picks.rows)
-    run_numbers = np.append(0, np.cumsum(np.diff(picks.rows[ascending]) > 1))
-    groups = [at for _, at in grouped(_group_numbers(run_numbers)[back_in_order([ascending])])]
-    if run_numbers[-1] >= _MOST_RUNS:
-        groups = [at[np.argsort(picks.rows[at])] for at in groups]
+def _read(picks: Picks, rows: Positions) -> Records:
+    """Reads each run of neighbouring `rows` by itself, into one buffer, so none is held twice."""
+    ascending = np.argsort(rows)
+    blocks = np.split(ascending, np.flatnonzero(np.diff(rows[ascending]) > 1) + 1)
+    blocks = [at[_reading_order(picks.rows[at])] for at in blocks]
     sizes = picks.sizes()
-    offsets = offsets_of(np.array([sizes[at].sum() for at in groups]))
+    offsets = offsets_of(np.array([sizes[at].sum() for at in blocks]))
     data = kernels.empty_bytes(int(offsets[-1]))
 
-    def read_group(number: int) -> Records:
-        part, (start, stop) = picks[groups[number]].read(), offsets[number : number + 2]
+    def read_block(number: int) -> Records:
+        part, (start, stop) = picks[blocks[number]].read(), offsets[number : number + 2]
         if len(part.data) > stop - start:
             return part
         data[start : start + len(part.data)] = part.data
         return Records(data, part.starts + start, part.stops + start, part.origins)
 
     threads = _READS_AT_ONCE if picks.store.is_remote else 1
-    parts = concurrently(read_group, range(len(groups)), threads)
-    return Records.concat(parts).take(back_in_order(groups))
+    parts = concurrently(read_block, range(len(blocks)), threads)
+    return Records.concat(parts).take(back_in_order(blocks))
 
 
-def _group_numbers(run_numbers: Positions) -> Positions:
-    """Many short runs are read in fewer groups."""
-    return run_numbers * _MOST_GROUPS // max(int(run_numbers[-1]) + 1, _MOST_GROUPS)
+def _reading_order(stored_rows: Positions) -> Positions:
+    """A store reads through the gaps between ascending rows, which pays only if they are narrow."""
+    order = np.argsort(stored_rows, kind="stable")
+    is_wide = np.diff(stored_rows[order]) > _NARROW_GAP_ROWS
+    return order[::-1] if 2 * np.count_nonzero(is_wide) > len(is_wide) else order
 
 
 def advise_blocks(source: Source) -> None:

@@ -3,6 +3,7 @@
 import multiprocessing
 import warnings
 
+import numpy as np
 import pytest
 
 import recordloom as rl
@@ -28,12 +29,18 @@ def test_an_epoch_fetches_each_byte_once_in_large_requests(bucket, many):
 def test_a_host_fetches_its_own_part(web, many, elastic):
     assert len(ids_in(web.upload(many).load(), 8, shard=(1, 4), elastic=elastic, **BLOCKS)) == 1025
     assert web.proxy.bytes_sent() <= 1.1 * shard_bytes(many) / 4
-    assert len(web.proxy.matching(SHARDS)) <= 160
+    assert len(web.proxy.matching(SHARDS)) <= 250
 
 
 def test_chosen_rows_come_in_large_requests(web, many):
     assert sorted(ids_in(web.upload(many).load()[::2], **BLOCKS)) == list(range(0, 4100, 2))
     assert len(web.proxy.matching(SHARDS)) <= 300
+
+
+def test_rows_in_a_random_order_fetch_little_besides(web, many):
+    rows = np.random.default_rng(0).permutation(4100)[:400]
+    assert sorted(ids_in(web.upload(many).load()[rows], **BLOCKS)) == sorted(rows)
+    assert web.proxy.bytes_sent(SHARDS) <= 1.3 * 400 * 5040
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
