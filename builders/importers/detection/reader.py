@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from ....records.errors import SourceError
-from ..assign_splits import TRAIN
+from ..folders.scan import train_first
 from ..importer import FileImporter
 from ..options import ImportOptions
 from ..source_rows import Notes, brief, some
@@ -99,7 +99,7 @@ def in_parts(splits: Mapping[str, list[_T]]) -> dict[str, list[list[_T]]]:
     """The images of each split, a few at a time."""
     return {
         split: [items[at : at + _IMAGES_PER_PART] for at in range(0, len(items), _IMAGES_PER_PART)]
-        for split, items in sorted(splits.items(), key=lambda entry: not entry[0].startswith(TRAIN))
+        for split, items in train_first(dict(splits)).items()
     }
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from ....records.errors import SourceError
 from ....records.metadata.directory import INFO_FILE
@@ -15,6 +16,7 @@ from ...result import counted
 from ..assign_splits import TRAIN
 from ..source_rows import Notes, some
 
+_T = TypeVar("_T")
 _SPLIT = r"(train|training|test|testing|val|valid|validation|dev|eval)"
 _SPLIT_FOLDER = re.compile(rf"{_SPLIT}(\d*|[-_](set|data|images))", re.IGNORECASE)
 _SPLIT_WORD = re.compile(rf"(?<![a-z]){_SPLIT}(?![a-z])")
@@ -119,6 +121,6 @@ def by_split(files: Sequence[Path], names: Sequence[str]) -> dict[str, list[Path
     return train_first(grouped)
 
 
-def train_first(splits: dict[str, list[Path]]) -> dict[str, list[Path]]:
+def train_first(splits: dict[str, _T]) -> dict[str, _T]:
     """The splits with the one for training at the front."""
     return dict(sorted(splits.items(), key=lambda entry: not entry[0].startswith(TRAIN)))
