@@ -47,9 +47,12 @@ class VocReader(AnnotationReader):
         super().__init__(options)
         self._listing = listing
         pictures = [p for p in pictures_of(listing, options) if _MASK_FOLDERS.isdisjoint(p.parts)]
-        masks = [path for path in listing.files if _OBJECT_MASKS in path.parts and options.masks]
-        self._masks = NameIndex(masks)
+        masks = [path for path in listing.files if not _MASK_FOLDERS.isdisjoint(path.parts)]
+        read = {_OBJECT_MASKS} if options.masks else set()
+        self._masks = NameIndex([path for path in masks if read.intersection(path.parts)])
         self.files += masks
+        if unread := {part for path in masks for part in path.parts} & (_MASK_FOLDERS - read):
+            self.notes.tell(f"left out the masks in {some(sorted(unread))}")
         self._index = NameIndex(pictures)
         self._annotations: dict[Path, Path] = {}
         self._read_annotations(voc_files(listing.files, {path.stem for path in pictures}))

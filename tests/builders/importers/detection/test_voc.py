@@ -38,6 +38,8 @@ def test_the_usual_tree_has_its_splits_and_its_boxes(tmp_path):
     )
     for remark in ("'part'", "no list of a split names: 'd.jpg'", "no XML file for 1 picture"):
         assert remark in done.said
+    assert "left out the masks in 'SegmentationClass'" in done.result.notes
+    assert "Segmentation" not in "".join(done.warnings)
 
 
 def test_the_features_are_those_of_coco(tmp_path):
