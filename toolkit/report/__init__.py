@@ -17,6 +17,7 @@ from ..records.arguments import as_count, require_kind
 from ..records.errors import DamageError, UsageError
 
 if TYPE_CHECKING:
+    from .render.cards import Gallery
     from .stats.collect import Survey
     from .stats.findings import Finding
 
@@ -45,12 +46,20 @@ class Report:
         return f"<Report of {self._survey.dataset.path!r}, findings: {len(self.findings)}>"
 
     @functools.cached_property
+    def _gallery(self) -> Gallery:
+        from .render import cards, page
+
+        is_asked = self._survey.asked is not None
+        room = page.ASKED_CARD_BYTES if is_asked else page.FILE.card_bytes
+        return cards.gallery_of(self._survey, room)
+
+    @functools.cached_property
     def html(self) -> str:
         """The whole page. It has no script, and loads nothing."""
         from .render import page
 
-        body = page.report_html(self._survey, self.findings, page.FILE)
-        return page.document_html(page.title_of(self._survey), body)
+        body = page.report_html(self._survey, self.findings, self._gallery, page.FILE)
+        return page.document_html(page.title_of(self._survey.dataset), body)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the page to a local `.html` file, replacing one that is there."""
@@ -59,9 +68,10 @@ class Report:
         file.write_bytes(self.html.encode())
 
     def _repr_html_(self) -> str:
-        from .render import page
+        from .render import cards, page
 
-        return page.report_html(self._survey, self.findings, page.CELL)
+        gallery = cards.gallery_of(self._survey, page.CELL.card_bytes)
+        return page.report_html(self._survey, self.findings, gallery, page.CELL)
 
 
 def show(

@@ -5,7 +5,7 @@ import recordloom as rl
 from recordloom import features as F
 from recordloom.pipelines.dataset import internals
 from recordloom.report.stats.choose_records import Budget, draw
-from support.pages import of_class, parse, ranges, report_of, text
+from support.pages import of_class, page_of, parse, ranges, report_of, text
 
 FEATURES = F.FeaturesDict({"n": "int64", "filler": bytes})
 
@@ -98,10 +98,48 @@ def test_huge_values_and_names_make_a_small_page(tmp_path):
 def test_cards_stop_when_the_page_is_full(tmp_path):
     rows = [{"x": np.zeros(240_000, np.int16)}] * 14
     report = report_of(tmp_path, {"x": F.Audio(sample_rate=24_000)}, {"examples": 14}, train=rows)
-    assert len(report.html) < 7_000_000 and "4 examples left out" in report.html
+    assert report.html.count("<audio") == 14
+    cell = report._repr_html_()
+    assert len(cell) < 1_500_000 and "12 examples left out to keep the page near 1 MB" in cell
 
 
 def test_tensors_that_inflate_are_sampled_by_their_real_size(tmp_path):
     feature = F.Tensor(shape=(1_000_000,), dtype="uint8", encoding="zlib")
     report = report_of(tmp_path, {"x": feature}, train=[{"x": np.zeros(10**6, np.uint8)}] * 100)
     assert "come from 32 examples drawn at random" in report.html
+
+
+@pytest.mark.parametrize(
+    ("options", "shown", "note"),
+    [
+        ({"examples": 200}, 200, ""),
+        ({"examples": 400}, 300, "300 of the 400 examples asked for: it has no more"),
+        ({"examples": 200, "sample": 50}, 50, "only 50 were read; a larger sample gives more"),
+    ],
+)
+def test_as_many_examples_as_asked_for_or_the_reason(tmp_path, options, shown, note):
+    page = page_of(tmp_path, {"x": "int64"}, options, train={"x": range(300)})
+    assert len(of_class(page, "rows")[0].findall("tbody/tr")) == shown
+    notes = " ".join(map(text, of_class(page, "aside")))
+    assert note in notes and bool(note) == bool(notes)
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda ds: ds["train[50%:]"],
+        lambda ds: ds["train[2shard]"],
+        lambda ds: ds["train[10:20]+test[5:]"],
+        lambda ds: ds["train"][20:80][7:][::-3],
+        lambda ds: ds["test"][[9, 2]],
+    ],
+)
+def test_a_part_of_a_split_shows_the_true_indices(tmp_path, cut):
+    splits = {"train": {"x": range(100)}, "test": {"x": range(100, 110)}}
+    rl.write(tmp_path, splits, features={"x": "int64"}, num_shards=3)
+    whole = rl.load(tmp_path)
+    rows = of_class(parse(rl.show(cut(whole)).html), "rows")[0].findall("tbody/tr")
+    assert rows
+    for caption, value in rows:
+        split, index = text(of_class(caption, "note")[0]).removesuffix("]").split("[")
+        assert whole[split][int(index)]["x"] == int(text(value))

@@ -55,6 +55,8 @@ def show(out: Path, sample: int, shown: int | None, **reading: Any) -> None:
     made = report.show(reading.pop("path"), out, sample=sample, examples=shown, **reading)
     for finding in made.findings[:_FINDINGS_PRINTED]:
         say(printable(as_options(f"{finding.kind}: {finding}")))
+    for note in made._gallery.notes:
+        say(printable(note))
     more = len(made.findings) - _FINDINGS_PRINTED
     listed = f", which lists {counted(more, 'more finding')}" if more > 0 else ""
     say(printable(f"Wrote {out}{listed}{', from a sample' if made.is_sampled else ''}."))

@@ -19,8 +19,9 @@ from .thumbnails import data_url
 
 _MOST_SECONDS = 10
 _ASSUMED_RATE = 16_000
-# Browsers play this range of rates, and the upper end bounds the size of a clip.
-_LOWEST_RATE, _HIGHEST_RATE = 8_000, 24_000
+# Browsers play this range of rates. Inside a page, a lower one bounds the size of a clip.
+_LOWEST_RATE, _HIGHEST_PLAYED_RATE = 8_000, 96_000
+_HIGHEST_RATE = 24_000
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,9 @@ def length_of(clip: bytes | NDArray[Any], rate: int | None) -> tuple[int, int | 
     return None if header is None else (header.length or 0, header.sample_rate)
 
 
-def sound_of(name: str, clip: bytes | NDArray[Any], rate: int | None) -> Sound:
-    """The start of a clip, in mono. Raises an `Error` if it cannot be decoded."""
-    if isinstance(clip, bytes):
-        with reading():
-            file = AudioFile(clip)
-            clip, rate = file.decode(MAX_SAMPLES), file.header.sample_rate
+def sound_of(name: str, clip: bytes | NDArray[Any], rate: int | None, url: str = "") -> Sound:
+    """The start of a clip in mono, or all of one that has a `url`. A bad one raises an `Error`."""
+    clip, rate = _decoded(clip, rate)
     if not clip.size:
         return Sound(name, "no samples")
     if rate is None:
@@ -54,13 +52,29 @@ def sound_of(name: str, clip: bytes | NDArray[Any], rate: int | None) -> Sound:
         rate = _ASSUMED_RATE
     else:
         notes = [f"{len(clip) / rate:,.2f} s", f"{rate / 1000:g} kHz"]
-    samples = clip.reshape(len(clip), -1)[: _MOST_SECONDS * rate]
+    samples = clip.reshape(len(clip), -1)[: None if url else _MOST_SECONDS * rate]
     if samples.shape[1] > 1:
-        notes.append(f"{samples.shape[1]} channels, mixed")
+        notes.append(f"{samples.shape[1]} channels" + ", mixed" * (not url))
     if len(samples) < len(clip):
         notes.append(f"first {_MOST_SECONDS} s")
-    mono = _in_unit_range(samples).mean(axis=1)
-    return Sound(name, " · ".join(notes), _playable(mono, rate), svg.waveform(mono))
+    mono = _in_unit_range(samples).mean(axis=1, keepdims=True)
+    url = url or data_url("audio/wav", _wav(mono, rate, _HIGHEST_RATE))
+    return Sound(name, " · ".join(notes), url, svg.waveform(mono))
+
+
+def playable(clip: bytes | NDArray[Any], rate: int | None) -> bytes:
+    """A whole clip as a WAV file that browsers play."""
+    samples, rate = _decoded(clip, rate)
+    channels = _in_unit_range(samples.reshape(len(samples), -1))
+    return _wav(channels, rate or _ASSUMED_RATE, _HIGHEST_PLAYED_RATE)
+
+
+def _decoded(clip: bytes | NDArray[Any], rate: int | None) -> tuple[NDArray[Any], int | None]:
+    if not isinstance(clip, bytes):
+        return clip, rate
+    with reading():
+        file = AudioFile(clip)
+        return file.decode(MAX_SAMPLES), file.header.sample_rate
 
 
 def _in_unit_range(samples: NDArray[Any]) -> NDArray[np.float64]:
@@ -74,11 +88,11 @@ def _in_unit_range(samples: NDArray[Any]) -> NDArray[np.float64]:
     return scaled
 
 
-def _playable(mono: NDArray[np.float64], rate: int) -> str:
-    played = min(max(rate, _LOWEST_RATE), _HIGHEST_RATE)
+def _wav(samples: NDArray[np.float64], rate: int, highest_rate: int) -> bytes:
+    played = min(max(rate, _LOWEST_RATE), highest_rate)
     if played != rate:
         import soxr
 
-        mono = soxr.resample(mono, rate, played)
-    integers = (mono * 2**15).round().clip(-(2**15), 2**15 - 1).astype(np.int16)
-    return data_url("audio/wav", encode_wav(integers[:, None], played))
+        samples = soxr.resample(samples, rate, played)
+    integers = (samples * 2**15).round().clip(-(2**15), 2**15 - 1).astype(np.int16)
+    return encode_wav(integers, played)

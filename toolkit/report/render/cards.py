@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,8 +18,8 @@ from ..stats.feature_stats import flat
 from ..stats.fields import Field, FieldValues, Kind, cells_of
 from . import audio_preview, text_format
 from .audio_preview import Sound
-from .figures import Placed, Strip, strips_of
-from .image_annotations import Canvas, canvases_of
+from .figures import Detail, Placed, Strip, strips_of
+from .image_annotations import canvases_of
 
 _MOST_ENTRIES = 100
 _MOST_CANVASES = 6
@@ -33,7 +33,9 @@ _MOST_REPEATS = 100_000
 _MOST_CHARACTERS = 400
 _BYTES_SHOWN = 16
 _LONGEST_IN_A_TABLE = 100
-_PROSE_WORDS = {"caption", "captions", "sentence", "text", "transcript", "transcription"}
+_PROSE_WORDS = {
+    "caption", "captions", "instruction", "sentence", "text", "transcript", "transcription"
+}  # fmt: skip
 _READING_ORDER = (Kind.LABEL, Kind.TEXT, Kind.NUMBER, Kind.BYTES, Kind.BOX)
 
 
@@ -89,14 +91,12 @@ class Gallery:
 
     Attributes:
         is_table: Whether all values are short and single, and so read best as rows.
-        cards_left_out: How many did not fit the page's size.
-        fields_left_out: How many features no card has room for.
+        notes: What was left out, and why.
     """
 
     cards: list[Card]
     is_table: bool
-    cards_left_out: int
-    fields_left_out: int
+    notes: list[str]
 
     @property
     def is_roomy(self) -> bool:
@@ -106,34 +106,87 @@ class Gallery:
         return not has_media or any(len(strip.figures) > 1 for strip in strips)
 
 
+# Gives the address of a feature's clip, by its position among them.
+SoundUrl = Callable[[Field, int], str]
+
+
+class CardLayout:
+    """Which features a card draws, plays and writes out.
+
+    Args:
+        first: The paths of features that belong in view.
+    """
+
+    def __init__(
+        self,
+        fields: list[Field],
+        detail: Detail,
+        most_canvases: int = _MOST_CANVASES,
+        first: Collection[str] = (),
+    ) -> None:
+        self._detail = detail
+        canvases = canvases_of(fields)
+        pictured = {field for canvas in canvases for field in (canvas.image, *canvas.masks)}
+        heard = [field for field in fields if field.kind is Kind.AUDIO]
+        written = [f for f in fields if f not in pictured and f.kind is not Kind.AUDIO]
+        self._left_out = len(canvases[most_canvases:])
+        self._left_out += len(heard[_MOST_SOUNDS:] + written[_MOST_ENTRIES:])
+        self._is_flat = not (canvases or heard or any(field.shape for field in written))
+        self._canvases, self._heard = canvases[:most_canvases], heard[:_MOST_SOUNDS]
+        self._written = written[:_MOST_ENTRIES]
+        if canvases or heard:
+            self._written.sort(key=_prominence)
+        if not self._is_flat:
+            self._written.sort(key=lambda field: field.path not in first)
+
+    def card(self, split: int, caption: str, row: Column, url: SoundUrl | None = None) -> Card:
+        """The card of a column of one row. Without `url`, it holds the start of its sounds."""
+        example = Example(row)
+        strips = [s for canvas in self._canvases for s in strips_of(canvas, example, self._detail)]
+        sounds = list(itertools.islice(sounds_of(self._heard, example, url), _MOST_SOUNDS))
+        media = [*(canvas.image for canvas in self._canvases), *self._heard]
+        written = [field for field in media if not example[field]] + self._written
+        entries = [entry_of(field, cells_of(field, row, 1)) for field in written]
+        return Card(split, caption, strips, sounds, entries)
+
+    def gallery(self, cards: list[Card], notes: Sequence[str] = ()) -> Gallery:
+        """Some of its cards, as a page shows them."""
+        parts = (part for card in cards for entry in card.entries for part in entry.parts)
+        is_table = self._is_flat and all(len(part) <= _LONGEST_IN_A_TABLE for part in parts)
+        left_out = [f"{counted(self._left_out, 'feature')} left out of each example."]
+        return Gallery(cards, is_table, [*notes, *left_out * bool(self._left_out)])
+
+
 def gallery_of(survey: Survey, most_bytes: int) -> Gallery:
     """The examples that the survey kept. The splits take turns until the page is full."""
-    canvases = canvases_of(survey.fields)
-    pictured = {field for canvas in canvases for field in (canvas.image, *canvas.masks)}
-    heard = [field for field in survey.fields if field.kind is Kind.AUDIO]
-    written = [f for f in survey.fields if f not in pictured and f.kind is not Kind.AUDIO]
-    left_out = len(canvases[_MOST_CANVASES:]) + len(heard[_MOST_SOUNDS:] + written[_MOST_ENTRIES:])
-    is_flat = not (canvases or heard or any(field.shape for field in written))
-    written = written[:_MOST_ENTRIES]
-    if canvases or heard:
-        written.sort(key=_prominence)
+    layout = CardLayout(survey.fields, Detail())
     turns = sorted(
         (turn, split, caption, row)
         for split, surveyed in enumerate(survey.splits)
         for turn, (caption, row) in enumerate(surveyed.examples)
     )
     cards: list[Card] = []
+    notes, room = list(_shortfalls(survey)), most_bytes
     for _, split, caption, row in turns:
-        if most_bytes <= 0:
+        if room <= 0:
+            left_out = counted(len(turns) - len(cards), "example")
+            notes.append(f"{left_out} left out to keep the page near {most_bytes // 10**6} MB.")
             break
-        example = _Example(row)
-        parts = _parts(example, canvases[:_MOST_CANVASES], heard[:_MOST_SOUNDS], written)
-        cards.append(Card(split, caption, *parts))
-        most_bytes -= cards[-1].nbytes
-    parts_shown = (part for card in cards for entry in card.entries for part in entry.parts)
-    is_table = is_flat and all(len(part) <= _LONGEST_IN_A_TABLE for part in parts_shown)
-    cards.sort(key=lambda card: card.split)
-    return Gallery(cards, is_table, len(turns) - len(cards), left_out)
+        cards.append(layout.card(split, caption, row))
+        room -= cards[-1].nbytes
+    return layout.gallery(sorted(cards, key=lambda card: card.split), notes)
+
+
+def _shortfalls(survey: Survey) -> Iterator[str]:
+    for split in survey.splits:
+        if len(split.examples) < (survey.asked or 0):
+            reason = "it has no more"
+            if split.mismatches:
+                reason = "others are unreadable"
+            elif split.is_sampled:
+                reason = f"only {split.read:,} were read; a larger sample gives more"
+            shown = f"{len(split.examples):,} of the {survey.asked:,} examples asked for"
+            yield f"{split.name} gives {shown}: {reason}."
 
 
 def _prominence(field: Field) -> tuple[int, bool, bool]:
@@ -142,7 +195,7 @@ def _prominence(field: Field) -> tuple[int, bool, bool]:
     return _READING_ORDER.index(field.kind), not is_prose, bool(field.shape)
 
 
-class _Example(dict[Field, Placed]):
+class Example(dict[Field, Placed]):
     """Takes each field's values out of a column of one row when they are first asked for."""
 
     def __init__(self, row: Column) -> None:
@@ -161,25 +214,20 @@ class _Example(dict[Field, Placed]):
         return placed
 
 
-def _parts(
-    example: _Example, canvases: list[Canvas], heard: list[Field], written: list[Field]
-) -> tuple[list[Strip], list[Sound], list[Entry]]:
-    strips = [strip for canvas in canvases for strip in strips_of(canvas, example)]
-    clips = ((field, *item) for field in heard for item in example[field])
-    played = list(itertools.starmap(_sound, itertools.islice(clips, _MOST_SOUNDS)))
-    absent = [field for field in [*(c.image for c in canvases), *heard] if not example[field]]
-    return strips, played, [_entry(f, cells_of(f, example.row, 1)) for f in absent + written]
+def sounds_of(heard: list[Field], example: Example, url: SoundUrl | None) -> Iterator[Sound]:
+    """Each clip of some features."""
+    for field in heard:
+        rate = getattr(field.feature, "sample_rate", None)
+        for number, (place, clip) in enumerate(example[field]):
+            name = field.path + "".join(f"[{at}]" for at in place)
+            try:
+                yield audio_preview.sound_of(name, clip, rate, url(field, number) if url else "")
+            except Error as error:
+                yield Sound(name, text_format.clip(str(error), 200))
 
 
-def _sound(field: Field, place: tuple[int, ...], clip: Any) -> Sound:
-    name = field.path + "".join(f"[{at}]" for at in place)
-    try:
-        return audio_preview.sound_of(name, clip, getattr(field.feature, "sample_rate", None))
-    except Error as error:
-        return Sound(name, text_format.clip(str(error), 200))
-
-
-def _entry(field: Field, cells: FieldValues) -> Entry:
+def entry_of(field: Field, cells: FieldValues) -> Entry:
+    """A feature's values in one example, cut short."""
     values = flat(cells.values)
     if not values.size:
         return Entry(field.path, "absent", ["missing" if cells.missing else "empty"])
@@ -208,9 +256,7 @@ def _word(field: Field, value: Any) -> str:
         return text_format.clip(field.class_name(int(value)))
     text = text_format.as_text(value) if field.kind is Kind.TEXT else None
     if text is None:
-        dots = " …" * (len(value) > _BYTES_SHOWN)
-        legible = re.sub(rb"[^ -~]", b".", value[: 2 * _BYTES_SHOWN]).decode()
-        return f"{value[:_BYTES_SHOWN].hex(' ')}{dots} |{legible}| {counted(len(value), 'byte')}"
+        return text_format.hex_dump(value, _BYTES_SHOWN)
     return text_format.clip(text, _MOST_CHARACTERS) or "“”"
 
 
@@ -218,7 +264,7 @@ def _numbers(field: Field, values: NDArray[Any], cells: FieldValues) -> Entry:
     if not field.shape:
         return Entry(field.path, "number", [str(values[0])])
     is_cut = len(values) > _MOST_ITEMS
-    line = ", ".join([*map(_number, values[:_MOST_ITEMS]), *"…" * is_cut])
+    line = ", ".join([*map(short_number, values[:_MOST_ITEMS]), *"…" * is_cut])
     note = counted(len(values), "value")
     if not field.lists:
         note = f"shape {cells.items()[0].shape}"
@@ -228,7 +274,8 @@ def _numbers(field: Field, values: NDArray[Any], cells: FieldValues) -> Entry:
     return Entry(field.path, style, [f"[{line}]"], note if is_cut or field.shape[1:] else "")
 
 
-def _number(value: Any) -> str:
+def short_number(value: Any) -> str:
+    """A NumPy number among many."""
     if value.dtype.kind in "biuc":
         return str(value)
     return text_format.number(float(value)).replace(",", "")

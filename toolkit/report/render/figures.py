@@ -22,12 +22,10 @@ from .image_annotations import BoxSource, Canvas, is_mask
 Placed = list[tuple[tuple[int, ...], Any]]
 Example = Mapping[Field, Placed]
 
-_SIDE_ALONE, _SIDE_AMONG_SEVERAL = 560, 200
+_SIDE_AMONG_SEVERAL = 200
 _MOST_FRAMES = 4
-_MOST_BOXES = 100
 # About the room that a label takes, in percent of a picture.
 _LABEL_HEIGHT, _LETTER_WIDTH = 7, 2.6
-_MOST_MASKS = 50
 _MOST_IN_LEGEND = 8
 # Coordinates that are fractions may overshoot the image a little; pixels overshoot this by far.
 _LARGEST_FRACTION = 2
@@ -82,28 +80,51 @@ class Strip:
         return {name: colour for figure in self.figures for name, colour in figure.legend.items()}
 
 
-def strips_of(canvas: Canvas, example: Example) -> list[Strip]:
+@dataclass(frozen=True)
+class Detail:
+    """How much of a feature of pictures is drawn.
+
+    Attributes:
+        side: The longest side of a picture that stands alone.
+        frame: The one picture to draw, of several. By default a few are spaced evenly.
+        boxes: The most on one picture, as for `masks`.
+    """
+
+    side: int = 560
+    frame: int | None = None
+    boxes: int = 100
+    masks: int = 50
+
+
+def strips_of(canvas: Canvas, example: Example, detail: Detail) -> list[Strip]:
     """The canvas's pictures in one example, and then any masks that do not fit on them."""
-    painter = _Painter(canvas, example)
+    painter = _Painter(canvas, example, detail)
     strips = [painter.strip()]
-    strips += [_Painter(Canvas(mask), example).strip() for mask in painter.misfits]
+    strips += [_Painter(Canvas(mask), example, detail).strip() for mask in painter.misfits]
     return [strip for strip in strips if strip.figures]
 
 
+def frames_of(image: Field, example: Example) -> Placed:
+    """Each picture of a feature, also inside its videos."""
+    if image.kind is not Kind.VIDEO:
+        return example[image]
+    return [((*at, n), frame) for at, clip in example[image] for n, frame in enumerate(clip)]
+
+
 class _Painter:
-    def __init__(self, canvas: Canvas, example: Example) -> None:
-        self._canvas, self._example = canvas, example
+    def __init__(self, canvas: Canvas, example: Example, detail: Detail) -> None:
+        self._canvas, self._example, self._detail = canvas, example, detail
         self.misfits: dict[Field, None] = {}
         # The colour of each object that has a labelled box, for its mask to have too.
         self._colours: dict[tuple[int, ...], int] = {}
 
     def strip(self) -> Strip:
         image = self._canvas.image
-        frames = self._example[image]
-        if image.kind is Kind.VIDEO:
-            frames = [((*at, n), frame) for at, clip in frames for n, frame in enumerate(clip)]
+        frames = frames_of(image, self._example)
+        if (frame := self._detail.frame) is not None:
+            frames = frames[frame : frame + 1]
         shown = spread(frames, _MOST_FRAMES)
-        side = _SIDE_ALONE if len(shown) == 1 else _SIDE_AMONG_SEVERAL
+        side = self._detail.side if len(shown) == 1 else _SIDE_AMONG_SEVERAL
         figures = [self._figure(place, value, side) for place, value in shown]
         notes = dict.fromkeys(note for figure in figures for note in figure.notes)
         count = [f"{len(shown)} of {len(frames):,}"] * (len(shown) < len(frames))
@@ -164,7 +185,7 @@ class _Painter:
             if name:
                 self._colours[where] = colour
         percents = 100 * corners / (1 if is_relative else [figure.width, figure.height] * 2)
-        drawn = np.flatnonzero(np.isfinite(percents).all(axis=1))[:_MOST_BOXES]
+        drawn = np.flatnonzero(np.isfinite(percents).all(axis=1))[: self._detail.boxes]
         percents = percents[drawn].clip(0, 100)
         sizes = (percents[:, 2:] - percents[:, :2]).clip(0)
         # Small boxes go on top, where they can be pointed at.
@@ -199,7 +220,7 @@ class _Painter:
         placed = self._within(mask, place)
         is_per_object = len(mask.lists) > len(self._canvas.image.lists)
         colours = np.full(size[::-1], -1)
-        for number, (at, value) in enumerate(placed[:_MOST_MASKS]):
+        for number, (at, value) in enumerate(placed[: self._detail.masks]):
             labels = _labels_or_none(value)
             if labels is None or not _has_aspect(labels, figure):
                 self.misfits[mask] = None
@@ -211,7 +232,7 @@ class _Painter:
                 colours = _classes(mask, labels, figure)
         if placed:
             figure.overlays.append(thumbnails.overlay(colours))
-        figure.notes += [f"{_MOST_MASKS} of {len(placed):,} masks"] * (len(placed) > _MOST_MASKS)
+        self._note_masks(len(placed), figure)
 
     def _draw_run_lengths(
         self, field: Field, place: tuple[int, ...], size: tuple[int, int], figure: Figure
@@ -221,7 +242,7 @@ class _Painter:
         for at, value in self._within(field, place):
             masks[at[:-1] if is_listed else at] += image_annotations.runs_of(value)
         colours = np.full(size[::-1], -1)
-        for at, runs in list(masks.items())[:_MOST_MASKS]:
+        for at, runs in list(masks.items())[: self._detail.masks]:
             mask = image_annotations.mask_of(runs, figure.height, figure.width, size)
             if mask is None:
                 figure.notes.append("a run-length mask does not fit the picture")
@@ -229,7 +250,10 @@ class _Painter:
                 colours[mask] = self._colours.get(at, at[-1] if at else 0) % len(thumbnails.PALETTE)
         if colours.max() >= 0:
             figure.overlays.append(thumbnails.overlay(colours))
-        figure.notes += [f"{_MOST_MASKS} of {len(masks):,} masks"] * (len(masks) > _MOST_MASKS)
+        self._note_masks(len(masks), figure)
+
+    def _note_masks(self, count: int, figure: Figure) -> None:
+        figure.notes += [f"{self._detail.masks} of {count:,} masks"] * (count > self._detail.masks)
 
     def _draw_polygons(
         self, field: Field, place: tuple[int, ...], size: tuple[int, int], figure: Figure

@@ -13,12 +13,13 @@ import jinja2
 from ..._version import __version__
 from ...builders.result import counted
 from ...features import FeatureConnector
+from ...pipelines import Dataset
 from ..stats.collect import Survey
 from ..stats.fields import Field, fields_of
 from ..stats.findings import Finding
 from . import text_format
-from .cards import gallery_of
-from .panels import section_of
+from .cards import Gallery
+from .panels import Section, section_of
 
 # Control characters, halves of surrogate pairs, and overrides of the direction of writing.
 _UNPRINTABLE = re.compile(
@@ -45,11 +46,34 @@ class Room:
 
 FILE = Room(charts=3_000, bars=12_000, card_bytes=6_000_000, findings=500, schema_rows=3_000)
 CELL = Room(charts=120, bars=1_000, card_bytes=1_000_000, findings=50, schema_rows=200)
+# The cards of a file may take so much, where their number was asked for.
+ASKED_CARD_BYTES = 100_000_000
 _LEAST_CLASSES, _MOST_CLASSES = 4, 1_000
 
 
-def report_html(survey: Survey, findings: list[Finding], room: Room) -> str:
+def report_html(survey: Survey, findings: list[Finding], gallery: Gallery, room: Room) -> str:
     """A report as one element, with its styles."""
+    sections = sections_of(survey, findings, room)
+    splits = survey.splits + survey.skipped
+    return _render(
+        "report.html",
+        title=title_of(survey.dataset),
+        dataset=survey.dataset,
+        survey=survey,
+        all_splits=splits,
+        total=_sum([split.total for split in splits]),
+        nbytes=_sum([split.nbytes for split in splits]),
+        findings=findings,
+        gallery=gallery,
+        sections=sections if any(split.read for split in splits) else [],
+        fields=survey.fields,
+        room=room,
+        links=room is FILE,
+    )
+
+
+def sections_of(survey: Survey, findings: list[Finding], room: Room) -> list[Section]:
+    """The charts of as many features as there is room for."""
     by_feature: defaultdict[str | None, list[Finding]] = defaultdict(list)
     for finding in findings:
         by_feature[finding.feature].append(finding)
@@ -58,23 +82,7 @@ def report_html(survey: Survey, findings: list[Finding], room: Room) -> str:
     ranked = sorted(enumerate(survey.fields), key=lambda pair: pair[1].path not in by_feature)
     charted = sorted(ranked[: room.charts // filled], key=lambda pair: pair[0])
     classes = min(max(room.bars // (filled * len(charted) or 1), _LEAST_CLASSES), _MOST_CLASSES)
-    sections = [section_of(survey, at, by_feature[field.path], classes) for at, field in charted]
-    splits = survey.splits + survey.skipped
-    return _render(
-        "report.html",
-        title=title_of(survey),
-        dataset=survey.dataset,
-        survey=survey,
-        all_splits=splits,
-        total=_sum([split.total for split in splits]),
-        nbytes=_sum([split.nbytes for split in splits]),
-        findings=findings,
-        gallery=gallery_of(survey, room.card_bytes),
-        sections=sections if any(split.read for split in splits) else [],
-        fields=survey.fields,
-        room=room,
-        links=room is FILE,
-    )
+    return [section_of(survey, at, by_feature[field.path], classes) for at, field in charted]
 
 
 def document_html(title: str, body: str) -> str:
@@ -87,9 +95,9 @@ def features_html(features: FeatureConnector) -> str:
     return _render("features.html", features=features, fields=fields_of(features), room=CELL)
 
 
-def title_of(survey: Survey) -> str:
+def title_of(dataset: Dataset) -> str:
     """The dataset's name, or that of its file."""
-    info, path = survey.dataset.info, survey.dataset.path
+    info, path = dataset.info, dataset.path
     return info.name if info else path.rstrip("/").rpartition("/")[2] or path
 
 
@@ -117,12 +125,13 @@ def _printable(value: Any) -> Any:
 
 
 def _render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(**values)
+    return environment().get_template(template).render(**values)
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
+def environment() -> jinja2.Environment:
+    """The templates of the report, and the filters that they use."""
+    made = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         finalize=_printable,
@@ -130,12 +139,12 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
+    made.filters |= {
         "clip": text_format.clip,
         "counted": counted,
         "percent": text_format.percent,
         "grouped": "{:,}".format,
         "details": _details,
     }
-    environment.globals["version"] = __version__
-    return environment
+    made.globals["version"] = __version__
+    return made

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,10 +22,11 @@ _COMMONEST_TEXTS = 6
 
 @dataclass(frozen=True)
 class Series:
-    """One split's histogram, as an SVG path, and its range."""
+    """One split's histogram, as an SVG path and as the share of each bin, and its range."""
 
     split: int
     path: str
+    shares: list[float]
     low: str
     mean: str
     high: str
@@ -38,6 +40,7 @@ class Distribution:
     series: list[Series]
     left: str
     right: str = ""
+    edges: Sequence[Any] = ()
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,10 @@ class Bar:
 
 @dataclass(frozen=True)
 class Balance:
-    """The commonest values, each with a bar for every split."""
+    """The commonest values, each with its name and a bar for every split."""
 
     title: str
-    rows: list[tuple[str, list[Bar]]]
+    rows: list[tuple[Any, str, list[Bar]]]
     left_out: int
 
 
@@ -128,7 +131,9 @@ def _balance(title: str, field: Field, by_split: list[Counter[Any]], most: int) 
             count, text_format.percent(count, total), round(100 * count / total / longest, 1)
         )
 
-    rows = [(value_name(field, v), [bar(own[v], total) for own, total in splits]) for v in values]
+    rows = [
+        (v, value_name(field, v), [bar(own[v], total) for own, total in splits]) for v in values
+    ]
     return Balance(title, rows, len(counts) - len(rows))
 
 
@@ -147,5 +152,5 @@ def _distribution(title: str, measures: dict[int, Measure]) -> Distribution | No
             if measure.count
             else ["\N{EN DASH}"] * 3
         )
-        series.append(Series(split, svg.bars(shares), *words))
-    return Distribution(title, series, drawn.left, drawn.right)
+        series.append(Series(split, svg.bars(shares), shares.tolist(), *words))
+    return Distribution(title, series, drawn.left, drawn.right, drawn.edges)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
+
+from ...builders.result import counted
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -53,6 +56,13 @@ def listed(items: Sequence[str], most: int = 4) -> str:
     """
     shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
     return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def hex_dump(value: bytes, most: int) -> str:
+    """The first bytes in hexadecimal, twice as many as letters, and how many there are."""
+    legible = re.sub(rb"[^ -~]", b".", value[: 2 * most]).decode()
+    dots = " …" * (len(value) > most)
+    return f"{value[:most].hex(' ')}{dots} |{legible}| {counted(len(value), 'byte')}"
 
 
 def as_text(value: str | bytes) -> str | None:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...pipelines.sources.record_ranges import Rows
+from ...pipelines.sources.record_ranges import Rows, Span
 from ...pipelines.sources.source import Files, Source, Store
 from ...records.errors import Error
 from ...records.io.storage_failures import raise_if_storage_failed
 from ...records.record_batch import UNKNOWN, Records
+from ...records.tfrecord.file import RecordFile
 from ...records.tfrecord.frames import FRAME_OVERHEAD
 from ...records.tfrecord.resync import Damage
 
@@ -128,6 +131,32 @@ def _by_scanning(rows: Rows, budget: Budget, *, is_small: bool) -> Sample:
             faults.append(error)
     total = reservoir.seen if is_whole else rows.count if rows.is_counted else None
     return Sample(*reservoir.kept(), total, is_whole, list(map(str, faults)))
+
+
+def indices_in(
+    splits: Mapping[str, Source], part: Source, rows: NDArray[np.int64]
+) -> list[tuple[str, int]] | None:
+    """The split and the index there of some rows of `part`, if it was cut from whole files."""
+    firsts: dict[RecordFile, tuple[str, int]] = {}
+    files = {span.file for span in part.store.spans}
+    for name, split in splits.items():
+        spans = split.store.spans
+        if files.isdisjoint(span.file for span in spans):
+            continue
+        if split is part or not isinstance(split, Files):
+            return None
+        starts = itertools.accumulate((span.count for span in spans), initial=0)
+        firsts |= {s.file: (name, at - s.start) for s, at in zip(spans, starts, strict=False)}
+    if not isinstance(part.store, Rows) or not files <= firsts.keys():
+        return None
+    cut: Sequence[Span] = part.store.spans
+    bounds = list(itertools.accumulate((span.count for span in cut), initial=0))
+    found = []
+    for row in part.pick(rows).rows.tolist():
+        at = bisect.bisect(bounds, row) - 1
+        name, first = firsts[cut[at].file]
+        found.append((name, first + cut[at].start + row - bounds[at]))
+    return found
 
 
 def spread(items: Sequence[_T], most: int) -> Sequence[_T]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -21,14 +22,16 @@ from ...pipelines.load_dataset import undecoded
 from ...pipelines.order.decoded_size import DECODED_BYTES, when_decoded
 from ...pipelines.parsers.foreign import RawParser
 from ...pipelines.parsers.parser import Parser
+from ...pipelines.reading import Reading
 from ...pipelines.sources.record_ranges import runs
+from ...pipelines.sources.source import Source
 from ...pipelines.steps.select import Select
 from ...pipelines.steps.view import View
 from ...records.errors import RecordError
 from ...records.record_batch import UNKNOWN, Records
 from ..render.image_annotations import box_sources
-from .choose_records import Budget, Sample, draw, spread, stored_bytes
-from .feature_stats import FieldStatistics, flat, sniff
+from .choose_records import Budget, Sample, draw, indices_in, spread, stored_bytes
+from .feature_stats import FieldStatistics, fingerprint, flat, sniff
 from .fields import Field, Kind, cells_of, fields_of
 from .impossible_boxes import faults_of
 
@@ -85,6 +88,7 @@ class Survey:
         skipped: The splits past `MOST_SPLITS`, of which no record was read.
         remarks: What loading the dataset warned of.
         is_raw: Whether the records are not Examples, and so make one field of bytes.
+        asked: How many examples of each split were asked for, if the user said.
     """
 
     dataset: Dataset
@@ -93,6 +97,7 @@ class Survey:
     skipped: list[SplitSurvey]
     remarks: list[str]
     is_raw: bool
+    asked: int | None
 
     def statistics(self, position: int) -> list[FieldStatistics]:
         """Each split's statistics of one field."""
@@ -103,12 +108,10 @@ def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list
     """Reads up to `sample` examples of each split, and keeps `examples` of them to show."""
     parts = [dataset[name] for name in dataset.splits] if dataset.split is None else [dataset]
     chosen = {str(part.split): internals(part).source for part in parts}
-    view = internals(parts[0]).view
+    asked = examples
     if examples is None:
         examples = _EXAMPLES_OF_A_LONE_SPLIT if len(chosen) == 1 else _EXAMPLES
-    is_raw = isinstance(view.parser, RawParser)
-    view = View(_WholeRecords()) if is_raw else view
-    features = view.features if is_raw else named_features(list(map(internals, parts)))
+    view, features = view_and_features(dataset)
     reader = _Reader(view, features, examples)
     budget = reader.budget(sample, min(len(chosen), MOST_SPLITS))
     splits = []
@@ -118,9 +121,21 @@ def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list
         total = source.count if rows.is_counted else None
         splits.append(SplitSurvey(name, total, files, stored_bytes(rows)))
         if position < MOST_SPLITS:
-            reader.read(draw(source, budget), budget, splits[-1])
+            sampled = draw(source, budget)
+            caption = functools.partial(_caption, dataset._splits, source, sampled)
+            reader.read(sampled, budget, splits[-1], caption)
     read, skipped = splits[:MOST_SPLITS], splits[MOST_SPLITS:]
-    return Survey(dataset, reader.fields, read, skipped, remarks, is_raw)
+    is_raw = isinstance(view.parser, _WholeRecords)
+    return Survey(dataset, reader.fields, read, skipped, remarks, is_raw, asked)
+
+
+def view_and_features(dataset: Dataset) -> tuple[View, F.FeatureConnector]:
+    """How to read a dataset for display, and its features with the names of any label map."""
+    if isinstance(dataset._view.parser, RawParser):
+        view = View(_WholeRecords())
+        return view, view.features
+    readings = [Reading(source, dataset._view) for source in dataset._own_splits.values()]
+    return dataset._view, named_features(readings)
 
 
 @dataclass(frozen=True)
@@ -131,6 +146,9 @@ class _WholeRecords(Parser):
 
     def columns(self, records: Records) -> Column:
         return {"record": np.fromiter(records, object, len(records))}
+
+    def _restored(self, records: Records) -> Column:
+        return self.columns(records)
 
 
 class _Reader:
@@ -158,7 +176,9 @@ class _Reader:
         nbytes = max(sample * each // sharing, _LEAST_BYTES)
         return Budget(sample, nbytes, max(sample * _SCANNED_BYTES_PER_EXAMPLE // sharing, nbytes))
 
-    def read(self, sample: Sample, budget: Budget, split: SplitSurvey) -> None:
+    def read(
+        self, sample: Sample, budget: Budget, split: SplitSurvey, caption: Callable[[int], str]
+    ) -> None:
         split.total, split.is_random, split.damage = sample.total, sample.is_random, sample.faults
         split.statistics = [FieldStatistics(field) for field in self.fields]
         records = sample.records
@@ -178,11 +198,11 @@ class _Reader:
             if len(rows):
                 values += self._count(columns, len(rows), split)
             long = records.take(rows[records.lengths[rows] >= _LEAST_BYTES_OF_A_DUPLICATE])
-            split.fingerprints += map(hash, long)
+            split.fingerprints += map(fingerprint, long)
             for at in np.flatnonzero(np.isin(rows, shown)).tolist():
                 # A copy, so that the group's other rows can be freed.
                 row = copy.deepcopy(slice_rows(columns, at, at + 1, NUMPY))
-                split.examples.append((_caption(sample, int(rows[at])), row))
+                split.examples.append((caption(int(rows[at])), row))
             if len(split.mismatches) >= _MOST_UNREADABLE:
                 split.is_random = False
                 break
@@ -240,9 +260,11 @@ def _as_stored(path: str, feature: F.FeatureConnector) -> F.FeatureConnector:
     return feature.storage if feature.has_media else feature
 
 
-def _caption(sample: Sample, row: int) -> str:
-    origins = sample.records.origins
-    if sample.numbers[row] != UNKNOWN or origins is None:
-        return f"[{sample.numbers[row]}]"
+def _caption(splits: Mapping[str, Source], source: Source, sample: Sample, row: int) -> str:
+    origins, number = sample.records.origins, sample.numbers[row : row + 1]
+    if number != UNKNOWN and source.store.is_counted and (at := indices_in(splits, source, number)):
+        return "{}[{}]".format(*at[0])
+    if number != UNKNOWN or origins is None:
+        return f"[{number[0]}]"
     file, record, *_ = origins.places[row].tolist()
     return f"{origins.files[file].rpartition('/')[2]}, record {record}"

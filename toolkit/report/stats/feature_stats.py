@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -57,12 +58,12 @@ class FieldStatistics:
         self.slots += cells.slots
         for depth, lengths in enumerate(cells.lengths):
             if field.lists[depth][1].length is None and depth >= field.lists_seen:
-                self.measures[_list_title(field, depth)].add(lengths)
+                self.measures[list_title(field, depth)].add(lengths)
         if field.kind in (Kind.AUDIO, Kind.VIDEO):
             self.count += len(cells.places)
             add_clips = self._add_sounds if field.kind is Kind.AUDIO else self._add_videos
             clips = _singles(field, cells)
-            self.fingerprints.update(_fingerprint(clip) for clip in clips if len(clip))
+            self.fingerprints.update(fingerprint(clip) for clip in clips if len(clip))
             add_clips(spread(clips, _HEADERS_READ_AT_ONCE))
         elif field.kind is Kind.IMAGE:
             self.count += len(cells.places)
@@ -107,7 +108,7 @@ class FieldStatistics:
         is_text = self.field.kind is Kind.TEXT
         # Empty values may be counted before any other shows whether the feature is text.
         self.counts.update(strings if is_text else (hash(s) if s else "" for s in strings))
-        self.fingerprints.update(hash(s) for s in strings if len(s) >= _LEAST_LONG_STRING)
+        self.fingerprints.update(fingerprint(s) for s in strings if len(s) >= _LEAST_LONG_STRING)
         self.measures["Characters" if is_text else "Bytes"].add(
             np.fromiter(map(len, strings), np.int64, len(strings))
         )
@@ -128,7 +129,7 @@ class FieldStatistics:
 
     def _add_images(self, images: list[Any]) -> None:
         assert self.counts is not None
-        fingerprints = list(map(_fingerprint, images))
+        fingerprints = list(map(fingerprint, images))
         self.counts.update(fingerprints)
         self.fingerprints.update(fingerprints)
         self._add_sizes([thumbnails.size_of(i) for i in spread(images, _HEADERS_READ_AT_ONCE)])
@@ -164,16 +165,19 @@ class FieldStatistics:
             self.measures[VALUES].add(np.concatenate(arrays))
 
 
-def _fingerprint(media: Any) -> int:
-    """The hash of a file, of an array, or of the files or arrays of a video's frames."""
-    if isinstance(media, bytes):
-        return hash(media)
-    if isinstance(media, np.ndarray) and media.dtype.kind != "O":
-        return hash(media.tobytes())
-    return hash(tuple(map(_fingerprint, media)))
+def fingerprint(value: Any) -> int:
+    """A hash of a text, a file, an array or a video's frames. Every process gets the same."""
+    if isinstance(value, str):
+        value = value.encode()
+    elif isinstance(value, np.ndarray) and value.dtype.kind != "O":
+        value = value.tobytes()
+    elif not isinstance(value, bytes):
+        return fingerprint(np.array(list(map(fingerprint, value)), np.int64))
+    return int.from_bytes(hashlib.sha256(value).digest()[:8], signed=True)
 
 
-def _list_title(field: Field, depth: int) -> str:
+def list_title(field: Field, depth: int) -> str:
+    """The title of the lengths of the lists at this depth around a field."""
     path = field.list_paths[depth]
     level = field.list_paths[:depth].count(path)
     name = "" if path in ("", field.path) else f" in {text_format.clip(path, 40)}"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...builders.result import counted
@@ -44,6 +44,13 @@ class Finding:
     feature: str | None
     message: str
     is_severe: bool = False
+    # What it takes to find the examples: their splits, and the classes, hashes or fault at issue.
+    _splits: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    _values: tuple[Any, ...] = field(default=(), repr=False, compare=False)
+
+    def about(self, splits: Iterable[str], values: Iterable[Any] = ()) -> Finding:
+        """The same finding, which knows where its examples are."""
+        return replace(self, _splits=tuple(splits), _values=tuple(values))
 
     def __str__(self) -> str:
         return self.message if self.feature is None else f"{self.feature}: {self.message}"
@@ -61,9 +68,9 @@ def findings_of(survey: Survey) -> list[Finding]:
     for remark in survey.remarks:
         if not any(fault in remark for fault in damage):
             found.append(Finding("warning", None, clip(remark, 600)))
-    for position, field in enumerate(survey.fields):
+    for position, each in enumerate(survey.fields):
         statistics = [(split, split.statistics[position]) for split in survey.splits if split.read]
-        found += _FieldCheck(field, statistics, holds_classes(survey, position)).findings()
+        found += _FieldCheck(each, statistics, holds_classes(survey, position)).findings()
     return sorted(found, key=lambda finding: not finding.is_severe)
 
 
@@ -98,10 +105,10 @@ def value_name(field: Field, value: Any) -> str:
 def _of_split(split: SplitSurvey) -> Iterator[Finding]:
     for kind, faults in (("damage", split.damage), ("unreadable", split.mismatches)):
         for fault in faults[:_FAULTS_QUOTED]:
-            yield Finding(kind, None, clip(fault, 600), True)
+            yield Finding(kind, None, clip(fault, 600), True).about([split.name])
         if (more := len(faults) - _FAULTS_QUOTED) > 0:
             message = f"At least {more:,} more in {split.name}; `recordloom verify` lists them."
-            yield Finding(kind, None, message, True)
+            yield Finding(kind, None, message, True).about([split.name])
     if split.total == 0 and not split.damage:
         yield Finding("empty split", None, f"{split.name} has no examples.", True)
 
@@ -109,15 +116,19 @@ def _of_split(split: SplitSurvey) -> Iterator[Finding]:
 def _duplicates(survey: Survey) -> Iterator[Finding]:
     for first, second in itertools.combinations(survey.splits, 2):
         known = set(first.fingerprints)
-        if shared := sum(fingerprint in known for fingerprint in second.fingerprints):
-            share = f"{shared:,} of {counted(second.read, 'example')} read from {second.name}"
-            yield Finding("overlap", None, f"Also in {first.name}, byte for byte: {share}.", True)
+        if shared := [fingerprint for fingerprint in second.fingerprints if fingerprint in known]:
+            share = f"{len(shared):,} of {counted(second.read, 'example')} read from {second.name}"
+            message = f"Also in {first.name}, byte for byte: {share}."
+            yield Finding("overlap", None, message, True).about([second.name], shared)
         for ours, theirs in zip(first.statistics, second.statistics, strict=True):
             # Whole records that are shared have been reported.
-            leaked, examples = _leaked(ours, theirs), shared * theirs.count / max(second.read, 1)
-            if leaked > examples:
-                share = f"{leaked:,} of {counted(theirs.count, 'value')} read from {second.name}"
-                yield Finding("overlap", ours.field.path, f"Also in {first.name}: {share}.", True)
+            leaked = _leaked(ours, theirs)
+            if leaked.total() > len(shared) * theirs.count / max(second.read, 1):
+                share = f"{leaked.total():,} of {counted(theirs.count, 'value')}"
+                message = f"Also in {first.name}: {share} read from {second.name}."
+                yield Finding("overlap", ours.field.path, message, True).about(
+                    [second.name], leaked
+                )
 
 
 def _impossible_boxes(splits: list[SplitSurvey]) -> Iterator[Finding]:
@@ -125,16 +136,16 @@ def _impossible_boxes(splits: list[SplitSurvey]) -> Iterator[Finding]:
         counts = [f"{s.box_faults[key]:,} in {s.name}" for s in splits if s.box_faults[key]]
         sample = ", in the sample" * any(split.is_sampled for split in splits)
         path, fault = key
-        yield Finding(
-            "impossible box", path, f"{fault}: {listed(counts, len(counts))}{sample}.", True
-        )
+        message = f"{fault}: {listed(counts, len(counts))}{sample}."
+        names = (split.name for split in splits if split.box_faults[key])
+        yield Finding("impossible box", path, message, True).about(names, [fault])
 
 
-def _leaked(first: FieldStatistics, second: FieldStatistics) -> int:
-    """How many of the second split's long texts or media the first has too."""
+def _leaked(first: FieldStatistics, second: FieldStatistics) -> Counter[int]:
+    """The hashes of the second split's long texts or media that the first has too."""
     too_common = max(_LEAST_FOR_CATEGORY, _MOST_SHARE_OF_A_LEAK * first.count)
     known = first.fingerprints
-    return sum(n for value, n in second.fingerprints.items() if 0 < known[value] < too_common)
+    return Counter({h: n for h, n in second.fingerprints.items() if 0 < known[h] < too_common})
 
 
 class _FieldCheck:
@@ -163,6 +174,10 @@ class _FieldCheck:
     def _finding(self, kind: str, message: str, is_severe: bool = False) -> Finding:
         return Finding(kind, self._field.path, message, is_severe)
 
+    def _of_classes(self, finding: Finding, codes: list[Any]) -> Finding:
+        names = (s.name for s, t in self._statistics if any(c in (t.counts or ()) for c in codes))
+        return finding.about(names, codes)
+
     def _where(self, names: list[str]) -> str:
         return f" of {listed(names)}" if len(names) < len(self._statistics) else ""
 
@@ -173,11 +188,13 @@ class _FieldCheck:
         slots = sum(stats.slots for _, stats in self._statistics)
         if absent:
             message = f"Missing from {self._every}{self._where(absent)}."
-            yield self._finding("all missing", message, True)
+            yield self._finding("all missing", message, True).about(absent)
         elif 2 * missing > slots:
             yield self._finding("mostly missing", f"{percent(missing, slots)} of values missing.")
         if empty:
-            yield self._finding("always empty", f"Empty in {self._every}{self._where(empty)}.")
+            yield self._finding(
+                "always empty", f"Empty in {self._every}{self._where(empty)}."
+            ).about(empty)
 
     def _bad_values(self) -> Iterator[Finding]:
         def most(stats: FieldStatistics, name: str) -> int:
@@ -197,7 +214,8 @@ class _FieldCheck:
         )
         for kind, what, counts, is_severe in checks:
             if any(counts):
-                yield self._finding(kind, f"{what}: {among(counts)}", is_severe)
+                names = itertools.compress((split.name for split, _ in self._statistics), counts)
+                yield self._finding(kind, f"{what}: {among(counts)}", is_severe).about(names)
 
     def _constant(self) -> str | None:
         read = sum(split.read for split, _ in self._statistics)
@@ -225,7 +243,7 @@ class _FieldCheck:
             known = ids or range(declared)
             if strays := sorted(code for code in counts if code != -1 and code not in known):
                 message = f"No class has the index {listed(list(map(str, strays)))}."
-                yield self._finding("unknown class", message, True)
+                yield self._of_classes(self._finding("unknown class", message, True), strays)
             counts = Counter({code: n for code, n in counts.items() if code in known})
             if counts and (unused := len(known) - len(counts)):
                 codes = itertools.islice((c for c in known if c not in counts), 3)
@@ -239,15 +257,17 @@ class _FieldCheck:
         if len(counts) > 1:
             (common, most), *_, (rare, least) = counts.most_common()
             if most >= max(_IMBALANCE * least, _LEAST_FOR_IMBALANCE):
-                common, rare = (quoted(value_name(self._field, code)) for code in (common, rare))
-                message = f"{common} ({most:,}) is {most / least:,.0f} times as common as {rare}"
-                yield self._finding("imbalance", f"{message} ({least:,}){self._in_sample}.")
+                many, few = (quoted(value_name(self._field, code)) for code in (common, rare))
+                message = f"{many} ({most:,}) is {most / least:,.0f} times as common as {few}"
+                finding = self._finding("imbalance", f"{message} ({least:,}){self._in_sample}.")
+                yield self._of_classes(finding, [rare])
 
     def _absent_classes(
         self, split: SplitSurvey, own: Counter[Any], everywhere: Counter[Any]
     ) -> Iterator[Finding]:
         if self._field.kind is Kind.LABEL and own.keys() == {-1}:
-            yield self._finding("unlabelled", f"No label in {split.name}{self._in_sample}.")
+            message = f"No label in {split.name}{self._in_sample}."
+            yield self._finding("unlabelled", message).about([split.name], [-1])
             return
         least = 0.0
         if split.is_sampled:
@@ -256,7 +276,8 @@ class _FieldCheck:
             where = f"The sample of {split.name}" if split.is_sampled else split.name
             lacking = f"{counted(len(absent), 'class')} found in other splits"
             names = self._names(absent[:3], len(absent))
-            yield self._finding("absent class", f"{where} lacks {lacking}: {names}")
+            finding = self._finding("absent class", f"{where} lacks {lacking}: {names}")
+            yield self._of_classes(finding, absent)
 
     def _names(self, codes: list[Any], count: int) -> str:
         names = [quoted(value_name(self._field, code)) for code in codes]

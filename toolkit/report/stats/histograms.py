@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -64,12 +65,14 @@ class Histograms:
 
     Attributes:
         digits: How many it takes to tell the values apart.
+        edges: Where each bin but the first begins. The outer bins take all that lies beyond.
     """
 
     shares: list[NDArray[np.float64]]
     left: str
     right: str
     digits: int
+    edges: list[Any]
 
 
 def histograms(measures: Sequence[Measure], low: Any, high: Any) -> Histograms:
@@ -81,6 +84,7 @@ def histograms(measures: Sequence[Measure], low: Any, high: Any) -> Histograms:
     # Each bin of whole numbers spans equally many, or the chart would look like a comb.
     width = (stop - start) // most + 1 if is_whole else None
     bins = (stop - start) // width + 1 if width else most
+    edges = [start + n * width for n in range(1, bins)] if width else _edges(start, stop, bins)
     shares = []
     for measure in measures:
         counts = np.zeros(bins)
@@ -90,14 +94,28 @@ def histograms(measures: Sequence[Measure], low: Any, high: Any) -> Histograms:
                 # Unsigned arithmetic is exact over the whole range of any integer type.
                 places = (inside.astype(np.uint64) - np.uint64(start % 2**64)) // np.uint64(width)
             else:
-                places = (inside / 2 - start / 2) / (stop / 2 - start / 2 or 1) * bins
+                places = _places(inside, edges)
             counts += weight * np.bincount(np.minimum(places, bins - 1).astype(int), minlength=bins)
         shares.append(counts / max(measure.count, 1))
     digits = next((n for n in range(3, 16) if f"{start:.{n}g}" != f"{stop:.{n}g}"), 16) + 1
     digits = 4 if is_whole else digits
     left = ("≤ " if start > low else "") + text_format.number(start, digits)
     right = ("≥ " if stop < high else "") + text_format.number(stop, digits)
-    return Histograms(shares, left, right, digits)
+    return Histograms(shares, left, right, digits, edges)
+
+
+def _edges(start: float, stop: float, bins: int) -> list[float]:
+    """Evenly spaced, but short enough to read in a condition."""
+    step = stop / bins - start / bins
+    decimals = 2 - math.floor(math.log10(step or 1))
+    return [round(start + n * (step / 2) + n * (step / 2), decimals) for n in range(1, bins)]
+
+
+def _places(values: NDArray[Any], edges: list[float]) -> NDArray[Any]:
+    """Each value's bin. As in SQL, the 32-bit 0.7 lies on the edge 0.7 and not below it."""
+    with np.errstate(over="ignore"):
+        is_narrow = (values.astype(np.float32) == values).all()
+        return np.searchsorted(np.array(edges, np.float32 if is_narrow else float), values, "right")
 
 
 def _without_tails(measures: Sequence[Measure], low: Any, high: Any) -> tuple[Any, Any]:

@@ -17,6 +17,11 @@ from .fields import Field, Kind, cells_of
 # Under other names, four corners may as well be pixels.
 _FRACTIONS = "image/object/bbox/xmin"
 
+UNEVEN = "Examples whose lists of corners differ in length"
+MISLABELLED = "Examples without one label for each box"
+REVERSED = "Boxes that end before they start"
+OUTSIDE = "Boxes with a corner outside 0 to 1, the picture's edges"
+
 
 def faults_of(source: BoxSource, columns: Column, count: int) -> Counter[tuple[str, str]]:
     """By the boxes' path and by fault, how often it occurs in the column of `count` examples."""
@@ -28,16 +33,16 @@ def faults_of(source: BoxSource, columns: Column, count: int) -> Counter[tuple[s
         path, is_relative = first.path.rpartition("/")[0] or first.path, first.path == _FRACTIONS
         lengths = [_lengths(field, columns, count) for field in source.fields]
         is_even = (np.array(lengths) == lengths[0]).all(axis=0)
-        faults["Examples whose lists of corners differ in length"] = int((~is_even).sum())
+        faults[UNEVEN] = int((~is_even).sum())
         for label in (each for each in source.labels if each.path == LABEL_KEY):
             unlike = is_even & (_lengths(label, columns, count) != lengths[0])
-            faults["Examples without one label for each box"] = int(unlike.sum())
+            faults[MISLABELLED] = int(unlike.sum())
         kept = (each[np.repeat(is_even, n)] for each, n in zip(values, lengths, strict=True))
         corners = np.stack(list(kept), axis=1)
-    faults["Boxes that end before they start"] = _count(corners[:, 2:] < corners[:, :2])
+    faults[REVERSED] = _count(corners[:, 2:] < corners[:, :2])
     if is_relative:
         outside = (corners < 0) | (corners > 1)
-        faults["Boxes with a corner outside 0 to 1, the picture's edges"] = _count(outside)
+        faults[OUTSIDE] = _count(outside)
     return Counter({(path, fault): number for fault, number in faults.items() if number})
 
 
