@@ -34,11 +34,7 @@ def scan_stored(
     It runs within the reader's limits, and its errors name the record. Strings may come as NumPy's
     or as Arrow's.
     """
-    source, view = reading
-    parser = view.parser
-    if type(parser) is Parser and all(isinstance(step, Select) for step in view.needed_steps):
-        view = View(_ArrowStrings(parser.features, parser.limits, parser.trusted), view.steps)
-    view = view.for_stored
+    source, view = reading.source, for_stored_columns(reading.view)
 
     def decode(records: Records) -> _T:
         return view.finished(lambda f, c: convert(f, to_stored(f, c), len(records)), records)
@@ -52,6 +48,14 @@ def scan_stored(
         for start, stop in runs(view.weights(block), most_bytes):
             for _, converted in up_to_the_fault(decode, block[start:stop], 1):
                 yield converted
+
+
+def for_stored_columns(view: View) -> View:
+    """A view that gives the same stored columns sooner. Its strings may be Arrow's."""
+    parser = view.parser
+    if type(parser) is Parser and all(isinstance(step, Select) for step in view.needed_steps):
+        view = View(_ArrowStrings(parser.features, parser.limits, parser.trusted), view.steps)
+    return view.for_stored
 
 
 class _ArrowStrings(Parser):

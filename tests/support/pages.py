@@ -18,6 +18,14 @@ import pytest
 import recordloom as rl
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")
 
 
@@ -29,7 +37,7 @@ class _Parser(html.parser.HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.builder.start(tag, {name: value or "" for name, value in attributes})
-        if tag in ("img", "meta"):
+        if tag in ("img", "input", "link", "meta"):
             self.builder.end(tag)
 
     def handle_endtag(self, tag):
@@ -116,12 +124,7 @@ def in_chromium(folder, body, script, *, dark=False):
     command = [
         CHROMIUM,
         "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
+        *CHROMIUM_FLAGS,
         f"--user-data-dir={folder / 'profile'}",
         f"--blink-settings=preferredColorScheme={0 if dark else 1}",
         *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),

@@ -17,3 +17,10 @@ def run(capsys, tmp_path, monkeypatch):
         return out, err
 
     return run
+
+
+@pytest.fixture(scope="session")
+def pets_with_media(tmp_path_factory):
+    from support.browsing import write_pets
+
+    return write_pets(tmp_path_factory.mktemp("pets") / "data")

@@ -9,6 +9,7 @@ import click
 
 from .. import __version__
 from ..records.core import CODEC
+from .commands.browse import browse
 from .commands.build import build
 from .commands.cat import cat
 from .commands.diff import diff
@@ -42,6 +43,7 @@ def recordloom(traceback: bool) -> None:
     click.get_current_context().obj.traceback = traceback
 
 
+recordloom.add_command(browse)
 recordloom.add_command(build)
 recordloom.add_command(cat)
 recordloom.add_command(diff)

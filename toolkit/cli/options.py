@@ -161,6 +161,12 @@ damage_option = _switch(
     "Read on past damaged records, with a warning for each.",
 )
 
+where_option = click.option(
+    "--where",
+    metavar="SQL",
+    help="Take only the examples that meet a condition, such as \"label = 'cat' AND size > 3\".",
+)
+
 writing_options = _together(
     click.option("--overwrite", is_flag=True, help="Replace a dataset that is there."),
     click.option("--append", is_flag=True, help="Add to a dataset that is there."),

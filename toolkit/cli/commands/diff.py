@@ -13,10 +13,10 @@ from ...builders.result import counted
 from ...features.schema.diff import differences
 from ...pipelines import Dataset, load
 from ...pipelines.operations.compare import examples_at, row_changes
+from ...to_json import example_as_json
 from ..error_handling import Exit
 from ..options import loading_options
 from ..terminal import examples, printable, say, say_json
-from ..to_json import example_as_json
 
 _KINDS = ("removed", "added", "changed")
 

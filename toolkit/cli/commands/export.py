@@ -9,7 +9,7 @@ import click
 from ... import builders
 from ...builders.run_export import Format
 from ...pipelines import load
-from ..options import damage_option, out_option, reading_options
+from ..options import damage_option, out_option, reading_options, where_option
 from ..terminal import examples, printable, say
 
 
@@ -17,6 +17,7 @@ from ..terminal import examples, printable, say
     epilog=examples(
         "recordloom export data/pets --to parquet --out pets-parquet",
         "recordloom export data/pets --to files --out pets --split 'test[:100]'",
+        "recordloom export data/pets --to jsonl --out cats --where \"label = 'cat'\"",
         "recordloom export 'raccoons/*.record' --to coco --out raccoons-coco",
     )
 )
@@ -25,15 +26,22 @@ from ..terminal import examples, printable, say
 @click.option(
     "--select", multiple=True, metavar="PATH", help="Export only this feature; repeatable."
 )
+@where_option
 @damage_option
 @reading_options
-def export(to: Format, out: str, select: tuple[str, ...], **reading: Any) -> None:
+def export(
+    to: Format, out: str, select: tuple[str, ...], where: str | None, **reading: Any
+) -> None:
     """Write any TFRecord data as Parquet, JSON Lines, plain files, COCO or YOLO.
 
     Without --split, every split is written. Pictures and sounds keep their bytes, and a warning
     names what the format cannot hold.
     """
     dataset = load(**reading)
+    if where is not None:
+        from ...sql.query import filtered
+
+        dataset = filtered(dataset, where)
     result = builders.export(dataset.select(select) if select else dataset, out, to=to)
     for line in repr(result).splitlines():
         say(printable(line))

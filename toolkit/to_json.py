@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..features import Audio, FeatureConnector, FeaturesDict, Ragged, Sequence
-from ..features.media import audio_header, image_header
-from ..records.example import protos
+from .features import Audio, FeatureConnector, FeaturesDict, Ragged, Sequence
+from .features.media import audio_header, image_header
+from .records.example import protos
 
 
 def example_as_json(value: Any, feature: FeatureConnector | None, *, full: bool) -> Any:

@@ -1,0 +1,1 @@
+"""Choosing and sorting examples by SQL expressions, which DuckDB parses and evaluates."""
