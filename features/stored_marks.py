@@ -44,6 +44,12 @@ def _converters(feature: FeatureConnector) -> Iterator[str]:
         yield from _converters(inner)
 
 
+def has_custom_conversion(feature: FeatureConnector) -> bool:
+    """Whether it is, or holds, a user's connector that may change a value that it has given."""
+    is_custom = not is_built_in(type(feature)) and _converts(feature)
+    return is_custom or any(map(has_custom_conversion, _inside(feature).values()))
+
+
 def marks_of(features: FeatureConnector) -> dict[str, str]:
     """The mark of each column of a table of `features`, which is empty if it needs none."""
     if isinstance(features, FeaturesDict):

@@ -19,7 +19,7 @@ from ..executors.local import ProcessPool
 from ..shards.keys import Order, plain_key
 from ..shards.runs import Run, Spill, blocks_of
 from .chunk_encoder import Encoded, Encoder
-from .dataset_copy import encoder_for
+from .dataset_copy import blocks_to_copy, encoder_for
 from .foreign_classes import description_of, require_same_classes
 from .input_batches import (
     Batch,
@@ -182,7 +182,7 @@ class Chunker:
         self._flush()
         if not view.is_plain:  # A step may make much of a small record.
             self._rows_that_fit = 1 if self._has_media else _FIRST_ROWS
-        for block in source.blocks():
+        for block in blocks_to_copy(source, view):
             for start, stop in self._chunks(block):
                 chunk_keys = self._next_keys(keys, first, stop - start)
                 self._send(block[start:stop], chunk_keys, positional=keys is None, encoder=encoder)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 from ...features import Audio, FeatureConnector, Image
@@ -13,13 +14,28 @@ from ...features.conversion.apply_changes import changed_column
 from ...features.conversion.find_changes import compare, counterparts
 from ...features.deferred import as_deferred, leafwise
 from ...features.schema.replace_leaves import as_declared, with_leaves
+from ...pipelines.order.decoded_size import DECODED_BYTES
 from ...pipelines.parsers.foreign import ForeignParser
+from ...pipelines.sources.record_ranges import runs
+from ...pipelines.sources.source import Source
 from ...pipelines.steps.view import View
 from ...records.buffers import Pieces
 from ...records.errors import DataWarning, ExampleError, LimitError, ValueAtError
 from ...records.record_batch import Records
 from ...records.tfrecord.frames import frame
 from .chunk_encoder import Encoder
+
+# A weight bounds decoded bytes, and stored ones are about an eighth of it.
+_MOST_WEIGHT = 8 * DECODED_BYTES
+
+
+def blocks_to_copy(source: Source, view: View) -> Iterator[Records]:
+    """The source's records, fewer at a time where a step, such as a join, makes much of them."""
+    for block in source.blocks():
+        if view.is_plain:
+            yield block
+        else:
+            yield from (block[a:b] for a, b in runs(view.for_stored.weights(block), _MOST_WEIGHT))
 
 
 def encoder_for(view: View, encoder: Encoder, label: str) -> Encoder:

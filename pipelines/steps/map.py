@@ -19,6 +19,7 @@ from ...features.deferred import Files, as_deferred, column_of_values, leafwise
 from ...features.inputs.values import Table, Values, as_values, describe
 from ...features.padded_input import without_filler
 from ...features.schema.layout import join_key
+from ...features.stored_marks import has_custom_conversion
 from ...records.arguments import as_count, as_flag
 from ...records.buffers import Positions
 from ...records.errors import ExampleError, UsageError
@@ -194,6 +195,17 @@ class Map(Step):
             values = {path: copy.deepcopy(v) for path, v in self._by_path(table.columns, "")}
         return self._with_values(column, rows, values)
 
+    @functools.cached_property
+    def _converting(self) -> frozenset[str]:
+        """What the function is given in another form than it would have to return."""
+        return frozenset(
+            path
+            for path, (_, feature) in self._found.items()
+            if overlaps(path, self._function.inputs)
+            and not overlaps(path, self._declared)
+            and has_custom_conversion(feature)
+        )
+
     def _with_values(self, column: Column, rows: Positions, values: dict[str, Values]) -> Column:
         known = functools.partial(_files_of, self._function.given, column)
         with self._function.checking_results(rows):
@@ -204,6 +216,11 @@ class Map(Step):
                     values[path] = [None] * len(rows)
             for path, given in values.items():
                 keys, feature = self._found[path]
+                if path in self._converting:
+                    raise ExampleError(
+                        f"the connector of {path!r} would convert its own value a second time; "
+                        "leave it out of the result, or name it in features= if the value is new"
+                    )
                 with under_key(path):
                     made = column_of_values(feature, given, known)
                     if keys[0] in self._kept:  # type: ignore[operator]

@@ -6,6 +6,8 @@ import pytest
 
 import recordloom as rl
 from recordloom import features as F
+from recordloom.builders.engine.dataset_copy import blocks_to_copy
+from recordloom.pipelines.dataset import internals
 
 
 def pairs(dataset):
@@ -125,3 +127,9 @@ def test_a_side_that_was_updated_since_is_to_be_loaded_again(counted, file_forma
     for dataset in joined, other:
         with pytest.raises(rl.DatasetError, match=r"load (it|the dataset) again"):
             list(dataset)
+
+
+def test_large_partners_of_small_records_are_written_a_few_at_a_time(counted, dataset_of):
+    large = dataset_of({"blob": "bytes"}, [{"blob": bytes(20 << 20)}])
+    blocks = blocks_to_copy(*internals(counted(5).join(large[[0] * 5])))
+    assert list(map(len, blocks)) == [1] * 5

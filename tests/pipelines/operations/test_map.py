@@ -354,3 +354,20 @@ def test_only_pictures_that_are_decoded_make_groups_small(photos, tmp_path, job,
         "write": lambda: rl.write(tmp_path / "copy", rl.concat([dataset] * 6)),
     }[job]()
     assert (max(sizes) <= 3) == ("image" in inputs)
+
+
+@F.register
+class Doubled(F.FeatureConnector):
+    storage = F.Scalar("int64")
+
+    def encode_example(self, value):
+        return 2 * value
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_converted_value_is_not_converted_again_unless_declared(dataset_of, batched):
+    dataset = dataset_of({"d": {"n": Doubled()}}, [{"d": {"n": 1}}])
+    with pytest.raises(rl.ExampleError, match="a second time"):
+        dataset.map(lambda e: e, batched=batched)[0]
+    again = dataset.map(lambda e: e, features={"d/n": Doubled()}, batched=batched)
+    assert (dataset[0], again[0]) == ({"d": {"n": 2}}, {"d": {"n": 4}})
