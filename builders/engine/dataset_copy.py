@@ -14,6 +14,7 @@ from ...features.conversion.apply_changes import changed_column
 from ...features.conversion.find_changes import compare, counterparts
 from ...features.deferred import as_deferred, leafwise
 from ...features.schema.replace_leaves import as_declared, with_leaves
+from ...features.stored_marks import marks_of, taking_stored
 from ...pipelines.order.decoded_size import DECODED_BYTES
 from ...pipelines.parsers.foreign import ForeignParser
 from ...pipelines.sources.record_ranges import runs
@@ -60,7 +61,6 @@ class _Copy:
     """
 
     def __init__(self, view: View, encoder: Encoder, label: str) -> None:
-        self._encoder = encoder
         own, new = view.features, encoder.features
         is_same = new in (own, as_declared(own))
         needs_look = encoder.check == "decode" and own.has_media
@@ -76,8 +76,16 @@ class _Copy:
             and isinstance(view.parser, ForeignParser)
             and view.parser.key_mapping.reads_all_as(encoder.list_keys)
         )
-        pairs = counterparts(own, new, stored=False)
-        self._files = {path for path, was, now in pairs if _takes_file(was, now)}
+        # A picture of floats takes no file, unless that is known to be one of its own.
+        if is_same and not self.is_as_stored and any(_holds_floats(f) for _, f in new.walk()):
+            plain = taking_stored(new, dict.fromkeys(marks_of(new), Image.__name__))
+            encoder = dataclasses.replace(encoder, features=plain)
+        self._encoder = encoder
+        self._files = {
+            path
+            for path, was, now in counterparts(own, new, stored=False)
+            if _takes_file(was, now) and (is_same or not _holds_floats(now))
+        }
         self._given = with_leaves(own, lambda p, f: f.undecoded() if p in self._files else f)
         is_undecoded = self.is_as_stored or all(
             path in self._files
@@ -127,6 +135,10 @@ class _Copy:
     def _file_or_values(self, path: str, feature: FeatureConnector, values: Column) -> Column:
         both = as_deferred(feature, values)
         return both.stored if path in self._files else both.decoded
+
+
+def _holds_floats(feature: FeatureConnector) -> bool:
+    return isinstance(feature, Image) and feature._is_float
 
 
 def _takes_file(old: FeatureConnector, new: FeatureConnector) -> bool:

@@ -237,12 +237,19 @@ def _check_elements(old: FeatureConnector, new: FeatureConnector) -> None:
 
 
 def _check_axes(old: FeatureConnector, new: FeatureConnector) -> None:
-    if old.axes is None or new.axes is None:
+    if old.axes is None or new.axes is None or any(map(_holds_frame_files, (old, new))):
         return
     was, now = ([axis.kind for axis in axes] for axes in (old.axes, new.axes))
     for at, (ours, theirs) in enumerate(zip(reversed(was), reversed(now), strict=False), 1):
         if ours is not theirs and AxisKind.Any not in (ours, theirs) and ours in now:
             raise SchemaError(f"the axis {ours} would no longer be axis {-at}")
+
+
+def _holds_frame_files(feature: FeatureConnector) -> bool:
+    """Undecoded frames have the axis of time, and lack those of their pictures."""
+    if isinstance(feature, Video):
+        return len(feature.shape) == 1
+    return isinstance(feature, Sequence) and _holds_frame_files(feature.feature)
 
 
 def _declares(feature: FeatureConnector) -> bool:

@@ -146,6 +146,8 @@ def _checked_name(name: Any) -> str:
 def _locations(
     paths: Any, storage_options: Mapping[str, Any] | None, cache: BlockCache | None
 ) -> list[Location]:
+    if hasattr(paths, "splits"):  # Taken for a list of paths, a dataset would be read whole.
+        raise UsageError(f"expected a path, found the loaded {paths!r}; pass its .path")
     is_one = isinstance(paths, str | bytes) or not isinstance(paths, Iterable)
     listed = [paths] if is_one else sorted(paths) if isinstance(paths, set) else list(paths)
     if not listed or "" in listed:

@@ -94,3 +94,9 @@ def test_a_derived_dataset_shows(dataset_of):
     named = dataset.map(lambda e: {"name": f"row-{e['id']}"}, features={"name": F.Text()})
     page = rl.mix([named[[17, 3]], dataset], missing="optional")._repr_html_()
     assert "row-17" in page and "row-5" not in page
+
+
+@pytest.mark.parametrize("function", [rl.load, rl.verify])
+def test_a_dataset_is_not_taken_for_a_list_of_paths(counted, function):
+    with pytest.raises(rl.UsageError, match="found the loaded <Dataset"):
+        function(counted(3)[::2])

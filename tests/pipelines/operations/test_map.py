@@ -175,6 +175,8 @@ def test_a_member_of_a_missing_dict_stays_missing(dataset_of):
         (F.Image(shape=(None, None, 1), optional=True), np.ones((2, 3, 1), np.uint8)),
         (F.LabeledImage(labels=2), np.ones((2, 3, 1), np.uint8)),
         (F.Video(shape=(None, None, None, 3)), np.ones((2, 3, 4, 3), np.uint8)),
+        (F.Sequence(F.Video(shape=(1, 2, 2, 1))), np.ones((2, 1, 2, 2, 1), np.uint8)),
+        (F.Image(shape=(2, 2, 1), dtype="float32"), np.full((2, 2, 1), 0.1, np.float32)),
         (F.Audio(sample_rate=8000), np.arange(5)),
         (F.Translation(["de", "en"]), {"de": "ja", "en": "yes"}),
         (F.TranslationVariableLanguages(["de", "en"]), {"en": ["a", "b"], "de": "c"}),
@@ -187,9 +189,14 @@ def test_a_result_reads_and_writes_as_if_it_had_been_stored(dataset_of, counted,
     assert repr(list(mapped)) == repr(list(stored))
     assert repr(list(mapped.batches(2))) == repr(list(stored.batches(2)))
     assert list(mapped.records()) == list(stored.records())
+    undecoded = rl.load(stored.path, decode=False)
+    for given in mapped, stored, undecoded:
+        for check in "structure", "decode":
+            assert list(dataset_of(None, given, check=check).records()) == list(stored.records())
     pytest.importorskip("tensorflow")
-    assert mapped.as_tf(2).element_spec == stored.as_tf(2).element_spec
-    assert repr(list(mapped.as_tf(2))) == repr(list(stored.as_tf(2)))
+    tensors, expected = mapped.as_tf(2), stored.as_tf(2)
+    assert tensors.element_spec == expected.element_spec
+    assert repr(list(tensors)) == repr(list(expected))
 
 
 def noise(example, generator):
