@@ -194,6 +194,13 @@ def test_a_result_reads_and_writes_as_if_it_had_been_stored(dataset_of, counted,
         for check in "structure", "decode":
             assert list(dataset_of(None, given, check=check).records()) == list(stored.records())
     pytest.importorskip("tensorflow")
+    if feature.has_media and feature != F.Image():
+        # Tracing each decoder takes seconds, so these are compared with NumPy's.
+        found, expected = next(iter(mapped.as_tf(2, pad=True))), next(stored.batches(2, pad=True))
+        assert found.keys() == expected.keys()
+        for name, array in expected.items():
+            np.testing.assert_array_equal(found[name].numpy(), array, strict=True)
+        return
     tensors, expected = mapped.as_tf(2), stored.as_tf(2)
     assert tensors.element_spec == expected.element_spec
     assert repr(list(tensors)) == repr(list(expected))
