@@ -1,1 +1,1 @@
-"""Which records and which features a dataset stands for."""
+"""Which records a dataset stands for."""
