@@ -58,7 +58,8 @@ def source_of(value: Any, *, prefix: str = "", abridge: bool = False, depth: int
         module = f"{prefix}elements." if prefix else ""
         return f"{module}AxisType('{value.kind}', {value.size}, {value.is_list})"
     if isinstance(value, np.dtype):
-        return repr(dtype_name(value))
+        # Readers return strings as bytes, which "string" would hide.
+        return "bytes" if (name := dtype_name(value)) == "string" else repr(name)
     if isinstance(value, enum.Enum):
         return repr(value.value)
     if isinstance(value, float) and not math.isfinite(value):

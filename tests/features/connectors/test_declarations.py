@@ -12,6 +12,7 @@ import recordloom as rl
 from recordloom import features as F
 
 SOURCES = [
+    "Scalar(bytes)",
     "Scalar('int64')",
     "Scalar('int32')",
     "Scalar('int64', optional=True)",
