@@ -1,7 +1,7 @@
 """Private copies of users' values.
 
 Examples are encoded many at a time, so one waits while its generator runs on. The generator may
-then refill the same array or list, or close a file. A copy taken at the door keeps the value
+then refill the same array or list, or close a file. A copy taken at once keeps the value
 that was yielded. Even a single number may change in place, as an array of rank 0 does, so the type
 of every value is looked at.
 """

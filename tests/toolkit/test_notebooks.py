@@ -86,14 +86,6 @@ def test_a_notebook_is_saved_with_the_outputs_of_one_clean_run(name):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_notebook_links_to_files_that_exist(name):
-    prose = "\n".join(cell.source for cell in read(name).cells if cell.cell_type == "markdown")
-    targets = re.findall(r"\]\(([^)#]+)", prose)
-    assert targets
-    assert [target for target in targets if not (NOTEBOOKS / target).exists()] == []
-
-
-@pytest.mark.parametrize("name", EXPECTED)
 def test_a_notebook_runs_without_tensorflow(name, tmp_path):
     checks, shown = EXPECTED[name]
     notebook = read(name)
