@@ -95,16 +95,17 @@ class Scribbler:
         return self.tag(number, wire_type) + contents[wire_type]
 
     def field(self, number, content):
-        return self.tag(number, 2) + self.varint(len(content), 5) + content
+        # Protobuf 6 reads a length of six to ten bytes, as the core does, and protobuf 7 does not.
+        return self.tag(number, 2) + self.varint(len(content), 5, too_long=11) + content
 
     def tag(self, number, wire_type):
         return self.varint(number << 3 | wire_type, 5)
 
-    def varint(self, value, longest):
+    def varint(self, value, longest, too_long=None):
         plain = varint(value)
         size = self.rng.randint(1, longest) if self.is_odd() else 0
         if self.is_wrong() and self.rng.random() < 0.2:
-            size = self.rng.randint(longest + 1, 11)
+            size = self.rng.randint(too_long or longest + 1, 11)
         if size <= len(plain):
             return plain
         return plain[:-1] + bytes([plain[-1] | 0x80]) + b"\x80" * (size - len(plain) - 1) + b"\0"
