@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from ...records.buffers import Positions
 from ...records.core import kernels
 from ...records.errors import DataWarning
 from ...records.example.value_lists import offsets_of
-from ...records.io.threads import concurrently
+from ...records.io.threads import MOST_REQUESTS, Readers, concurrently
 from ...records.record_batch import Records
 from ..sources.combined import back_in_order
 from ..sources.record_ranges import Rows, runs, without_first
@@ -26,6 +25,8 @@ from .shares import Shard
 _MOST_BYTES = 152 << 20
 _NARROW_GAP_ROWS = 8
 _READS_AT_ONCE = 32
+# Among so many batches, it matters little that the first is fetched twice.
+_MANY_BATCHES = 25
 # Below these, a request takes longer than its record does, and there are enough to matter.
 _SMALL_RECORD_BYTES = 128 << 10
 _FEW_RECORDS = 256
@@ -46,14 +47,17 @@ class BlockReader:
 
     def records(self, skip: int) -> Iterator[Records]:
         """Its records after `skip`, a load at a time, while the next is fetched."""
+        if self._begins_singly(skip):
+            yield self._one_batch(skip)
+            skip += self.batch_size
         loads = self._loads(skip)
         if (records := next(loads, None)) is None:
             return
         # The first batch does not have to share the machine with the next load.
         yield records[: self.batch_size]
         skip, records = skip + min(len(records), self.batch_size), records[self.batch_size :]
-        thread, process = ThreadPoolExecutor(1, "recordloom-read"), os.getpid()
-        try:
+        process = os.getpid()
+        with Readers(1) as thread:
             while records is not None:
                 coming = thread.submit(next, loads, None)
                 skip += len(records)
@@ -63,9 +67,16 @@ class BlockReader:
                     yield from self.records(skip)
                     return
                 records = coming.result()
-        finally:
-            if os.getpid() == process:
-                thread.shutdown(wait=False, cancel_futures=True)
+
+    def _begins_singly(self, skip: int) -> bool:
+        """Whether to fetch the first batch by itself, in fewer requests than its blocks take."""
+        is_long = self.stop // self.shard.hosts - skip >= _MANY_BATCHES * self.batch_size
+        return self.source.store.is_remote and self.batch_size <= MOST_REQUESTS and is_long
+
+    def _one_batch(self, skip: int) -> Records:
+        steps, slots = np.divmod(np.arange(skip, skip + self.batch_size), self.slots)
+        positions = (steps * self.shard.hosts + self.shard.host) * self.slots + slots
+        return self.source.take(self.order.rows(positions), self.visit)
 
     def _loads(self, skip: int) -> Iterator[Records]:
         width = self.slots * self.shard.hosts

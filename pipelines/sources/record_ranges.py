@@ -225,6 +225,7 @@ def regrouped(
             if count < multiple:
                 continue
             yield Records.concat(waiting)
+            waiting.clear()  # It holds all of the last block's buffer.
         whole = len(block) - len(block) % multiple
         for start in range(0, whole, most or whole or 1):
             yield block[start : min(start + (most or whole), whole)]

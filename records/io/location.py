@@ -162,6 +162,10 @@ class Location:
             raise UsageError(f"{self}: {error}") from error
         except TypeError as error:
             raise UsageError(f"{self}: storage_options do not fit {scheme}://: {error}") from error
+        if type(fs).async_impl:
+            from .remote.event_loop import adopt
+
+            adopt(fs)
         return fs, path
 
     def open(self, mode: str = "rb") -> IO[bytes]:

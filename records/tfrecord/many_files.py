@@ -5,11 +5,11 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TypeVar
 
 from ..io.range_reader import AHEAD_BYTES
-from ..io.threads import MOST_REQUESTS, concurrently
+from ..io.threads import MOST_REQUESTS, Readers, concurrently
 from ..record_batch import Records
 from .file import RecordFile
 from .scanner import FIRST_BLOCK_BYTES
@@ -65,7 +65,7 @@ class _Queue:
         self, files: Sequence[RecordFile], blocks_of: Callable[[int, int], Iterator[Records]]
     ) -> None:
         self._files, self._blocks_of = files, blocks_of
-        self._threads = ThreadPoolExecutor(_WAITING_FILES, "recordloom-read")
+        self._threads = Readers(_WAITING_FILES)
         self._waiting: collections.deque[tuple[Future[Iterator[Records]], int]]
         self._waiting = collections.deque()
         self._bytes_read = 0
@@ -100,4 +100,4 @@ class _Queue:
 
     def close(self) -> None:
         self._waiting.clear()
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._threads.shutdown()

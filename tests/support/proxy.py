@@ -14,6 +14,7 @@ import yarl
 from aiohttp import web
 
 _OF_ONE_HOP = {"connection", "transfer-encoding", "expect", "keep-alive"}
+_LONGEST_HOLD_SECONDS = 20
 
 
 @dataclasses.dataclass
@@ -66,20 +67,30 @@ class Proxy:
     Attributes:
         url: Its address.
         delay: The seconds that each request waits.
+        bytes_per_second: The speed of a link that all answers share, or None for no limit.
         requests: All since the last `reset`, in the order of their arrival.
-        most_at_once: The most requests that were under way together.
+        ignored: A pattern for the requests that are served, but not counted, held or spoilt.
         missing_status: The status in place of 404. S3 says 403 to those who may not list.
     """
 
     def __init__(self, backend):
         self._backend = backend
-        self._under_way = 0
+        self.ignored, self._link_free_at = None, 0
         self.reset()
 
     def reset(self):
         """Forgets the counts, the delay and the faults."""
-        self.delay, self.missing_status, self.most_at_once = 0, 404, 0
-        self.requests, self.faults = [], []
+        self.delay, self.missing_status = 0, 404
+        self.requests, self.faults, self.bytes_per_second = [], [], None
+        self._company, self._gathered = None, asyncio.Event()
+
+    def gather(self, count, pattern=""):
+        """Holds the requests that match until `count` of them wait, whatever the machine's load.
+
+        The result `is_set()` if they did. A client that never sends so many is let go in the end.
+        """
+        self._company = count, pattern, len(self.matching(pattern))
+        return self._gathered
 
     def fail(self, how, pattern="", *, method=None, after=0, times=1):
         """Spoils `times` requests whose path and query match `pattern`, once `after` have passed.
@@ -128,15 +139,14 @@ class Proxy:
             await incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = await incoming.content.read()
         request = Request(incoming.method, incoming.raw_path, incoming.headers, body)
-        self.requests.append(request)
-        how = next((fault.how for fault in self.faults if fault.strikes(request)), None)
-        self._under_way += 1
-        self.most_at_once = max(self.most_at_once, self._under_way)
-        try:
-            answer = await self._answer(request, how)
-        finally:
-            self._under_way -= 1
-            request.body = b""
+        how = None
+        if not (self.ignored and re.search(self.ignored, request.target)):
+            self.requests.append(request)
+            how = next((fault.how for fault in self.faults if fault.strikes(request)), None)
+            if self._company:
+                await self._wait_for_company(request)
+        answer = await self._answer(request, how)
+        request.body = b""
         response = web.StreamResponse(status=answer.status, headers=answer.headers)
         if request.method != "HEAD":
             response.content_length = len(answer.body)
@@ -161,7 +171,22 @@ class Proxy:
         answer = await self._backend(request)
         if answer.status == 404 and self.missing_status != 404:
             return Answer(self.missing_status)
+        if self.bytes_per_second:
+            now = self._loop.time()
+            seconds = len(answer.body) / self.bytes_per_second
+            self._link_free_at = max(self._link_free_at, now) + seconds
+            await asyncio.sleep(self._link_free_at - now)
         return answer
+
+    async def _wait_for_company(self, request):
+        count, pattern, earlier = self._company
+        if len(self.matching(pattern)) - earlier >= count:
+            self._gathered.set()
+        elif re.search(pattern, urllib.parse.unquote(request.target)):
+            try:
+                await asyncio.wait_for(self._gathered.wait(), _LONGEST_HOLD_SECONDS)
+            except TimeoutError:
+                self._company = None
 
 
 def forwarding(port):

@@ -7,13 +7,13 @@ import functools
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from fsspec.asyn import get_loop
 
 from ..retries import BackOff
-from ..threads import MOST_REQUESTS
+from ..threads import MOST_REQUESTS, Readers
 
 _T = TypeVar("_T")
 _BLOCKING_THREADS = 16
@@ -26,14 +26,22 @@ class _Shared:
         self.slots = asyncio.Semaphore(MOST_REQUESTS)
         self.buffers = asyncio.Semaphore(MOST_REQUESTS)
         # Not the loop's own threads, which a blocking client may itself be waiting for.
-        self.threads = ThreadPoolExecutor(_BLOCKING_THREADS, "recordloom-io")
+        self.threads = Readers(_BLOCKING_THREADS)
         self.locks: weakref.WeakValueDictionary[Hashable, asyncio.Lock]
         self.locks = weakref.WeakValueDictionary()
+        # The loop looks up host names on threads, and would fail to once the main thread has ended.
+        get_loop().set_default_executor(Readers(MOST_REQUESTS))
 
 
 @functools.cache
 def _shared(pid: int) -> _Shared:
     return _Shared()
+
+
+def adopt(client: Any) -> None:
+    """Makes an asynchronous file system safe in forks, and in threads that outlive the main one."""
+    _shared(os.getpid())
+    _clients.add(client)
 
 
 def start(work: Coroutine[Any, Any, _T]) -> Future[_T]:
@@ -90,9 +98,9 @@ def lock_for(key: Hashable) -> asyncio.Lock:
 
 # A fork shares its parent's sockets and selector. If it closed the clients that it inherits, as
 # they do when they are freed, the parent would never hear from those connections again.
-clients: weakref.WeakSet[Any] = weakref.WeakSet()
+_clients: weakref.WeakSet[Any] = weakref.WeakSet()
 _inherited: list[list[Any]] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lambda: _inherited.append(list(clients)), after_in_parent=_inherited.pop
+        before=lambda: _inherited.append(list(_clients)), after_in_parent=_inherited.pop
     )

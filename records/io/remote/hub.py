@@ -9,7 +9,7 @@ from ..retries import StatusError
 from ..stat import Stat
 from ..threads import ProcessLock
 from .event_loop import in_thread
-from .objects import RemoteObject, byte_range, part_of
+from .objects import Body, RemoteObject, byte_range, part_of
 
 _TIMEOUT_SECONDS = 60
 # Each thread has a file system of its own, which would ask the API all over again.
@@ -45,7 +45,7 @@ class HubObject(RemoteObject):
     async def _read(self) -> bytes:
         return bytes((await in_thread(self._download, {})).content)
 
-    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[bytes, Stat]:
+    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[Body, Stat]:
         # The Hub redirects to a server with other tags, so the tag is compared in the answer.
         answer = await in_thread(self._download, {"Range": byte_range(start, stop)})
         extent, tag = answer.headers.get("Content-Range"), answer.headers.get("ETag", "")

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
+from ...core import kernels
 from ..retries import status_of
 from ..stat import Stat, VersionError
-from .event_loop import clients, in_thread, request
+from .event_loop import in_thread, request
+
+Body = bytes | memoryview
+# A piece of this size is still in the processor's cache when it is copied.
+_PIECE_BYTES = 256 << 10
+_LARGEST_REUSED_BYTES = 16 << 20
 
 
 class RemoteObject:
@@ -25,8 +31,6 @@ class RemoteObject:
         self._one_at_a_time = asyncio.Lock()
         # Whether a read is only known to be of the right version once `confirm` has said so.
         self.needs_confirming = type(self)._get is RemoteObject._get
-        if type(fs).async_impl:
-            clients.add(fs)
 
     async def stat(self) -> Stat:
         """The size and version. The size is -1 where only a download tells it."""
@@ -36,7 +40,7 @@ class RemoteObject:
         """All of whichever version is there."""
         return await request(self._read)
 
-    async def head(self, size: int) -> tuple[bytes, Stat]:
+    async def head(self, size: int) -> tuple[Body, Stat]:
         """Up to `size` bytes from the start of whichever version is there, and that version."""
         try:
             data, found = await request(self._get, 0, size, None)
@@ -48,7 +52,7 @@ class RemoteObject:
             raise VersionError
         return data, found
 
-    async def get(self, start: int, stop: int, version: Stat) -> bytes:
+    async def get(self, start: int, stop: int, version: Stat) -> Body:
         """A range of that version."""
         try:
             data, found = await request(self._get, start, stop, version)
@@ -74,7 +78,7 @@ class RemoteObject:
     async def _read(self) -> bytes:
         return bytes(await self._call("cat_file"))
 
-    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[bytes, Stat]:
+    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[Body, Stat]:
         version = version or await self._stat()
         if version.size < 0:
             whole = await self._read()
@@ -108,10 +112,10 @@ class S3Object(RemoteObject):
             operation, Bucket=bucket, Key=key, **self._fs.req_kw, **options
         )
 
-    async def _download(self, **options: str) -> tuple[bytes, Any]:
+    async def _download(self, **options: str) -> tuple[Body, Any]:
         answer = await self._send("get_object", **options)
         try:
-            return await answer["Body"].read(), answer
+            return await read_body(answer["Body"].read, answer.get("ContentLength")), answer
         finally:
             answer["Body"].close()
 
@@ -120,12 +124,23 @@ class S3Object(RemoteObject):
         return Stat(answer["ContentLength"], answer.get("ETag", ""))
 
     async def _read(self) -> bytes:
-        return (await self._download())[0]
+        return bytes((await self._download())[0])
 
-    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[bytes, Stat]:
+    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[Body, Stat]:
         condition = {"IfMatch": version.version} if version and version.version else {}
         data, answer = await self._download(Range=byte_range(start, stop), **condition)
         return part_of(data, start, stop, answer.get("ContentRange"), answer.get("ETag", ""))
+
+
+async def read_body(read: Callable[..., Awaitable[bytes]], size: int | None) -> Body:
+    """All of an answer, in memory that is reused. Clients would hold it twice, in fresh pages."""
+    if size is None or not _PIECE_BYTES < size <= _LARGEST_REUSED_BYTES:
+        return await read()
+    body, done = kernels.empty_bytes(size).data, 0
+    while piece := await read(_PIECE_BYTES):
+        body[done : done + len(piece)] = piece
+        done += len(piece)
+    return body[:done]
 
 
 def byte_range(start: int, stop: int) -> str:
@@ -134,8 +149,8 @@ def byte_range(start: int, stop: int) -> str:
 
 
 def part_of(
-    body: bytes, start: int, stop: int, content_range: str | None, version: str
-) -> tuple[bytes, Stat]:
+    body: Body, start: int, stop: int, content_range: str | None, version: str
+) -> tuple[Body, Stat]:
     """The range that was asked for and the object's version, from an answer with some or all."""
     if content_range is None:
         return body[start:stop], Stat(len(body), version)

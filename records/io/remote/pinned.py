@@ -12,7 +12,7 @@ from ...core import kernels
 from ..stat import Stat, VersionError
 from .block_cache import BLOCK_BYTES, BlockCache, CachedObject
 from .event_loop import buffer_slot, in_thread, lock_for, run, start, together
-from .objects import RemoteObject
+from .objects import Body, RemoteObject
 from .plan_requests import REQUEST_BYTES, Request, plan_requests
 
 # Up to this size, one request is quicker than a first that tells the version and then several.
@@ -39,7 +39,8 @@ class PinnedObject:
         cache: BlockCache | None,
         name: str,
     ) -> None:
-        self._remote, self.head = remote, b""
+        self._remote = remote
+        self.head: Body = b""
         # A cache may hold the first bytes already.
         if version is None and cache and (told := run(remote.stat())).size >= 0 and told.version:
             version = told
@@ -63,39 +64,42 @@ class PinnedObject:
 
     def read_ranges(self, starts: Positions, stops: Positions, in_order: bool) -> Bytes:
         """Ascending ranges that do not overlap, end to end."""
-        data, done = kernels.empty_bytes(int((stops - starts).sum())), 0
-        missing = []
-        for request in plan_requests(starts, stops, in_order) if len(data) else ():
-            out, done = data[done : done + request.wanted], done + request.wanted
-            if request.stop <= len(self.head):
-                _keep(self.head[request.start : request.stop], request, out)
-            elif self._cached and (kept := self._cached.read(request.start, request.stop)):
-                _keep(kept, request, out)
-            else:
-                missing.append((request, out))
-        if missing:
-            run(self._fill(missing))
-        return data
+        requests = list(plan_requests(starts, stops, in_order)) if (stops > starts).any() else []
+        held = list(map(self._at_hand, requests))
+        missing = [request for request, part in zip(requests, held, strict=True) if part is None]
+        fetched = iter(run(self._fetch_all(missing)) if missing else ())
+        parts = [next(fetched) if part is None else part for part in held]
+        if len(parts) == len(missing) == 1 and parts[0].flags.writeable:
+            return parts[0]
+        data = kernels.empty_bytes(sum(map(len, parts)))
+        return np.concatenate(parts, out=data) if parts else data
 
-    async def _fill(self, missing: list[tuple[Request, Bytes]]) -> None:
-        async def fill(request: Request, out: Bytes) -> None:
-            _keep(await self._get(request.start, request.stop), request, out)
+    def _at_hand(self, request: Request) -> Bytes | None:
+        if request.stop <= len(self.head):
+            return _wanted_of(self.head[request.start : request.stop], request)
+        kept = self._cached and self._cached.read(request.start, request.stop)
+        return _wanted_of(kept, request) if kept else None
 
-        await together(fill(*each) for each in missing)
+    async def _fetch_all(self, requests: list[Request]) -> list[Bytes]:
+        async def fetch(request: Request) -> Bytes:
+            return _wanted_of(await self._get(request.start, request.stop), request)
+
+        parts = await together(map(fetch, requests))
         await self._remote.confirm(self.stat)
+        return parts
 
-    async def fetch(self, start: int, stop: int) -> bytes:
+    async def fetch(self, start: int, stop: int) -> Body:
         """One range."""
         data = await self._get(start, stop)
         await self._remote.confirm(self.stat)
         return data
 
-    async def _get(self, start: int, stop: int) -> bytes:
+    async def _get(self, start: int, stop: int) -> Body:
         if (cached := self._cached) is None:
             return await self._remote.get(start, stop, self.stat)
         return b"".join(await together(self._through(cached, *p) for p in cached.cut(start, stop)))
 
-    async def _through(self, cached: CachedObject, start: int, stop: int) -> bytes:
+    async def _through(self, cached: CachedObject, start: int, stop: int) -> Body:
         """Part of one block. The whole block is fetched only if the cache has room for it."""
         number = start // BLOCK_BYTES
         async with lock_for(cached.entry(number)), buffer_slot():
@@ -107,14 +111,14 @@ class PinnedObject:
                 if len(block) < high - low:
                     block = await self._remote.get(low, high, self.stat)
                     await self._remote.confirm(self.stat)
-                await in_thread(cached.write, number, block)
+                await in_thread(cached.write, number, bytes(block))
                 return block[start - low : stop - low]
         return await self._remote.get(start, stop, self.stat)
 
 
-def _keep(fetched: bytes, request: Request, out: Bytes) -> None:
+def _wanted_of(fetched: Body, request: Request) -> Bytes:
     data = np.frombuffer(fetched, np.uint8)
-    out[:] = data if request.parts is None else join_ranges(data, *request.parts)[0]
+    return data if request.parts is None else join_ranges(data, *request.parts)[0]
 
 
 class ReadAhead:
@@ -135,7 +139,7 @@ class ReadAhead:
         self._start = self.position = offset
         self._held = np.frombuffer(pinned.head, np.uint8)[offset:]
         self._requested = offset + len(self._held)
-        self._coming: collections.deque[Future[bytes]] = collections.deque()
+        self._coming: collections.deque[Future[Body]] = collections.deque()
         self._request_up_to(min(offset + first_bytes, end))
 
     def fill(self, out: Bytes) -> None:

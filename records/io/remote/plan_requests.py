@@ -25,7 +25,6 @@ class Request(NamedTuple):
     start: int
     stop: int
     parts: tuple[Positions, Positions] | None
-    wanted: int
 
 
 def plan_requests(starts: Positions, stops: Positions, in_order: bool) -> Iterator[Request]:
@@ -47,12 +46,12 @@ def plan_requests(starts: Positions, stops: Positions, in_order: bool) -> Iterat
         start, stop = starts.item(first), stops.item(end - 1)
         if end - first > 1:
             lows, highs = starts[first:end] - start, stops[first:end] - start
-            yield Request(start, stop, (lows, highs), int((highs - lows).sum()))
+            yield Request(start, stop, (lows, highs))
         else:
             # A record a little larger than a request is not worth two.
             step = -((start - stop) // max((stop - start) // REQUEST_BYTES, 1))
             for low in range(start, stop, step or 1):
-                yield Request(low, min(low + step, stop), None, min(step, stop - low))
+                yield Request(low, min(low + step, stop), None)
 
 
 def _joined(starts: Positions, stops: Positions) -> tuple[Positions, Positions]:

@@ -15,7 +15,7 @@ import aiohttp
 from ..retries import StatusError
 from ..stat import Stat
 from .event_loop import lock_for
-from .objects import RemoteObject, byte_range, part_of
+from .objects import Body, RemoteObject, byte_range, part_of, read_body
 
 # A large download may take any time, but not stand still.
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=60)
@@ -84,7 +84,7 @@ class WebObject(RemoteObject):
         async with self._answer("GET", {}) as answer:
             return await answer.read()
 
-    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[bytes, Stat]:
+    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[Body, Stat]:
         if version and (download := _downloads.get(self._key(version.version))):
             self.needs_confirming = True
         else:
@@ -101,7 +101,8 @@ class WebObject(RemoteObject):
                     size = (version or await self._stat()).size  # The answer should have told it.
                     return await answer.read(), Stat(size, found)
                 elif extent or (answer.content_length or stop + 1) <= stop:
-                    return part_of(await answer.read(), start, stop, extent, found)
+                    body = await read_body(answer.content.read, answer.content_length)
+                    return part_of(body, start, stop, extent, found)
                 else:
                     download = await self._download(answer)
         file, stat = download
@@ -190,7 +191,7 @@ class GoogleObject(WebObject):
                 raise
             return await RemoteObject._read(self)
 
-    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[bytes, Stat]:
+    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[Body, Stat]:
         try:
             data, found = await super()._get(start, stop, version)
             if found.version:

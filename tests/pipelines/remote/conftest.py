@@ -29,7 +29,9 @@ class Bucket:
         self.store, self.proxy = store, store.proxy
 
     def upload(self, folder):
-        self.name = f"{next(_names)}"
+        self.name = f"upload{(number := next(_names))}"
+        # What an earlier test began to read ahead may still arrive.
+        self.proxy.ignored = rf"upload(?!{number}\b)\d"
         self.url = self.store.upload(folder, self.name)
         return self
 

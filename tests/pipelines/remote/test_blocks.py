@@ -27,9 +27,17 @@ def test_an_epoch_fetches_each_byte_once_in_large_requests(bucket, many):
 
 @pytest.mark.parametrize("elastic", [False, True])
 def test_a_host_fetches_its_own_part(web, many, elastic):
-    assert len(ids_in(web.upload(many).load(), 8, shard=(1, 4), elastic=elastic, **BLOCKS)) == 1025
+    options = {"shard": (1, 4), "elastic": elastic, **BLOCKS}
+    assert ids_in(web.upload(many).load(), 8, **options) == ids_in(rl.load(many), 8, **options)
     assert web.proxy.bytes_sent() <= 1.1 * shard_bytes(many) / 4
     assert len(web.proxy.matching(SHARDS)) <= 250
+
+
+@pytest.mark.parametrize("options", [{}, {"shard": (1, 3), "elastic": True, "start": 40}])
+def test_a_small_first_batch_waits_for_no_block(web, many, options):
+    batches = web.upload(many).load().batches(8, **BLOCKS, **options)
+    web.proxy.fail(401, SHARDS, after=16, times=1000)  # Each record, and its shard's first bytes.
+    assert next(batches)["id"].tolist() == ids_in(rl.load(many), 8, **BLOCKS, **options)[:8]
 
 
 def test_chosen_rows_come_in_large_requests(web, many):

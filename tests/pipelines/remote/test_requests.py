@@ -47,9 +47,9 @@ def test_a_listing_spares_each_shard_a_look_at_the_metadata(emulated, local):
 
 def test_files_are_read_ahead(web, local):
     dataset = web.upload(local).load()
-    web.proxy.delay = 0.05
+    together = web.proxy.gather(7, "tfrecord-0000[1-7]")
     ids_in(dataset)
-    assert web.proxy.most_at_once >= 6
+    assert together.is_set()
 
 
 def test_what_is_read_ahead_is_bounded(web, tmp_path, monkeypatch):
@@ -89,9 +89,9 @@ def test_the_first_shuffled_batch_waits_for_no_other(web, local, start):
 
 
 def test_the_sample_of_loose_files_is_fetched_at_once(web, local):
-    web.upload(local).proxy.delay = 0.05
+    together = web.upload(local).proxy.gather(6, SHARDS)
     rl.load(f"{web.url}/*.tfrecord*")
-    assert web.proxy.most_at_once >= 6
+    assert together.is_set()
 
 
 def test_an_example_is_one_request_that_names_the_version(bucket, local):
@@ -129,11 +129,11 @@ def test_random_rows_overlap_across_files(bucket, local):
     assert not bucket.proxy.matching(SHARDS)
     rows.take(wanted)
     bucket.proxy.reset()
-    bucket.proxy.delay = 0.2
+    together = bucket.proxy.gather(len(wanted))
     stored = list(rl.load(local).records())
     assert list(rows.take(wanted)) == [stored[row] for row in wanted]
     # s3fs alone would stop at ten.
-    assert bucket.proxy.most_at_once > 12 and len(bucket.proxy.requests) == len(wanted)
+    assert together.is_set() and len(bucket.proxy.requests) == len(wanted)
 
 
 def test_ranges_of_rows_are_a_request_each(web, local):
@@ -157,9 +157,9 @@ def test_verify_fetches_each_byte_once(web, tmp_path, kind):
 def test_loose_files_are_counted_together(bucket, local):
     bucket.upload(local).url += "/*.tfrecord*"
     dataset = bucket.load(features=rl.load(local).features)
-    bucket.proxy.delay = 0.05
+    together = bucket.proxy.gather(8, SHARDS)
     assert (len(dataset), dataset[399]["id"]) == (400, 399)
-    assert bucket.proxy.most_at_once >= 6
+    assert together.is_set()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
