@@ -34,7 +34,15 @@ from .result import WriteResult
 from .resume import checkpoints
 from .resume.checkpoints import Checkpoint, CheckpointMaker, Task
 from .resume.fingerprints import digest
-from .settings import Compression, FileFormat, Mode, PathLike, Settings, checked_metadata
+from .settings import (
+    Compression,
+    FileFormat,
+    Mode,
+    PathLike,
+    Settings,
+    checked_metadata,
+    suggests_mode,
+)
 from .shards.keys import DuplicateKeyError
 from .shards.runs import Run
 from .shards.shard_plan import first_missing
@@ -45,6 +53,7 @@ DRY_RUN_EXAMPLES = 10
 _INTENT_FILE = "intent.json"
 
 
+@suggests_mode
 def build(
     builder: Any,
     path: PathLike,

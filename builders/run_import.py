@@ -7,7 +7,6 @@ import dataclasses
 import numbers
 import os
 import time
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,13 +17,22 @@ from ..features.inputs.check_level import CheckLevel
 from ..features.schema.to_source import source_of
 from ..features.tfds import features_of
 from ..records.arguments import as_flag
-from ..records.errors import DataWarning, ExampleError, ExistsError, NotFoundError, UsageError
+from ..records.errors import ExampleError, ExistsError, NotFoundError, UsageError
 from ..records.io.location import Location
 from ..records.metadata.directory import read_directory
+from .engine.skip_log import warn
 from .engine.storage_errors import storage_errors
 from .result import WriteResult
 from .run_builder import build
-from .settings import Compression, FileFormat, Mode, PathLike, Settings, identity_from
+from .settings import (
+    Compression,
+    FileFormat,
+    Mode,
+    PathLike,
+    Settings,
+    identity_from,
+    suggests_mode,
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -44,6 +52,7 @@ class ImportResult(WriteResult):
         return "\n".join([source_of(self.features, abridge=True), *notes, super().__repr__()])
 
 
+@suggests_mode
 def import_dataset(
     source: Any,
     path: PathLike,
@@ -197,7 +206,7 @@ def import_dataset(
             f"marked as one; name it, as in {option('types', {'COLUMN': 'image'})}"
         )
     for doubt in importer.notes.doubts:
-        warnings.warn(doubt, DataWarning, stacklevel=2)
+        warn(doubt)
     try:
         result = build(
             importer,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, ParamSpec, TypeVar, get_args
 
 import numpy as np
 
@@ -31,6 +32,9 @@ DESCRIPTIVE_FIELDS = (*_TEXT_FIELDS, "supervised_keys", "metadata")
 
 _VERSION = re.compile(r"(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}", re.ASCII)
 _NAME = re.compile(r"[a-zA-Z]\w*", re.ASCII)
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +84,19 @@ class Settings:
                 object.__setattr__(self, name, as_count(name, value, least))
         if self.num_shards is not None and self.shard_size is not None:
             raise UsageError("give num_shards or shard_size, not both")
+
+
+def suggests_mode(function: Callable[P, T]) -> Callable[P, T]:
+    """Points `overwrite=True`, which the command line's `--overwrite` invites, to `mode=`."""
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        for mode in get_args(Mode):
+            if mode in kwargs:
+                raise UsageError(f'there is no option {mode}=; use mode="{mode}"')
+        return function(*args, **kwargs)
+
+    return checked
 
 
 def checked_split_name(name: Any) -> str:

@@ -31,6 +31,7 @@ from .settings import (
     Settings,
     checked_split_name,
     identity_from,
+    suggests_mode,
 )
 from .shards.keys import Key, Order
 from .shards.runs import SORT_BYTES
@@ -60,6 +61,7 @@ class Writer:
     The other arguments are those of `write`.
     """
 
+    @suggests_mode
     def __init__(
         self,
         path: PathLike,
@@ -231,6 +233,7 @@ class Writer:
         self._push(split, Chunker.spill_all)
 
 
+@suggests_mode
 def write(
     path: PathLike,
     splits: Mapping[str, Any] | Dataset,

@@ -184,3 +184,10 @@ def test_splits_and_keys_of_a_wrong_type_are_refused(tmp_path):
 def test_a_dict_is_not_made_of_a_sequence():
     with pytest.raises(rl.SchemaError, match="expected a dict of features"):
         F.FeaturesDict(F.Sequence({"a": "int64"}))
+
+
+@pytest.mark.parametrize("mode", ["overwrite", "append", "update"])
+@pytest.mark.parametrize("start", [rl.write, rl.Writer, rl.build, rl.import_dataset])
+def test_a_mode_given_as_a_flag_is_pointed_to_its_option(tmp_path, start, mode):
+    with pytest.raises(rl.UsageError, match=f'no option {mode}=; use mode="{mode}"'):
+        start(tmp_path, **{mode: True})
