@@ -167,7 +167,10 @@ def _outside_integers(source: NDArray[Any], dtype: np.dtype[Any]) -> Any:
         wide = source.astype(np.promote_types(source.dtype, np.float64), copy=False)
         # `high + 1` is a power of two, and so exact as a float where `high` is not.
         return ~((wide >= float(low)) & (wide < float(high + 1)) & (wide == np.trunc(wide)))
-    if np.can_cast(source.dtype, dtype) or low <= int(source.min()) <= int(source.max()) <= high:
+    # Most numbers are not negative, and for those one pass is enough.
+    if np.can_cast(source.dtype, dtype) or 0 <= int(np.bitwise_or.reduce(source)) <= high:
+        return False
+    if low <= int(source.min()) <= int(source.max()) <= high:
         return False
     return (source < low) | (source > high)
 

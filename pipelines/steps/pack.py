@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...features import FeatureConnector, Tensor
 from ...features.columns.allowance import Allowance
-from ...features.columns.types import Column, Lists
+from ...features.columns.types import Column, Lists, dense
 from ...features.deferred import to_decoded
 from ...records.buffers import Positions, join_ranges
 from ...records.example.value_lists import offsets_of
@@ -138,8 +138,13 @@ class PackParser(GatheringParser):
                 offsets = lists[number].offsets
                 stops = offsets[group.rows + 1]
                 starts = np.minimum(offsets[group.rows] + skipped[at, lane], stops)
-                counts[number].append(np.minimum(stops - starts, sizes[at, lane]))
-                values[number].append(_ranges(lists[number].values, starts, counts[number][-1]))
+                own, items = (
+                    np.minimum(stops - starts, sizes[at, lane]),
+                    dense(lists[number].values),
+                )
+                is_whole = own.sum() == len(items) and (starts == offsets_of(own)[:-1]).all()
+                counts[number].append(own)
+                values[number].append(items if is_whole else _ranges(items, starts, own))
             requests.append(at)
         order = back_in_order(requests)
         return [
