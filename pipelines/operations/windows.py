@@ -44,7 +44,7 @@ def windowed(
             f"windows needs a Sequence, a Video or an array of steps, and {path!r} is "
             f"{known[path].feature!r:.100}"
         )
-    layout = _Layout(known, known[path].keys, size, _future_steps(known, path, future))
+    layout = _Layout(known, path, size, future)
     features = layout.members(before, ())
     for source in splits.values():
         require_seekable(source, "they cannot be cut into windows")
@@ -63,13 +63,31 @@ def windowed(
     return placeholders(splits, rows, _stored_size(parser)), View(parser)
 
 
-def _future_steps(known: Mapping[str, Found], path: str, future: Any) -> dict[Keys, int]:
+def _of_each_step(known: Mapping[str, Found], path: str) -> dict[str, Found]:
+    """The features in the steps, and lists that are named as if they were, as a transform's are."""
+    steps = known[path]
+
+    def is_like_steps(feature: FeatureConnector) -> bool:
+        return item_of(feature) is not None and _length(feature) == _length(steps.feature)
+
+    return {
+        name: found
+        for name, found in known.items()
+        if _is_within(found.keys, steps.keys)
+        or (name.startswith(f"{path}/") and is_like_steps(found.feature))
+    }
+
+
+def _length(feature: FeatureConnector) -> Any:
+    return feature.length if isinstance(feature, Sequence) else feature.shape[0]
+
+
+def _future_steps(inside: Mapping[str, Found], path: str, future: Any) -> dict[Keys, int]:
     if not isinstance(future, Mapping | None):
         raise UsageError(
             f"future must be a dict from a feature of {path!r} to its number of further steps, "
             f"not {future!r:.60}"
         )
-    inside = {p: found for p, found in known.items() if _is_within(found.keys, known[path].keys)}
     steps: dict[Keys, int] = {}
     for name, count in (future or {}).items():
         if (found := inside.get(name) or inside.get(f"{path}/{name}")) is None:
@@ -87,11 +105,11 @@ class _Layout:
     The members of a `Sequence` have one length, so one with a longer member becomes a dict of them.
     """
 
-    def __init__(
-        self, known: Mapping[str, Found], steps: Keys, size: int, future: Mapping[Keys, int]
-    ) -> None:
-        self._found = dict(known.values())
-        self._steps, self._size, self._future = steps, size, future
+    def __init__(self, known: Mapping[str, Found], path: str, size: int, future: Any) -> None:
+        inside = _of_each_step(known, path)
+        self._found, self._inside = dict(known.values()), dict(inside.values())
+        self._steps, self._size = known[path].keys, size
+        self._future = _future_steps(inside, path, future)
         self.lengths: dict[Keys, int] = {}
         self.masks: list[Keys] = []
 
@@ -122,7 +140,7 @@ class _Layout:
         feature = self._found[keys]
         if any(keys != cut and _is_within(cut, keys) for cut in (self._steps, *self._future)):
             return self.members(feature, keys)
-        if not _is_within(keys, self._steps):
+        if keys not in self._inside:
             return feature
         self.lengths[keys] = length
         return Sequence(item_of(feature), length, doc=feature.doc)

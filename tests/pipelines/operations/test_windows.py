@@ -260,3 +260,17 @@ def test_compressed_files_a_second_mask_and_windows_past_the_limit_are_refused(e
         episodes([1]).windows("steps", 2).windows("steps", 2)
     with pytest.raises(rl.LimitError, match="batch_bytes"):
         episodes([1]).windows("steps", 2_000_000_000)[0]
+
+
+def test_outputs_of_transforms_that_are_named_into_the_steps_are_cut_too(episodes):
+    transforms = (
+        T.Resize((1, 1), inputs={"image": "steps/seen/image"}, outputs={"resized": "steps/small"}),
+        T.Resize((1, 1), inputs={"image": "goal"}, outputs={"resized": "steps/goal"}),
+        T.Normalize({"steps/action": {"mean": 1, "std": 1}}, outputs={"normalized": "steps/moved"}),
+    )
+    windows = episodes([3, 4]).transform(*transforms).windows("steps", 2, future={"moved": 1})
+    last = windows[-1]
+    assert last["steps/small"].ravel().tolist() == [12, 13]
+    assert last["steps/moved"][:, 0].tolist() == [11, 12, 12]
+    assert last["steps/moved_mask"].tolist() == [True, True, False]
+    assert last["steps/goal"].shape == (1, 1, 3)
