@@ -45,8 +45,14 @@ def packed(
     lanes, capacities = _lanes(readings.view.features, length, paths)
     splits, view = readings.sources, readings.view.select({path: path for path in lanes})
     given: Any = view.features
+    known = leaf_paths(readings.view.features)
     for path in lanes:
         _require_packable(path, given[path])
+        if f"{path}_segment_ids" in known:
+            raise SchemaError(
+                f"feature {path!r} is packed already, as '{path}_segment_ids' shows, and its "
+                "padding would pass for data; pack the examples that it was made of"
+            )
     fillers = _fillers(given, pad_value)
     features = tuple(Packed(path, lane, fillers[path]) for path, lane in lanes.items())
     made = _row_features(given, features, capacities)

@@ -11,6 +11,7 @@ from ...features.columns.pad_option import Pad, array_specs
 from ...features.columns.to_batch import companion_name
 from ...features.columns.types import Column
 from ...features.connectors.features_dict import UnknownFeatureError
+from ...records.errors import UsageError
 from ...records.limits import limited_by
 from ..order.options import OrderOptions
 from ..steps.view import View
@@ -49,7 +50,9 @@ class BatchFormat:
         specs, returned = (
             array_specs(v.features.shape, v.features.dtype) for v in (view, self.view)
         )
-        self.shape = BatchShape(specs, pad, options, returned)
+        self.shape = BatchShape(view.features, specs, pad, options, returned)
+        if not any(None in spec.shape for spec in specs.values()):
+            _refuse_idle(options)
 
     def batch(self, column: Column, backend: Backend) -> Any:
         """A column as a batch."""
@@ -63,6 +66,15 @@ class BatchFormat:
 
     def _arranged(self, batch: Any) -> Any:
         return batch if self._supervised is None else _filled(self._supervised, batch)
+
+
+def _refuse_idle(options: ShapeOptions) -> None:
+    """Whoever gives these for packed rows, say, expects them to change the rows."""
+    if options.get("truncate") or options.get("pad_value") is not None:
+        raise UsageError(
+            "truncate and pad_value apply to variable axes, and these features have none; for "
+            "packed rows, give the length and pad_value to pack"
+        )
 
 
 def _paths_in(nest: Any) -> Iterator[str]:

@@ -8,14 +8,16 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from ...features import FeatureConnector, Sequence
 from ...features.columns.backends import NUMPY, Backend, after_check
 from ...features.columns.pad_option import ArraySpec, Pad, Truncate, checked_padding, specs_under
-from ...features.columns.padding import Choices, nearest
+from ...features.columns.padding import Choices, Padding, Side, nearest
 from ...features.columns.to_batch import to_batch, to_single
 from ...features.columns.types import Arrays, Column, Lists, Masked, dense
 from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
 from ...features.schema.layout import join_key
 from ...records.errors import UsageError
+from ..transforms.feature_paths import paths_of
 
 _INT64 = np.dtype(np.int64)
 
@@ -40,11 +42,13 @@ class BatchShape:
     """Makes batches of columns whose examples hold the arrays in `specs`.
 
     Args:
+        features: What was declared, which tells the arrays that belong to one `Sequence`.
         returned: The arrays that the columns will hold, if not all.
     """
 
     def __init__(
         self,
+        features: FeatureConnector,
         specs: Mapping[str, ArraySpec],
         pad: Pad,
         options: ShapeOptions,
@@ -63,6 +67,9 @@ class BatchShape:
             returned=returned,
             unknown=_no_such_feature,
         )
+        if self._padding and any(self._padding.cuts.values()):
+            kept = {at: spec for at, spec in specs.items() if returned is None or at in returned}
+            _require_in_step(features, kept, self._padding)
 
     def sizes_under(self, path: str) -> list[tuple[Choices, bool]]:
         """For the arrays at `path`: the sizes of the first variable axis, and whether it is cut."""
@@ -85,6 +92,40 @@ class BatchShape:
 
 def _no_such_feature(path: Any, known: Iterable[str]) -> UnknownFeatureError:
     return UnknownFeatureError(f"there is no feature {path!r}{did_you_mean(path, known)}")
+
+
+def _require_in_step(
+    features: FeatureConnector, specs: Mapping[str, ArraySpec], padding: Padding
+) -> None:
+    """Refuses to cut the members of a `Sequence` differently, which would pair the wrong items."""
+    inner = {path: found.feature for path, found in paths_of(features).items()}
+    for path, feature in ({"": features} | inner).items():
+        if not isinstance(feature, Sequence):
+            continue
+        members = [at for at in specs if not path or at.startswith(f"{path}/")]
+        for axis in range(_variable_lists(feature)):
+            long_enough = (at for at in members if specs[at].shape.count(None) > axis)
+            by_cut = {_cut_of(at, axis, padding): at for at in long_enough}
+            if len(by_cut) > 1:
+                one, other, *_ = by_cut.values()
+                raise UsageError(
+                    f"truncate would cut {one!r} and {other!r} differently, and they belong to "
+                    "one Sequence; give all its features the same size and side"
+                    + (f", as in pad={{{path!r}: SIZE}}, truncate=True" if path else "")
+                )
+
+
+def _variable_lists(feature: FeatureConnector) -> int:
+    if not isinstance(feature, Sequence):
+        return 0
+    return (feature.length is None) + _variable_lists(feature.feature)
+
+
+def _cut_of(path: str, axis: int, padding: Padding) -> tuple[Side, int] | None:
+    """The side that is cut off one variable axis of an array, and the length that is left."""
+    choices = dict(enumerate(nearest(padding.sizes, path) or ())).get(axis)
+    side = nearest(padding.cuts, path)
+    return (side, choices[-1]) if side and choices else None
 
 
 def _to_widen(option: Any, specs: Mapping[str, ArraySpec]) -> set[str]:

@@ -31,7 +31,7 @@ def collated(
     """The NumPy batch of examples that had `features`, and may have been changed since."""
     by_path = [each for each in (pad, *options.values()) if isinstance(each, Mapping)]
     column = _maybe_changed(features, examples, [path for each in by_path for path in each], "")
-    return BatchShape(_specs_of(column), pad, options).batch(column, NUMPY)
+    return BatchShape(features, _specs_of(column), pad, options).batch(column, NUMPY)
 
 
 def _maybe_changed(

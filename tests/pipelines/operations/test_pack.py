@@ -299,3 +299,14 @@ def test_compressed_files_and_rows_past_the_limit_are_refused(documents):
         documents([1], compression="gzip").pack(4)
     with pytest.raises(rl.LimitError, match="batch_bytes"):
         documents([1]).pack(2_000_000_000)[0]
+
+
+def test_packed_rows_are_not_packed_again(documents):
+    with pytest.raises(rl.SchemaError, match="'tokens' is packed already"):
+        documents([1, 2]).pack(4, "tokens").pack(8, "tokens")
+
+
+@pytest.mark.parametrize("options", [{"pad_value": -100}, {"truncate": True}])
+def test_batches_do_not_pretend_to_pad_or_cut_packed_rows(documents, options):
+    with pytest.raises(rl.UsageError, match="give the length and pad_value to pack"):
+        documents([1, 2]).pack(4, "tokens").batches(1, pad=2, **options)

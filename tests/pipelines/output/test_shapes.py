@@ -91,6 +91,16 @@ def test_truncate_by_path_leaves_other_features_whole(dataset):
         next(dataset.batches(4, pad=pad, truncate={"ids": True}))
 
 
+def test_a_member_of_a_sequence_is_cut_alone_where_no_sibling_can_fall_out_of_step(dataset):
+    inner = next(dataset.batches(5, pad={"lines/words": (None, 1)}, truncate=True))["lines"]
+    assert (inner["words"].shape, inner["score"].shape) == ((5, 4, 1), (5, 4))
+    options = {"pad": {"lines/words": 2}, "truncate": True}
+    inputs, _ = next(dataset.batches(5, as_supervised=("lines/words", "id"), **options))
+    assert inputs["lines/words"].shape[:2] == (5, 2)
+    with pytest.raises(rl.UsageError, match="belong to one Sequence"):
+        dataset.as_tf(5, as_supervised=("lines/words", "lines/score"), **options)
+
+
 def test_a_list_is_a_choice_of_sizes(dataset):
     ids = dataset.select("ids")
     for pad in [16, 3, 8], {"ids": [3, 8, 16]}:
@@ -150,6 +160,9 @@ def test_int64_leaves_pixels_and_never_wraps(dataset, tmp_path):
         ({"pad": 4, "truncate": {"id": True}}, "pad gives it no size"),
         ({"pad": 4, "truncate": {"idz": True}}, "truncate: there is no feature 'idz'"),
         ({"pad": 4, "truncat": True}, "did you mean 'truncate'"),
+        ({"pad": {"lines/words": 2}, "truncate": True}, "cut 'lines/words' and 'lines/score'"),
+        ({"pad": 2, "truncate": {"lines": True, "lines/score": "start"}}, "belong to one Sequence"),
+        ({"pad": {"lines": 2, "lines/score": 3}, "truncate": True}, "belong to one Sequence"),
         ({"pad": False, "pad_value": 1}, "pad_value does nothing alone"),
         ({"pad": True, "pad_value": -1}, "'ids': -1 does not fit uint16"),
         ({"pad": True, "pad_value": 1}, "'lines/words': expected a string"),
