@@ -19,7 +19,7 @@ from recordloom import features as F
 
 _QUERIES = {
     "Stored order": {},
-    "Filtered": {"where": "label = 'cat' AND score > 0.5"},
+    "Filtered": {"where": "label = 0 AND score > 0.5"},
     "Sorted": {"sort": "score DESC"},
     "Filtered and sorted by text": {"where": "text LIKE '%7%'", "sort": "text DESC"},
 }
@@ -63,16 +63,18 @@ def measure(address, query):
     return first, whole, max(during), max(after)
 
 
-def browse(folder, count):
-    command = [sys.executable, "-m", "recordloom", "browse", folder, "--port", "0"]
+def browse(path, label):
+    command = [sys.executable, "-m", "recordloom", "browse", path, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             address = re.search(r"http://\S+", server.stdout.readline())[0]
+            while not timed(address, "summary")[1]:
+                pass  # The charts take memory too.
             for name, query in _QUERIES.items():
                 times = " | ".join(f"{seconds:.2f} s" for seconds in measure(address, query))
                 status = Path(f"/proc/{server.pid}/status").read_text()
                 peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
-                print(f"| {count:,} | {name} | {times} | {peak:.0f} MB |", flush=True)
+                print(f"| {label} | {name} | {times} | {peak:.0f} MB |", flush=True)
         finally:
             server.terminate()
 
@@ -86,7 +88,12 @@ def main():
     for count in (most // 10, most):
         with tempfile.TemporaryDirectory() as folder:
             write_rows(folder, count)
-            browse(folder, count)
+            browse(folder, f"{count:,}")
+            loose = Path(folder, "loose")
+            loose.mkdir()
+            for shard in Path(folder).glob("*.tfrecord-*"):
+                shard.rename(loose / shard.name)
+            browse(loose, f"{count:,}, loose")
 
 
 if __name__ == "__main__":

@@ -12,10 +12,11 @@ import hashlib
 import os
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from google_crc32c import value as crc32c
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..errors import DatasetError
 from ..example.value_lists import Offsets, offsets_of
@@ -49,6 +50,15 @@ def decode_index(index: bytes) -> Offsets:
     Raises:
         DatasetError: The index is damaged, or of a newer version.
     """
+    lengths = decode_lengths(index)
+    offsets = offsets_of(lengths.astype(np.int64) + FRAME_OVERHEAD)
+    if lengths.itemsize > 2 and ((lengths.astype(np.int64) < 0).any() or (offsets < 0).any()):
+        raise DatasetError("the index holds impossible lengths")
+    return offsets
+
+
+def decode_lengths(index: bytes) -> NDArray[np.unsignedinteger[Any]]:
+    """The length of each record's payload, at the width that is stored. Raises as above."""
     if len(index) < _HEAD.size + 4 or not index.startswith(_MAGIC):
         raise DatasetError("this is not an offset index")
     _, version, width, count = _HEAD.unpack_from(index)
@@ -60,11 +70,7 @@ def decode_index(index: bytes) -> Offsets:
         or index[-4:] != struct.pack("<I", crc32c(index[:-4]))
     ):
         raise DatasetError("the index is cut short or fails its checksum")
-    lengths = np.frombuffer(index, f"<u{width}", count, _HEAD.size).astype(np.int64)
-    offsets = offsets_of(lengths + FRAME_OVERHEAD)
-    if width > 2 and ((lengths < 0).any() or (offsets < 0).any()):
-        raise DatasetError("the index holds impossible lengths")
-    return offsets
+    return np.frombuffer(index, f"<u{width}", count, _HEAD.size)
 
 
 def stored_offsets(index: Location) -> Offsets | None:

@@ -61,15 +61,11 @@ def of_range(field: Field, title: str, low: Any, high: Any) -> str | None:
     name, depth, lists = sql_name(field.path), len(field.shape), len(field.lists)
     if (measure := _MEASURES.get(title.partition(",")[0], "")) in measures_of(field):
         return _any(f"{name}.{measure}", depth_of(field), test)
-    if _is_struct(field):
-        if axis := re.fullmatch(r"Size of axis (\d+)", title):
-            return _any(name, lists, lambda value: test(f"{value}.shape[{int(axis[1]) + 1}]"))
-        return _any(name, lists, lambda value: _any(f"{value}.data", 1, test, "y"))
-    if title == VALUES:
-        return _any(name, depth, test)
-    if title == "Magnitudes":
-        return _any(name, depth, lambda z: test(f"sqrt({z}.real ** 2 + {z}.imag ** 2)"))
-    if title in ("Characters", "Bytes"):
+    if _is_struct(field) and (axis := re.fullmatch(r"Size of axis (\d+)", title)):
+        return _any(name, lists, lambda value: test(f"{value}.shape[{int(axis[1]) + 1}]"))
+    if title in (VALUES, "Magnitudes"):
+        return _any_number(field, test)
+    if title in ("Characters", "Bytes") and not _is_struct(field):
         length = "length({})" if is_text(field.feature.dtype) else "length(try(decode({})))"
         length = "octet_length({})" if title == "Bytes" else length
         return _any(name, depth, lambda value: test(length.format(value)))
@@ -112,10 +108,9 @@ def of_finding(finding: Finding, fields: list[Field]) -> str | None:
     match finding.kind:
         case "all missing" | "mostly missing":
             return of_missing(field)
-        case "always empty" if field.shape:
-            return f"len({_flattened(name, depth)}) = 0"
-        case "NaN" | "infinite" if field.feature.dtype.kind != "c" and not _is_struct(field):
-            return _any(name, depth, ("isnan({})" if finding.kind == "NaN" else "isinf({})").format)
+        case "NaN" | "infinite":
+            function = "isnan" if finding.kind == "NaN" else "isinf"
+            return _any_number(field, lambda value: f"{function}({value})")
         case "bad media":
             measure = "samples" if field.kind is Kind.AUDIO else "width"
             unread = _any(f"{name}.{measure}", depth_of(field), "{} IS NULL".format)
@@ -126,7 +121,7 @@ def of_finding(finding: Finding, fields: list[Field]) -> str | None:
             return _among(f"{name}.hash", depth, hashes)
         case "unknown class" | "unlabelled" | "absent class" | "imbalance":
             return of_values(field, finding._values[:_MOST_LISTED])
-        case "constant":
+        case "constant" | "always empty":
             return f"{name} IS NOT NULL"
     return None
 
@@ -191,7 +186,21 @@ def _list_level(field: Field, title: str) -> int | None:
 
 def _is_struct(field: Field) -> bool:
     """A tensor with several sizes that vary has its `data` beside its `shape`."""
-    return field.kind is Kind.NUMBER and field.feature.shape.count(None) > 1
+    return field.kind is not Kind.VIDEO and field.feature.shape.count(None) > 1
+
+
+def _any_number(field: Field, test: Test) -> str:
+    """Whether any of a feature's numbers passes. A complex one is taken as its magnitude."""
+
+    def passes(z: str) -> str:
+        return test(
+            f"sqrt({z}.real ** 2 + {z}.imag ** 2)" if field.feature.dtype.kind == "c" else z
+        )
+
+    name = sql_name(field.path)
+    if _is_struct(field):
+        return _any(name, len(field.lists), lambda tensor: _any(f"{tensor}.data", 1, passes, "y"))
+    return _any(name, len(field.shape), passes)
 
 
 def _among(column: str, depth: int, literals: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import threading
 import weakref
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,7 +83,7 @@ class _Block(NamedTuple):
 
 
 class PlainCopy:
-    """What has been read of a file that is compressed or damaged, for reading at random."""
+    """What has been read of a file that cannot be read at random itself."""
 
     def __init__(self, file: str, scratch: Scratch) -> None:
         self._file, self._scratch = file, scratch
@@ -100,8 +101,11 @@ class PlainCopy:
                 places = self._scratch.append(table), self._scratch.append(new.data)
                 self._blocks.append(_Block(int(numbers_of(new)[0]), int(numbers[-1]) + 1, *places))
 
-    def get(self, number: int) -> Records | None:
-        """One record, if it has been kept."""
+    def get(self, numbers: Sequence[int]) -> dict[int, Records]:
+        """Each of these records by itself, if it has been kept."""
+        return {number: record for number in numbers if (record := self._record(number))}
+
+    def _record(self, number: int) -> Records | None:
         at = bisect.bisect(self._blocks, number, key=lambda block: block.first) - 1
         if at < 0 or number >= (block := self._blocks[at]).stop:
             return None

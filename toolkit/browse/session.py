@@ -8,12 +8,16 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ..features.columns.types import Column
 from ..pipelines.discovery.find_files import Found
 from ..pipelines.load_dataset import dataset_of, undecoded
 from ..pipelines.parsers.parser import Parser
 from ..records.errors import RecordError
+from ..records.record_batch import Records
 from ..report import DEFAULT_SAMPLE, Report
+from ..report.stats.choose_records import MOST_BYTES_COUNTED, Budget, Sample, stored_bytes
 from ..report.stats.collect import MOST_SPLITS, survey, view_and_features
 from ..report.stats.feature_stats import sniff
 from ..report.stats.fields import Field, Kind, cells_of, fields_of
@@ -48,6 +52,9 @@ class Session:
         self._remarks = list(remarks)
         self._reports: dict[str | None, Future[Report]] = {}
         self._lock = threading.Lock()
+        # DuckDB imports much for its first query, and no page should wait for that.
+        with Query(self.view, self.features, None):
+            pass
 
     def scan(self, choice: Choice) -> Scan:
         """What lists the chosen examples. Raises a `QueryError` for wrong SQL."""
@@ -98,8 +105,33 @@ class Session:
     def _make_report(self, split: str | None) -> None:
         dataset = self.dataset if split is None else self.dataset[split]
         try:
-            found = survey(dataset, sample=DEFAULT_SAMPLE, examples=None, remarks=self._remarks)
+            found = survey(
+                dataset,
+                sample=DEFAULT_SAMPLE,
+                examples=None,
+                remarks=self._remarks,
+                own_sample=self._sample,
+            )
             self._reports[split].set_result(Report(found))
         except Exception as error:
             # Storage may be back for the next request.
             self._reports.pop(split).set_exception(error)
+
+    def _sample(self, name: str, budget: Budget) -> Sample | None:
+        """Draws from many small records, of which the report would keep an index of its own."""
+        split, store = self.splits[name], self.dataset._splits[name].store
+        if not all(span.file.location.is_local for span in store.spans):
+            return None
+        if not split.is_counted and (stored_bytes(store) or 0) > MOST_BYTES_COUNTED:
+            return None
+        if not all(file.needs_frames for file in split.files):
+            return None
+        self.scan(Choice(name)).wait(None)
+        if not split.is_counted or split.count <= budget.records:
+            return None
+        indices = np.sort(np.random.default_rng(0).choice(split.count, budget.records, False))
+        intact = [stored for stored in split.take(indices.tolist()) if stored.record]
+        records = Records.concat([stored.record for stored in intact if stored.record])
+        numbers = np.array([stored.index for stored in intact], np.int64)
+        faults = [fault for file in split.files for fault in file.faults]
+        return Sample(records, numbers, split.count, faults=faults)

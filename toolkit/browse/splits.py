@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from ..records.errors import Error, RecordError
 from ..records.io.storage_failures import raise_if_storage_failed
 from ..records.record_batch import UNKNOWN, Records
 from ..records.tfrecord.file import Damage, RecordFile
+from .frames import Frames, needs_frames
 from .scratch import PlainCopy, Scratch, numbers_of, offsets_in_file
 
 
@@ -44,7 +47,7 @@ class NumberedFile:
 
     def __init__(self, file: RecordFile, scratch: Scratch) -> None:
         self.name, self._file = str(file.location), file
-        self._copy = PlainCopy(self.name, scratch)
+        self._scratch = scratch
         self._total = file.known_count
         self._seen = 0
         self._lost: set[Lost] = set()
@@ -60,6 +63,12 @@ class NumberedFile:
         """The number of records, or of those seen so far."""
         return self._seen if self._total is None else self._total
 
+    @property
+    def faults(self) -> list[str]:
+        """The damage that has been met so far."""
+        lost = sorted(self._lost.copy(), key=lambda each: each.start)
+        return [str(Damage(self.name, each.start, each.offset, 0, each.reason)) for each in lost]
+
     def counting(self) -> Iterator[None]:
         """Counts the records, with a pause after each step."""
         with self._noting_damage():
@@ -74,7 +83,7 @@ class NumberedFile:
             if isinstance(item, Lost):
                 self._lost.add(item)
             elif not self._can_seek:
-                self._copy.add(item)
+                self._passed.add(item)
             self._seen = max(self._seen, _numbers(item).stop)
             yield item
         self._total = self.count
@@ -84,20 +93,33 @@ class NumberedFile:
         with self._noting_damage():
             if self._can_seek:
                 return self._take_by_seeking(numbers)
-        known = {n: self._copy.get(n) or self._lost_at(n) for n in numbers}
-        found = {number: item for number, item in known.items() if item}
-        if wanted := set(numbers) - found.keys():
+        found: dict[int, Records | Lost] = {**self._passed.get(numbers)}
+        found |= {n: lost for n in set(numbers) - found.keys() if (lost := self._lost_at(n))}
+        if wanted := sorted(set(numbers) - found.keys()):
             for item in self.read():
                 held = _numbers(item)
-                for n in filter(held.__contains__, wanted):
+                for n in wanted[bisect_left(wanted, held.start) : bisect_left(wanted, held.stop)]:
                     found[n] = item if isinstance(item, Lost) else item.take([n - held[0]]).copy()
-                if held.stop > max(wanted):
+                if held.stop > wanted[-1]:
                     break
         return found
 
+    @functools.cached_property
+    def needs_frames(self) -> bool:
+        """Whether its records are better found by `Frames` than by the file's own index."""
+        with self._noting_damage():
+            return needs_frames(self._file)
+        return False
+
+    @functools.cached_property
+    def _passed(self) -> Frames | PlainCopy:
+        """Finds the records that `read` has passed."""
+        return Frames(self._file) if self.needs_frames else PlainCopy(self.name, self._scratch)
+
     @property
     def _can_seek(self) -> bool:
-        return not self._has_lost_its_frames and self._file.seekable
+        """Whether the file itself is asked for records by their numbers."""
+        return not (self.needs_frames or self._has_lost_its_frames) and self._file.seekable
 
     @contextlib.contextmanager
     def _noting_damage(self) -> Iterator[None]:

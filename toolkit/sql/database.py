@@ -40,7 +40,7 @@ class Database:
 
     def __init__(self, spill_folder: str = "") -> None:
         self._duckdb = import_extra("duckdb", "browse")
-        config = {"threads": 1, "memory_limit": "200MB", "temp_directory": spill_folder}
+        config = {"threads": 1, "memory_limit": "100MB", "temp_directory": spill_folder}
         self.connection = self._duckdb.connect(config=config)
         for name, value in _LOCKED_DOWN.items():
             self.run(f"SET {name} = {value}")
@@ -102,7 +102,11 @@ class Database:
         return found[key]
 
     def _parsed(self, statement: str) -> Node:
-        tree: Node = json.loads(self._call("json_serialize_sql", statement))
+        serialized = self._call("json_serialize_sql", statement)
+        try:
+            tree: Node = json.loads(serialized)
+        except RecursionError:  # DuckDB 1 limits the depth only later.
+            raise QueryError("the expression is nested to too great a depth") from None
         if tree["error"]:
             is_syntax = tree["error_type"] == "parser"
             raise QueryError(tree["error_message"] if is_syntax else "expected one expression")

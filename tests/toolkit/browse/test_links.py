@@ -4,7 +4,7 @@ import tempfile
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 
 import recordloom as rl
 from recordloom import features as F
@@ -85,7 +85,7 @@ def test_findings(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::recordloom.DataWarning")
-@settings(max_examples=8)
+@settings(max_examples=8, phases=[Phase.generate])
 @given(schemas_with_cases())
 def test_with_any_schema_examples_open_and_links_find_some(drawn):
     features, cases = drawn
@@ -100,3 +100,11 @@ def test_with_any_schema_examples_open_and_links_find_some(drawn):
         links = [link.get("href") for link in visitor.page("/summary").iter("a")]
         for link in links[:: len(links) // 4 + 1]:
             assert visitor.indices(link), link
+
+
+def test_nan_in_a_tensor_with_several_sizes_that_vary(tmp_path):
+    rows = [{"x": np.full((n, 2), value)} for n, value in ((1, 1.0), (2, np.nan), (3, 2.0))]
+    features = {"x": F.Tensor(shape=(None, None), dtype="float64")}
+    rl.write(tmp_path, {"train": rows}, features=features)
+    visitor = Visitor(tmp_path)
+    assert visitor.indices(of_class(visitor.page("/summary"), "finding")[0].get("href")) == [1]

@@ -25,8 +25,9 @@ def facts(page):
     return {text(row[0]): text(row[1]) for each in of_class(page, "values") for row in each}
 
 
-def numbered(path, count=100, **options):
-    rl.write(path, {"train": {"n": range(count)}}, features={"n": "int64"}, **options)
+def numbered(path, count=100, filler=0, **options):
+    columns = {"n": range(count), "z": [b"\xff" * filler] * count}
+    rl.write(path, {"train": columns}, features={"n": "int64", "z": bytes}, **options)
     return sorted(path.glob("*.tfrecord*"))
 
 
@@ -111,8 +112,9 @@ def test_records_that_are_not_examples_show_as_bytes(tmp_path):
 
 @pytest.mark.parametrize("layout", ["dataset", "loose", "gzip"])
 @pytest.mark.parametrize("byte", [3, 15], ids=["header", "payload"])
-def test_damaged_records_keep_their_place(tmp_path, layout, byte):
-    first, second = numbered(tmp_path / "data", num_shards=2)
+@pytest.mark.parametrize("filler", [0, 3000], ids=["small", "large"])
+def test_damaged_records_keep_their_place(tmp_path, layout, byte, filler):
+    first, second = numbered(tmp_path / "data", filler=filler, num_shards=2)
     data = bytearray(first.read_bytes())
     offset = 30 * len(data) // 50
     data[offset + byte] ^= 1
@@ -131,6 +133,16 @@ def test_damaged_records_keep_their_place(tmp_path, layout, byte):
     assert visitor.indices(where="n = index") == [n for n in range(100) if n != 30]
     assert "1 damaged record left out" in text(visitor.page(sort="n"))
     assert visitor.indices(of_class(visitor.page("/summary"), "finding")[0].get("href")) == [30]
+    assert facts(visitor.page("/example", index=31))["n"] == "31"
+
+
+@pytest.mark.parametrize("is_loose", [False, True])
+def test_many_small_records_are_found_and_sampled(tmp_path, is_loose):
+    (file,) = numbered(tmp_path / "data", 30_000)
+    visitor = Visitor(file.rename(tmp_path / "loose") if is_loose else tmp_path / "data")
+    for index in (29_999, 8_192, 8_191, 0):
+        assert facts(visitor.page("/example", index=index))["n"] == str(index)
+    assert "in a sample of 20,000" in text(visitor.page("/summary"))
 
 
 def test_a_cut_shard_and_a_missing_one_leave_the_others_in_place(tmp_path):
@@ -155,10 +167,12 @@ def test_a_record_that_does_not_fit_the_features_is_shown_as_such(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:TFDS cannot")
-@pytest.mark.parametrize("options", [{}, {"compression": "gzip"}])
-def test_a_remote_dataset(tmp_path, options):
-    numbered(tmp_path, num_shards=3, **options)
+@pytest.mark.parametrize("layout", ["dataset", "loose", "gzip"])
+def test_a_remote_dataset(tmp_path, layout):
+    files = numbered(tmp_path, num_shards=3, compression="gzip" if layout == "gzip" else None)
     with serving("http", light=True) as store:
-        visitor = Visitor(store.upload(tmp_path, "data"), store.options)
+        url = store.upload(tmp_path, "data")
+        path = [f"{url}/{file.name}" for file in files] if layout == "loose" else url
+        visitor = Visitor(path, store.options)
         assert facts(visitor.page("/example", index=77))["n"] == "77"
         assert visitor.indices(where="n % 40 = 0", sort="-n") == [80, 40, 0]

@@ -99,6 +99,16 @@ class Gallery:
     notes: list[str]
 
     @property
+    def fits_rows(self) -> bool:
+        """Whether many cards would read well as rows, also if they hold short lists."""
+        entries = [entry for card in self.cards for entry in card.entries]
+        return (
+            not any(card.strips or card.sounds for card in self.cards)
+            and len({tuple(entry.name for entry in card.entries) for card in self.cards}) == 1
+            and all(sum(map(len, entry.parts)) <= _LONGEST_IN_A_TABLE for entry in entries)
+        )
+
+    @property
     def is_roomy(self) -> bool:
         """Whether cards need to be wide, for a row of frames or for long text."""
         strips = [strip for card in self.cards for strip in card.strips]
@@ -136,7 +146,6 @@ class CardLayout:
         self._written = written[:_MOST_ENTRIES]
         if canvases or heard:
             self._written.sort(key=_prominence)
-        if not self._is_flat:
             self._written.sort(key=lambda field: field.path not in first)
 
     def card(self, split: int, caption: str, row: Column, url: SoundUrl | None = None) -> Card:

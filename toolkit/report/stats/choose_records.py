@@ -25,7 +25,7 @@ _T = TypeVar("_T")
 
 _TAKEN_AT_ONCE = 8 << 20
 # Plain files up to this size are counted, which takes a hop from each record to the next.
-_MOST_BYTES_COUNTED = 1 << 30
+MOST_BYTES_COUNTED = 1 << 30
 _MOST_FILES_SCANNED = 32
 _MOST_REMOTE_FILES_SIZED = 64
 
@@ -77,7 +77,7 @@ def draw(source: Source, budget: Budget) -> Sample:
     if size is not None and size > budget.nbytes and is_local:
         # After an error here, the scan below finds and names the damage.
         with contextlib.suppress(Error):
-            if rows.seekable and (rows.is_counted or size <= _MOST_BYTES_COUNTED) and rows.count:
+            if rows.seekable and (rows.is_counted or size <= MOST_BYTES_COUNTED) and rows.count:
                 return _by_index(source, budget)
     return _by_scanning(rows, budget, is_small=size is not None and size <= budget.scanned_bytes)
 

@@ -104,8 +104,19 @@ class Survey:
         return [split.statistics[position] for split in self.splits]
 
 
-def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list[str]) -> Survey:
-    """Reads up to `sample` examples of each split, and keeps `examples` of them to show."""
+def survey(
+    dataset: Dataset,
+    *,
+    sample: int,
+    examples: int | None,
+    remarks: list[str],
+    own_sample: Callable[[str, Budget], Sample | None] = lambda split, budget: None,
+) -> Survey:
+    """Reads up to `sample` examples of each split, and keeps `examples` of them to show.
+
+    Args:
+        own_sample: Draws from a split, where the caller has a better way.
+    """
     parts = [dataset[name] for name in dataset.splits] if dataset.split is None else [dataset]
     chosen = {str(part.split): internals(part).source for part in parts}
     asked = examples
@@ -121,7 +132,7 @@ def survey(dataset: Dataset, *, sample: int, examples: int | None, remarks: list
         total = source.count if rows.is_counted else None
         splits.append(SplitSurvey(name, total, files, stored_bytes(rows)))
         if position < MOST_SPLITS:
-            sampled = draw(source, budget)
+            sampled = own_sample(name, budget) or draw(source, budget)
             caption = functools.partial(_caption, dataset._splits, source, sampled)
             reader.read(sampled, budget, splits[-1], caption)
     read, skipped = splits[:MOST_SPLITS], splits[MOST_SPLITS:]
