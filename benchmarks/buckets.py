@@ -1,7 +1,9 @@
 """Reading from an object store on loopback that adds 30 ms to each request.
 
 The server and each job have a process of their own. Times are wall times, and leave out the
-imports and the making of the store's client.
+imports and the making of the store's client. An epoch's time leaves out `load`, as the download's
+leaves out finding the shards. Loopback has no limit but the processor, so there the speeds compare
+CPU time; `--link` sets a limit, as a network would.
 """
 
 import argparse
@@ -30,9 +32,10 @@ from support.stores import address
 DELAY_SECONDS = 0.03
 SHARDS = 64
 BATCH = 32
-SMALL_BYTES = 128_000_000
+# Enough to fill what a shuffle by blocks holds, so that memory can be flat from here on.
+SMALL_BYTES = 280_000_000
 # A global shuffle costs a request for each record, so only so many of an epoch are read.
-SHUFFLED_RECORDS = 3000
+SHUFFLED_RECORDS = 1500
 # The orders that should come near a plain download, as options of `batches`.
 STREAMING_ORDERS = {"in order": {}, "by blocks": {"shuffle": "blocks", "seed": 0}}
 ORDERS = STREAMING_ORDERS | {"shuffle=True": {"shuffle": True, "seed": 0}}
@@ -47,7 +50,7 @@ def write(path, record_bytes, total_bytes):
     rl.write(path, {"train": rows}, features=features, num_shards=SHARDS, shuffle=False)
 
 
-def serve(folder, pipe):
+def serve(folder, pipe, link):
     """Serves a folder, and answers each message with the counts since the last."""
     store = LightStore("bucket")
     for path in filter(Path.is_file, folder.rglob("*")):
@@ -58,16 +61,16 @@ def serve(folder, pipe):
         pipe.send(proxy.url)
         while True:
             proxy.reset()
-            proxy.delay = DELAY_SECONDS
+            proxy.delay, proxy.bytes_per_second = DELAY_SECONDS, link and link * 1e6
             pipe.recv()
             ranges = [r for r in proxy.matching(r"\.tfrecord") if "Range" in r.headers]
             pipe.send((len(proxy.requests), proxy.bytes_sent(), sum(r.sent for r in ranges)))
 
 
 @contextlib.contextmanager
-def server(folder):
+def server(folder, link=None):
     ours, theirs = SPAWN.Pipe()
-    (process := SPAWN.Process(target=serve, args=(folder, theirs), daemon=True)).start()
+    (process := SPAWN.Process(target=serve, args=(folder, theirs, link), daemon=True)).start()
     try:
         yield ours.recv(), ours
     finally:
@@ -96,15 +99,22 @@ class Client:
         time.sleep(2 * DELAY_SECONDS)
         self._counts()
         start = time.perf_counter()
-        job()
-        return time.perf_counter() - start, *self._counts()
+        kept = job()  # Closing an iterator waits for what it was reading ahead.
+        measured = time.perf_counter() - start, *self._counts()
+        del kept
+        return measured
 
     def first_batch(self, order):
         """In the time of one request."""
         file = Location(self.url, self.options) / min(self.sizes)
         fs, path = file.fs, file.path
         twenty = self._timed(lambda: [fs.cat_file(path, start=0, end=9) for _ in range(20)])[0]
-        return 20 * self._timed(lambda: next(self._load().batches(BATCH, **order)))[0] / twenty
+
+        def begin():
+            next(batches := self._load().batches(BATCH, **order))
+            return batches
+
+        return 20 * self._timed(begin)[0] / twenty
 
     def download(self):
         """The seconds to fetch all shards, at the best of several numbers at once."""
@@ -118,11 +128,12 @@ class Client:
             with ThreadPoolExecutor(threads) as pool:
                 return self._timed(lambda: exhaust(pool.map(fetch, self.sizes)))[0]
 
-        return min(map(fetch_all, (8, 16, 64)))
+        return min(map(fetch_all, (8, 24)))
 
     def epoch(self, order):
         """The seconds, the share of the dataset's bytes, and the peak memory in MB."""
-        seconds, _, size, _ = self._timed(lambda: exhaust(self._load().batches(256, **order)))
+        dataset = self._load()
+        seconds, _, size, _ = self._timed(lambda: exhaust(dataset.batches(256, **order)))
         return seconds, size / self.bytes, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
     def shuffled(self):
@@ -178,6 +189,7 @@ def main():
         "--protocols", nargs="+", choices=["s3", "gs", "http"], default=["s3", "gs"]
     )
     parser.add_argument("--record-kb", nargs="+", type=int, default=[1, 100])
+    parser.add_argument("--link", type=float, help="the MB a second that the store can send")
     options = parser.parse_args()
 
     table, columns = {}, []
@@ -186,7 +198,7 @@ def main():
             folders = Path(name, "small"), Path(name, "large")
             for folder, times in zip(folders, (1, 10), strict=True):
                 apart(write, folder, 1000 * kilobytes, times * options.scale * SMALL_BYTES)
-            with server(Path(name)) as (endpoint, pipe):
+            with server(Path(name), options.link) as (endpoint, pipe):
                 for protocol in options.protocols:
                     columns.append(f"{protocol}, {kilobytes} KB")
                     clients = (Client(protocol, endpoint, pipe, folder) for folder in folders)

@@ -102,7 +102,10 @@ class _Decoder(Generic[_T]):
             yield from done.delivered()
         else:
             return
-        threads = min(cores, max(_MOST_BYTES_UNDER_WAY // done.size, 2)) if is_large else 1
+        # One thread keeps up with a network, if it has only to copy what arrives.
+        pays = is_large and not (is_remote and done.size <= 2 * group.nbytes)
+        threads = min(cores, max(_MOST_BYTES_UNDER_WAY // done.size, 2)) if pays else 1
+        del group
         with ReadAhead(work, groups, threads, lambda done: done.size) as ahead:
             yield from done.delivered()
             for done in ahead:

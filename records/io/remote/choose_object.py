@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .hub import HubObject
-from .objects import RemoteObject, S3Object
+from .objects import RemoteObject
+from .s3 import S3Object
 
 
 def object_at(fs: Any, path: str, resolve: Callable[[], Any]) -> RemoteObject:

@@ -1,4 +1,4 @@
-"""One object in a store: through any fsspec file system, and through S3's own requests."""
+"""One object in a store, through any fsspec file system."""
 
 from __future__ import annotations
 
@@ -98,38 +98,6 @@ class RemoteObject:
 
         async with self._one_at_a_time:
             return await in_thread(call)
-
-
-class S3Object(RemoteObject):
-    """An object read through s3fs's client, since `cat_file` takes no `If-Match`."""
-
-    async def _send(self, operation: str, **options: str) -> Any:
-        bucket, key, version_id = self._fs.split_path(self._path)
-        if not key:
-            raise FileNotFoundError(self._path)
-        options |= {"VersionId": version_id} if version_id else {}
-        return await self._fs._call_s3(
-            operation, Bucket=bucket, Key=key, **self._fs.req_kw, **options
-        )
-
-    async def _download(self, **options: str) -> tuple[Body, Any]:
-        answer = await self._send("get_object", **options)
-        try:
-            return await read_body(answer["Body"].read, answer.get("ContentLength")), answer
-        finally:
-            answer["Body"].close()
-
-    async def _stat(self) -> Stat:
-        answer = await self._send("head_object")
-        return Stat(answer["ContentLength"], answer.get("ETag", ""))
-
-    async def _read(self) -> bytes:
-        return bytes((await self._download())[0])
-
-    async def _get(self, start: int, stop: int, version: Stat | None) -> tuple[Body, Stat]:
-        condition = {"IfMatch": version.version} if version and version.version else {}
-        data, answer = await self._download(Range=byte_range(start, stop), **condition)
-        return part_of(data, start, stop, answer.get("ContentRange"), answer.get("ETag", ""))
 
 
 async def read_body(read: Callable[..., Awaitable[bytes]], size: int | None) -> Body:

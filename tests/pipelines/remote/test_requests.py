@@ -9,10 +9,12 @@ import pytest
 import recordloom as rl
 from recordloom.pipelines.sources.record_ranges import Rows, Span
 from recordloom.records.io.location import Location
+from recordloom.records.io.remote import s3
 from recordloom.records.metadata.directory import read_directory
 from recordloom.records.tfrecord import many_files
 from support.buckets import SHARDS, ids_in, shard_bytes, write_padded
 from support.hub import serving_hub
+from support.stores import serving
 
 pytestmark = pytest.mark.filterwarnings("ignore:shuffle=True takes a request")
 
@@ -116,6 +118,25 @@ def test_every_request_carries_the_clients_options(bucket, local):
     assert (dataset[77]["id"], len(ids_in(dataset))) == (77, 400)
     for request in bucket.proxy.requests:
         assert all(sign in f"{request.target} {dict(request.headers)}" for sign in signs)
+
+
+def test_s3_signs_an_objects_request_once_a_minute_and_when_it_is_refused(local, monkeypatch):
+    with serving("s3", light=True) as store:
+        dataset = rl.load(store.upload(local, "a"), storage_options=store.options)
+
+        def signings(*rows):
+            store.proxy.requests.clear()
+            assert [dataset[row]["id"] for row in rows] == list(rows)
+            sent = [request.headers for request in store.proxy.matching(SHARDS)]
+            assert not any("range" in headers["Authorization"] for headers in sent)
+            return len({headers["amz-sdk-invocation-id"] for headers in sent})
+
+        monkeypatch.setattr(s3, "_REUSE_SECONDS", 10**6)
+        assert signings(1, 2, 3) == 1
+        store.proxy.fail(403, SHARDS)
+        assert signings(4, 5, 6) == 2
+        monkeypatch.setattr(s3, "_REUSE_SECONDS", -1)
+        assert signings(7, 8, 9) == 3
 
 
 def rows_of(bucket):
