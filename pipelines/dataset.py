@@ -26,7 +26,7 @@ from .operations.held_table import table_reading
 from .operations.join import On, Repeated, joined
 from .operations.pack import Overlong, packed
 from .operations.windows import windowed
-from .order.block_reading import advise_blocks
+from .order.advice import advise
 from .order.budget import BudgetPlan
 from .order.options import OrderOptions, check_options
 from .order.read_plan import Plan
@@ -413,8 +413,7 @@ class Dataset:
         order, shape = order_and_shape(options)
         batch_format = self._batch_format(select, pad, as_supervised, shape)
         plan = self._plan(batch_size, order, state, select, batch_format)
-        if plan.shuffle is True:
-            advise_blocks(plan.source)
+        advise(plan.source, batch_format.view, plan.shuffle)
         return Batches(plan, batch_format, order, self.info, _as_threads(threads))
 
     def as_tf(
@@ -448,8 +447,8 @@ class Dataset:
             raise UsageError(f"{name}= is about batches, so as_tf needs a batch_size")
         if portable := as_flag("portable", portable):
             check_portable(order, plan)
-        elif plan.shuffle is True:
-            advise_blocks(plan.source)
+        else:
+            advise(plan.source, batch_format.view, plan.shuffle)
         is_pinned = order.get("epoch") is not None or "start" in order or state is not None
         return to_tf_data(
             plan,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,12 +10,11 @@ import numpy as np
 
 from ...records.buffers import Positions
 from ...records.core import kernels
-from ...records.errors import DataWarning
 from ...records.example.value_lists import offsets_of
 from ...records.io.threads import MOST_REQUESTS, Readers, concurrently
 from ...records.record_batch import Records
 from ..sources.combined import back_in_order
-from ..sources.record_ranges import Rows, runs, without_first
+from ..sources.record_ranges import runs, without_first
 from ..sources.source import Picks, Source, Visit
 from .block_order import BlockOrder
 from .shares import Shard
@@ -27,10 +25,6 @@ _NARROW_GAP_ROWS = 8
 _READS_AT_ONCE = 32
 # Among so many batches, it matters little that the first is fetched twice.
 _MANY_BATCHES = 25
-# Below these, a request takes longer than its record does, and there are enough to matter.
-_SMALL_RECORD_BYTES = 128 << 10
-_FEW_RECORDS = 256
-_advised: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -120,21 +114,3 @@ def _reading_order(stored_rows: Positions) -> Positions:
     order = np.argsort(stored_rows, kind="stable")
     is_wide = np.diff(stored_rows[order]) > _NARROW_GAP_ROWS
     return order[::-1] if 2 * np.count_nonzero(is_wide) > len(is_wide) else order
-
-
-def advise_blocks(source: Source) -> None:
-    """Warns, once for these files, if a global shuffle of them is a flood of small requests."""
-    if not isinstance(source.store, Rows):
-        return
-    locations = (span.file.location for span in source.store.spans)
-    remote = next((str(at) for at in locations if not (at.is_local or at.cache)), None)
-    if remote is None or remote in _advised or source.count <= _FEW_RECORDS:
-        return
-    if source.store.seekable and (size := source.store.typical_bytes) < _SMALL_RECORD_BYTES:
-        _advised.add(remote)
-        warnings.warn(
-            f"shuffle=True takes a request for each of these remote records of about {size:,} "
-            "bytes; shuffle='blocks' mixes them nearly as well in a few large requests",
-            DataWarning,
-            stacklevel=3,
-        )

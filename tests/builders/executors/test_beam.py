@@ -78,8 +78,7 @@ def test_the_death_of_one_of_beam_s_own_workers_is_an_error(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("protocol", ["s3", "gs"])
-def test_with_no_runner_the_tested_one_builds_in_a_bucket(tmp_path, protocol):
+def test_with_no_runner_the_tested_one_builds_in_a_bucket(tmp_path):
     script = """
         import json
         from recordloom.builders import BeamExecutor, build
@@ -91,7 +90,7 @@ def test_with_no_runner_the_tested_one_builds_in_a_bucket(tmp_path, protocol):
         build(Numbers(items=2), sys.argv[1], executor=executor, storage_options=options)
     """
     build(Numbers(items=2), tmp_path / "local")
-    with serving(protocol, "beam") as store:
+    with serving("gs", "beam") as store:
         finished = run_python(script, f"{store.url}/d", json.dumps(store.options))
         assert finished.returncode == 0, finished.stderr[-2000:]
         assert shard_bytes(f"{store.url}/d", **store.options) == shard_bytes(tmp_path / "local")

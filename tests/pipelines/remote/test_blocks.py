@@ -76,3 +76,29 @@ def test_blocks_are_advised_once_for_a_global_shuffle_of_small_remote_records(we
             web.load().batches(8, shuffle=True)
     [advice] = said
     assert "shuffle='blocks'" in str(advice.message) and advice.filename == __file__
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda dataset: dataset.pack({"tokens": 8}),
+        lambda dataset: dataset.windows("tokens", 2),
+        lambda dataset: dataset.select("id").join(dataset, on="id"),
+    ],
+    ids=["pack", "windows", "join"],
+)
+def test_rows_that_are_made_of_others_are_advised_a_cache(web, tmp_path, derive):
+    rows = [{"id": n, "tokens": [n] * 5} for n in range(300)]
+    features = {"id": "int64", "tokens": rl.features.Sequence(rl.features.Scalar("int32"))}
+    rl.write(path := tmp_path / "data", {"train": rows}, features=features)
+    with pytest.warns(rl.DataWarning, match="cache_dir"):
+        derive(web.upload(path).load()).batches(64, **BLOCKS)
+    with warnings.catch_warnings(action="error"):
+        cached = derive(web.load(cache_dir=tmp_path / "cache"))
+        web.proxy.reset()
+        pairs = (
+            dataset.batches(64, pad=True, **BLOCKS) for dataset in (cached, derive(rl.load(path)))
+        )
+        for found, expected in zip(*pairs, strict=True):
+            np.testing.assert_equal(found, expected)
+    assert not web.proxy.bytes_sent(SHARDS)
