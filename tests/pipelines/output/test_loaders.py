@@ -1,5 +1,6 @@
-"""PyTorch and Grain, each in a process of its own, as a training script would run them."""
+"""PyTorch, Grain and Keras, each in a process of its own, as a training script would run them."""
 
+import importlib.util
 import subprocess
 import sys
 import textwrap
@@ -81,6 +82,32 @@ def test_a_grain_source_with_workers_and_a_checkpoint(path, tmp_path):
         print(sorted(seen + [int(example["id"]) for example in second]) == list(range(50)))
     """
     assert run_script(script, path, tmp_path) == ["True", "True"]
+
+
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_keras_trains_alike_from_both_readers(path, tmp_path, monkeypatch, backend):
+    if importlib.util.find_spec(backend) is None:
+        pytest.skip(f"{backend} is not installed")
+    monkeypatch.setenv("KERAS_BACKEND", backend)
+    script = """
+        import keras
+        import numpy as np
+        dataset = rl.load(sys.argv[1])
+        options = dict(pad=10, as_supervised=("tokens", "id"))
+
+        def trained(batches, **steps):
+            inputs = {"tokens": keras.Input((10,)), "tokens.length": keras.Input(())}
+            layer = keras.layers.Dense(1, kernel_initializer="zeros")
+            model = keras.Model(inputs, layer(inputs["tokens"]))
+            model.compile("sgd", "mae")
+            model.fit(batches, epochs=2, shuffle=False, verbose=0, **steps)
+            return model.get_weights()[0]
+
+        batches = (batch for batch in dataset.batches(10, repeat=None, **options))
+        first, second = trained(dataset.as_tf(10, **options)), trained(batches, steps_per_epoch=5)
+        print(keras.backend.backend(), first.any(), np.allclose(first, second))
+    """
+    assert run_script(script, path, tmp_path) == [f"{backend} True True"]
 
 
 @pytest.mark.parametrize("pad", [True, False, 12])
