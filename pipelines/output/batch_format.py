@@ -70,7 +70,8 @@ class BatchFormat:
 
 def _refuse_idle(options: ShapeOptions) -> None:
     """Whoever gives these for packed rows, say, expects them to change the rows."""
-    if options.get("truncate") or options.get("pad_value") is not None:
+    has_pad_value = not isinstance(options.get("pad_value"), Mapping | None)
+    if has_pad_value or options.get("truncate"):
         raise UsageError(
             "truncate and pad_value apply to variable axes, and these features have none; for "
             "packed rows, give the length and pad_value to pack"

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...features import FeatureConnector, Tensor
 from ...features.columns.allowance import Allowance
-from ...features.columns.types import Column, Lists, dense
+from ...features.columns.types import Column, Lists
 from ...features.deferred import to_decoded
 from ...records.buffers import Positions, join_ranges
 from ...records.example.value_lists import offsets_of
@@ -138,10 +138,8 @@ class PackParser(GatheringParser):
                 offsets = lists[number].offsets
                 stops = offsets[group.rows + 1]
                 starts = np.minimum(offsets[group.rows] + skipped[at, lane], stops)
-                own, items = (
-                    np.minimum(stops - starts, sizes[at, lane]),
-                    dense(lists[number].values),
-                )
+                own = np.minimum(stops - starts, sizes[at, lane])
+                items = np.asarray(lists[number].values)
                 is_whole = own.sum() == len(items) and (starts == offsets_of(own)[:-1]).all()
                 counts[number].append(own)
                 values[number].append(items if is_whole else _ranges(items, starts, own))
