@@ -88,6 +88,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         dataset = packed_mixture(sources or made_up_sources(), Path(folder))
         print(f"An epoch has {len(dataset):,} rows of {LENGTH} tokens")
+        if len(dataset) < GLOBAL_BATCH:
+            parser.error(f"a batch takes {GLOBAL_BATCH} rows; give more text")
 
         weights = np.zeros((CONTEXT * VOCABULARY, VOCABULARY))
         weights, early, state = train(dataset, weights, hosts=2, steps=STEPS // 2)
