@@ -23,6 +23,17 @@ _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)(://|::)")
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
 
 
+class _Clients(dict[int, Any]):
+    """By process, the asynchronous file system that a URL shares with those below it.
+
+    fsspec would make one for each read under `skip_instance_cache`, and its older versions one for
+    each thread.
+    """
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Clients, ()
+
+
 class Location:
     """A local path, or an fsspec URL with its storage options.
 
@@ -38,7 +49,8 @@ class Location:
         'features.json'
     """
 
-    __slots__ = ("_local", "_text", "cache", "storage_options")
+    __slots__ = ("_clients", "_local", "_text", "cache", "storage_options")
+    _clients: _Clients
     _local: str | None
     _text: str
     cache: BlockCache | None
@@ -63,6 +75,7 @@ class Location:
             self._text, self._local = path._text, path._local
             self.storage_options = {**path.storage_options, **(storage_options or {})}
             self.cache = cache or path.cache
+            self._clients = _Clients() if storage_options else path._clients
             return
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"expected a path or a URL, found {type(path).__name__}")
@@ -74,7 +87,7 @@ class Location:
         is_url = _SCHEME.match(self._text) and "://" in self._text
         self._local = None if is_url else os.path.abspath(os.path.expanduser(self._text))
         self.storage_options = dict(storage_options or {})
-        self.cache = cache
+        self.cache, self._clients = cache, _Clients()
 
     def __truediv__(self, name: str) -> Location:
         child = Location(self)
@@ -146,6 +159,8 @@ class Location:
     def _resolve(self) -> tuple[Any, str]:
         from fsspec.core import url_to_fs
 
+        if (fs := self._clients.get(os.getpid())) is not None:
+            return fs, fs._strip_protocol(self._text)
         scheme = self._text.partition("://")[0]
         options = self.storage_options
         try:
@@ -166,6 +181,8 @@ class Location:
             from .remote.event_loop import adopt
 
             adopt(fs)
+            if "::" not in self._text:
+                self._clients[os.getpid()] = fs
         return fs, path
 
     def open(self, mode: str = "rb") -> IO[bytes]:
@@ -263,7 +280,10 @@ class Location:
             start, found, _ = own.rpartition(self.path)
             restore = start.__add__ if found else self.fs.unstrip_protocol
             urls = [restore(match) + outer for match in retried(lambda: self.fs.glob(self.path))]
-        return [Location(url, self.storage_options, self.cache) for url in sorted(urls)]
+        matches = [Location(url, self.storage_options, self.cache) for url in sorted(urls)]
+        for match in matches:
+            match._clients = self._clients
+        return matches
 
 
 def _with_more_connections(options: dict[str, Any]) -> dict[str, Any]:

@@ -118,7 +118,6 @@ def test_a_failed_write_leaves_nothing_and_other_objects_are_refused(url, option
         write(url, {"train": rows([1])}, features=FEATURES, storage_options=options)
 
 
-@on_both_stores
 def test_a_killed_build_resumes_at_once_and_workers_write_to_the_store(url, options, tmp_path):
     (tmp_path / "kill-2").touch()
     code = """

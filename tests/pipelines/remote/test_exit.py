@@ -11,8 +11,11 @@ def test_a_thread_reads_after_the_main_one_has_ended(web, local, tmp_path):
     # A host's name is looked up on a thread too.
     url = web.upload(local).url.replace("127.0.0.1", "localhost")
     done = run_python(f"""
-        import threading
+        import socket, threading
         import recordloom as rl
+
+        look_up = socket.getaddrinfo
+        socket.getaddrinfo = lambda host, *rest: look_up("127.0.0.1", *rest)
 
         def train():
             threading.main_thread().join()

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from fsspec.implementations.http import HTTPFileSystem
 
 import recordloom as rl
 from recordloom.pipelines.sources.record_ranges import Rows, Span
@@ -137,6 +138,14 @@ def test_s3_signs_an_objects_request_once_a_minute_and_when_it_is_refused(local,
         assert signings(4, 5, 6) == 2
         monkeypatch.setattr(s3, "_REUSE_SECONDS", -1)
         assert signings(7, 8, 9) == 3
+
+
+@pytest.mark.parametrize("files", ["", "/*.tfrecord*"])
+def test_a_dataset_has_one_client(web, local, monkeypatch, files):
+    made, make = [], HTTPFileSystem.__init__
+    monkeypatch.setattr(HTTPFileSystem, "__init__", lambda fs: made.append(make(fs)))
+    dataset = rl.load(web.upload(local).url + files, storage_options={"skip_instance_cache": True})
+    assert (len(ids_in(dataset)), dataset[77]["id"], len(made)) == (400, 77, 1)
 
 
 def rows_of(bucket):
