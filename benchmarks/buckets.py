@@ -1,6 +1,6 @@
 """Reading from an object store on loopback that adds 30 ms to each request.
 
-The server and each job have a process of their own. Times are wall times, and leave out the
+The server and each epoch have a process of their own. Times are wall times, and leave out the
 imports and the making of the store's client. An epoch's time leaves out `load`, as the download's
 leaves out finding the shards. Loopback has no limit but the processor, so there the speeds compare
 CPU time; `--link` sets a limit, as a network would.
@@ -157,17 +157,25 @@ class Client:
         return self._timed(lambda: dataset[1])[1]
 
 
+def new_process():
+    return ProcessPoolExecutor(1, SPAWN, warnings.simplefilter, ("ignore",))
+
+
 def apart(job, *arguments):
-    with ProcessPoolExecutor(1, SPAWN, warnings.simplefilter, ("ignore",)) as pool:
-        return pool.submit(job, *arguments).result()
+    with new_process() as process:
+        return process.submit(job, *arguments).result()
 
 
-def measure(small, large):
-    """Yields the job, the target and the figure of each row."""
+def measure(small, large, process):
+    """Yields the job, the target and the figure of each row. `process` runs the light jobs."""
+
+    def run(job, *arguments):
+        return process.submit(job, *arguments).result()
+
     for name, order in ORDERS.items():
-        figure = f"{apart(small.first_batch, order):.0f}"
+        figure = f"{run(small.first_batch, order):.0f}"
         yield f"Open, and the first batch, {name}", "20 requests in a row", figure
-    download = apart(large.download)
+    download = run(large.download)
     yield "Downloading the shards concurrently", "", f"{large.bytes / download / 1e6:.0f} MB/s"
     for name, order in STREAMING_ORDERS.items():
         seconds, share, memory = apart(large.epoch, order)
@@ -175,11 +183,11 @@ def measure(small, large):
         yield f"An epoch {name}: speed, against that", "0.8", f"{download / seconds:.2f}"
         figure = f"{apart(small.epoch, order)[2]:.0f}, {memory:.0f}"
         yield f"An epoch {name}: MB of memory, at 1x and 10x", "600, and flat", figure
-    share, requests = apart(small.shuffled)
+    share, requests = run(small.shuffled)
     yield "shuffle=True: bytes", "1.5x", f"{share:.2f}x"
     yield "shuffle=True: requests a record, indexes included", "1", f"{requests:.2f}"
-    yield "A second epoch with a cache: bytes of shards", "0", f"{apart(small.second_epoch)}"
-    yield "ds[i], once its shard is known: requests", "1", f"{apart(small.one_example)}"
+    yield "A second epoch with a cache: bytes of shards", "0", f"{run(small.second_epoch)}"
+    yield "ds[i], once its shard is known: requests", "1", f"{run(small.one_example)}"
 
 
 def main():
@@ -198,11 +206,11 @@ def main():
             folders = Path(name, "small"), Path(name, "large")
             for folder, times in zip(folders, (1, 10), strict=True):
                 apart(write, folder, 1000 * kilobytes, times * options.scale * SMALL_BYTES)
-            with server(Path(name), options.link) as (endpoint, pipe):
+            with server(Path(name), options.link) as (endpoint, pipe), new_process() as process:
                 for protocol in options.protocols:
                     columns.append(f"{protocol}, {kilobytes} KB")
                     clients = (Client(protocol, endpoint, pipe, folder) for folder in folders)
-                    for job, target, figure in measure(*clients):
+                    for job, target, figure in measure(*clients, process):
                         print(f"{columns[-1]}: {job}: {figure}", flush=True)
                         table.setdefault((job, target), []).append(figure)
     print(f"\n| Job | Target | {' | '.join(columns)} |\n|---|---|{'--:|' * len(columns)}")
