@@ -10,7 +10,7 @@ from support.foreign import example, ints, plain, save, strings
 
 
 def converted(files, path):
-    page = (ROOT / "docs" / "foreign-files.md").read_text()
+    page = (ROOT / "docs" / "reference" / "foreign-files.md").read_text()
     blocks = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
     names = {"rl": rl, "F": F}
     exec(next(block for block in blocks if "def convert_lists" in block), names)
