@@ -17,8 +17,8 @@ from ...records.buffers import Positions
 from .permutation import permuted
 
 # So many blocks are mixed with each other.
-_BLOCKS_MIXED = 112
-_BLOCK_BYTES = 1152 << 10
+_BLOCKS_MIXED = 100
+_BLOCK_BYTES = 1 << 20
 _MOST_BLOCK_ROWS = 4096
 # An epoch's first blocks are also cut at these fractions, so that its first batch comes soon.
 _OPENING_FRACTIONS = 32, 6

@@ -20,7 +20,7 @@ from .block_order import BlockOrder
 from .shares import Shard
 
 # Blocks are sized by the mean record. Where records are far larger, they are fetched in parts.
-_MOST_BYTES = 152 << 20
+_MOST_BYTES = 120 << 20
 _NARROW_GAP_ROWS = 8
 _READS_AT_ONCE = 32
 # Among so many batches, it matters little that the first is fetched twice.
@@ -84,16 +84,17 @@ class BlockReader:
             if taken < len(positions):
                 rows = self.order.rows(positions)
                 picks = self.source.pick(rows, self.visit)
-                parts = (_read(picks[a:b], rows[a:b]) for a, b in runs(picks.sizes(), _MOST_BYTES))
+                sizes = picks.sizes()
+                cuts = (slice(*bounds) for bounds in runs(sizes, _MOST_BYTES))
+                parts = (_read(picks[cut], rows[cut], sizes[cut]) for cut in cuts)
                 yield from without_first(parts, taken)
 
 
-def _read(picks: Picks, rows: Positions) -> Records:
+def _read(picks: Picks, rows: Positions, sizes: Positions) -> Records:
     """Reads each run of neighbouring `rows` by itself, into one buffer, so none is held twice."""
     ascending = np.argsort(rows)
     blocks = np.split(ascending, np.flatnonzero(np.diff(rows[ascending]) > 1) + 1)
     blocks = [at[_reading_order(picks.rows[at])] for at in blocks]
-    sizes = picks.sizes()
     offsets = offsets_of(np.array([sizes[at].sum() for at in blocks]))
     data = kernels.empty_bytes(int(offsets[-1]))
 
@@ -113,4 +114,4 @@ def _reading_order(stored_rows: Positions) -> Positions:
     """A store reads through the gaps between ascending rows, which pays only if they are narrow."""
     order = np.argsort(stored_rows, kind="stable")
     is_wide = np.diff(stored_rows[order]) > _NARROW_GAP_ROWS
-    return order[::-1] if 2 * np.count_nonzero(is_wide) > len(is_wide) else order
+    return order[::-1] if 4 * np.count_nonzero(is_wide) > len(is_wide) else order

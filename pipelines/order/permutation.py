@@ -28,6 +28,8 @@ def permuted(
     Args:
         variants: For each position, which of many permutations with this key it is in.
     """
+    if count == 1:  # Only one value in 64 would fall inside.
+        return np.zeros(len(positions), np.int64)
     digest = hashlib.shake_128("/".join(map(str, key)).encode()).digest(8 * _ROUNDS)
     round_keys = np.frombuffer(digest, "<u8")
     side = np.uint64(max(math.isqrt(max(count - 1, 0)) + 1, _SMALLEST_SIDE))
