@@ -15,6 +15,7 @@
 #include "../../records/core/kernels/encode.h"
 #include "../../records/core/kernels/key_hash.h"
 #include "../../records/core/kernels/padding.h"
+#include "../../records/core/kernels/resample.h"
 
 #define CHECK(...) ((__VA_ARGS__) ? void() : recordloom::fail(__FILE__, __LINE__, #__VA_ARGS__))
 
@@ -101,6 +102,59 @@ inline std::optional<Numbers> kernel_varints(Bytes readable, size_t size) {
   int64_t* end = decode_varints(run, readable.end(), out.get());
   return end ? std::optional(Numbers(out.get(), end)) : std::nullopt;
 }
+
+// The share that each pixel of a line has in the pixel `at` of the result.
+inline std::vector<double> plain_weights(const Sampling& line, size_t at) {
+  const double centre = line.start + (at + 0.5) * line.step;
+  std::vector<double> weights;
+  double total = 0;
+  for (size_t pixel = 0; pixel < line.size; ++pixel) {
+    const double distance = std::abs(pixel + 0.5 - centre) / std::max(line.step, 1.0);
+    total += weights.emplace_back(std::max(1 - distance, 0.0));
+  }
+  for (double& weight : weights) weight /= total;
+  return weights;
+}
+
+template <typename T>
+std::vector<T> resampled(const std::vector<T>& pixels, const Sampling& down,
+                         const Sampling& across) {
+  CHECK(down.is_valid() && across.is_valid());
+  const size_t channels = pixels.size() / (down.size * across.size);
+  std::vector<T> out(down.made * across.made * channels);
+  resample_pixels(pixels.data(), channels, down, across, out.data());
+  return out;
+}
+
+// Resamples a picture that repeats `samples`. Each result is the weighted mean, rounded.
+template <typename T>
+void check_resampling(Bytes samples, size_t channels, const Sampling& down,
+                      const Sampling& across) {
+  const double scale = sizeof(T) == 1 ? 1 : 257, rounding = std::is_integral_v<T> ? 0.5 : 0;
+  const size_t pitch = across.size * channels;
+  std::vector<T> pixels(down.size * pitch);
+  for (size_t at = 0; at < pixels.size(); ++at) pixels[at] = samples[at % samples.size] * scale;
+  const std::vector<T> out = resampled(pixels, down, across);
+  auto found = out.begin();
+  for (size_t row = 0; row < down.made; ++row) {
+    const std::vector<double> of_rows = plain_weights(down, row);
+    std::vector<double> line(pitch);
+    for (size_t at = 0; at < pixels.size(); ++at) {
+      line[at % pitch] += of_rows[at / pitch] * pixels[at];
+    }
+    for (size_t column = 0; column < across.made; ++column) {
+      const std::vector<double> of_columns = plain_weights(across, column);
+      std::vector<double> means(channels);
+      for (size_t at = 0; at < pitch; ++at) {
+        means[at % channels] += of_columns[at / channels] * line[at];
+      }
+      for (const double mean : means) CHECK(std::abs(*found++ - mean) <= rounding + scale / 1000);
+    }
+  }
+}
+
+constexpr std::array kResamplingChecks = {check_resampling<uint8_t>, check_resampling<uint16_t>,
+                                          check_resampling<float>};
 
 // Of the context, and of the feature lists.
 using Kinds = std::array<std::map<std::string, Kind>, 2>;

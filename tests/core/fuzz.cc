@@ -2,7 +2,6 @@
 #include <random>
 
 #include "../../records/core/kernels/png_rows.h"
-#include "../../records/core/kernels/resample.h"
 #include "checks.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
@@ -196,19 +195,15 @@ void fuzz_png(uint8_t mode, Bytes data) {
   CHECK(!is_known || rows == expected);
 }
 
-// However it is sampled, a picture of one value stays so.
+// Four bytes say how each side is sampled, and the rest are the pixels.
 void fuzz_resample(uint8_t mode, Bytes data) {
-  if (data.size < 8) return;
+  if (data.size <= 8) return;
   const auto sampling = [](const uint8_t* at) {
-    return Sampling{at[0], at[1] % 32u, at[2] / 7.0, at[3] * at[3] / 300.0};
+    return Sampling{at[0] % 64u, at[1] % 32u, at[2] / 7.0, at[3] * at[3] / 600.0};
   };
   const Sampling down = sampling(data.data), across = sampling(data.data + 4);
   if (!down.is_valid() || !across.is_valid()) return;
-  const size_t channels = mode % 6 + 1;
-  const std::vector<uint8_t> pixels(down.size * across.size * channels, mode);
-  std::vector<uint8_t> out(down.made * across.made * channels);
-  resample_pixels(pixels.data(), channels, down, across, out.data());
-  CHECK(out == std::vector<uint8_t>(out.size(), mode));
+  kResamplingChecks[mode / 6 % 3]({data.data + 8, data.size - 8}, mode % 6 + 1, down, across);
 }
 
 // Changes one message deep inside, and mends the lengths around it. Plain changes seldom get in.

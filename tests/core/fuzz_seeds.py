@@ -20,6 +20,8 @@ def seeds(rng):
         yield from [(2, frames), (3, b"before" + frames), (5, field(1, rng.randbytes(size)) * 2)]
         yield 4, bytes(range(15)) + rng.randbytes(size)
         yield 6, rng.randbytes(size)
+    for step in (10, 24, 35, 55):
+        yield 7, bytes([60, 9, 3, step, 41, 7, 0, step]) + rng.randbytes(300)
 
 
 if __name__ == "__main__":

@@ -172,6 +172,35 @@ void test_padding() {
   CHECK(!spread({0, 1}, {-1}) && !spread({-1, 1}, {0}));
 }
 
+void test_resampling() {
+  using Line = std::vector<uint8_t>;
+  const Sampling one{1, 1, 0, 1};
+  const auto check = [&](const Line& line, const Sampling& sampling, const Line& expected) {
+    CHECK(resampled(line, one, sampling) == expected && resampled(line, sampling, one) == expected);
+  };
+  // Doubling weighs neighbours 3:1. Halving weighs them 1:3:3:1, less what is past an edge.
+  check({0, 100, 255}, {3, 6, 0, 0.5}, {0, 25, 75, 139, 216, 255});
+  check({0, 70, 140, 60, 250, 10}, {6, 3, 0, 2}, {50, 115, 120});
+  check({9, 8, 7, 6}, {4, 2, 1, 1}, {8, 7});
+  check({0, 1, 255}, {3, 2, 0.5, 1}, {1, 128});
+  CHECK(resampled<uint16_t>({65535, 0, 65535, 3}, one, {2, 1, 0, 2}) ==
+        std::vector<uint16_t>{65535, 2});
+  CHECK(resampled<float>({-1, 0, 0, 0.5}, {2, 1, 0, 2}, {2, 1, 0, 2}) == std::vector{-0.125f});
+  for (const Sampling& outside :
+       {Sampling{4, 0, 0, 1}, {4, 5, 0, 1}, {4, 1, 3.5, 1}, {4, 1, -1, 1}, {4, 1, 0, NAN}}) {
+    CHECK(!outside.is_valid());
+  }
+  // Rows and channels are summed four at a time.
+  const std::string samples = noise(1009);
+  for (size_t channels = 1; channels <= 9; ++channels) {
+    for (size_t made = 1; made <= 9; ++made) {
+      for (const auto check_type : kResamplingChecks) {
+        check_type(bytes_of(samples), channels, {7, made, 0, 7.0 / made}, {40, made, 2.25, 3.7});
+      }
+    }
+  }
+}
+
 // Blocks that are kept for reuse are never given out twice.
 void test_blocks() {
   for (int round = 0; round < 3; ++round) {
@@ -189,7 +218,7 @@ void test_blocks() {
 int main() {
   using namespace recordloom;
   for (const auto test : {test_crc, test_md5, test_varints, test_utf8, test_frames, test_records,
-                          test_padding, test_blocks}) {
+                          test_padding, test_resampling, test_blocks}) {
     test();
   }
   std::printf("passed (CRC instruction: %d, wide varints: %d)\n", has_crc_instruction(),
