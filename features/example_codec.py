@@ -228,12 +228,11 @@ def _converts_nothing(feature: Any) -> bool:
 
 
 def _refuse_plain_parse(obstacles: Mapping[str, str]) -> None:
+    other_way = ", or get it with parse_spec(record='sequence_example')"
     for path, why in obstacles.items():
         raise UsageError(
             f"feature {path!r} {why}, so parsing the record as a plain Example would not give its "
             "values; read it through the dataset that recordloom.load gives, with dataset[i], "
             "dataset.batches() or dataset.as_tf(), or print a tf.io spec with "
-            "`recordloom info PATH --parse-spec`"
-            + ", or get it with parse_spec(record='sequence_example')"
-            * (why == IN_FEATURE_LIST)
+            f"`recordloom info PATH --parse-spec`{other_way if why == IN_FEATURE_LIST else ''}"
         )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..records.errors import SchemaError
+from ..records.example.protos import class_in
 from .connector import FeatureConnector
 from .connectors.class_label import ClassLabel
 from .tfds.label_files import label_file_name
@@ -89,7 +90,7 @@ def parse_label_map(text: str) -> dict[int, str]:
 
 @functools.cache
 def _message_class() -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from google.protobuf import descriptor_pb2
 
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="label_map.proto")
@@ -99,6 +100,4 @@ def _message_class() -> Any:
         item.field.add(name=name, number=number, type=kind, label=field.LABEL_OPTIONAL)
     items = {"name": "item", "number": 1, "type_name": ".Item", "label": field.LABEL_REPEATED}
     file.message_type.add(name="LabelMap", field=[items])
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("LabelMap"))
+    return class_in(file, "LabelMap")

@@ -20,11 +20,11 @@ from ..records.example.value_lists import offsets_of
 from .columns.error_paths import under_key
 from .columns.padding import Axis
 from .columns.ragged import Ragged
-from .columns.to_batch import companion_name
 from .connector import FeatureConnector
 from .connectors.features_dict import FeaturesDict
 from .connectors.sequence import Sequence
 from .inputs.values import ListValues, OptionalValues, Table, Values, as_array, as_values, table_of
+from .schema.layout import companion_name
 
 
 @dataclass(slots=True)

@@ -35,6 +35,15 @@ def binary_parts(array: pa.Array) -> Pieces:
     return data, offsets - first if first else offsets
 
 
+def is_utf8(strings: pa.LargeBinaryArray) -> bool:
+    """Whether each of the strings is UTF-8."""
+    try:
+        strings.view(pa.large_string()).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def join_ranges(data: Bytes, starts: Positions, stops: Positions) -> Pieces:
     """Copies ranges of `data` end to end, into new, aligned, writable memory."""
     return kernels.join_ranges(data, starts, stops, False)

@@ -17,9 +17,10 @@ import pyarrow as pa
 from .buffers import Positions
 from .errors import DamageError, DatasetError, Error
 from .example.value_lists import offsets_of
-from .io.location import Location, Stat
+from .io.location import Location
 from .io.range_reader import SourceStream, changed, explaining
 from .io.sniff import ARRAY_RECORD_MAGIC, Compression
+from .io.stat import Stat
 from .optional_imports import import_extra
 from .record_batch import Origins, Records
 from .tfrecord.file import RecordFile

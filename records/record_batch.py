@@ -18,6 +18,7 @@ from .example.value_lists import Offsets, offsets_of
 _E = TypeVar("_E", bound=RecordError)
 UNKNOWN = -1
 _FRAMING_BYTES = 32
+# The file, the number and the offset, which stand before any marks.
 _PLACES = 3
 
 
@@ -37,7 +38,7 @@ class Origins:
     @classmethod
     def in_file(cls, file: str, numbers: Positions, offsets: Positions | int = UNKNOWN) -> Origins:
         """The origins of records that all came from `file`."""
-        places = np.zeros((len(numbers), 3), np.int64)
+        places = np.zeros((len(numbers), _PLACES), np.int64)
         places[:, 1], places[:, 2] = numbers, offsets
         return cls((file,), places)
 
@@ -186,7 +187,7 @@ class Records:
 
 def concat_origins(parts: Sequence[Records]) -> Origins | None:
     """The origins of the records of all `parts`, in order."""
-    known = [part.origins or Origins((), np.full((len(part), 3), UNKNOWN)) for part in parts]
+    known = [part.origins or Origins((), np.full((len(part), _PLACES), UNKNOWN)) for part in parts]
     files: dict[str, int] = {}
     ids, bases = [], []
     for origins in known:

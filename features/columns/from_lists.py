@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...records.buffers import binary_parts
+from ...records.buffers import binary_parts, is_utf8
 from ...records.core import kernels
 from ...records.errors import MismatchError
 from ...records.example.value_lists import Kind, Offsets, ValueLists, offsets_of, row_of
@@ -154,11 +152,9 @@ class _Restorer:
 
 class _Checker(_Restorer):
     def _values(self, leaf: Leaf, values: Any) -> NDArray[Any]:
-        if leaf.kind is _BYTES:
-            with contextlib.suppress(pa.ArrowInvalid):
-                if self._strict and is_text(leaf.dtype):
-                    values.view(pa.large_string()).validate(full=True)
-                return np.empty(len(values), np.bool_)
+        needs_utf8 = self._strict and is_text(leaf.dtype)
+        if leaf.kind is _BYTES and (not needs_utf8 or is_utf8(values)):
+            return np.empty(len(values), np.bool_)
         return super()._values(leaf, values)
 
 

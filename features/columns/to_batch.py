@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ...records.errors import UsageError
+from ..schema.layout import companion_name, join_key
 from .allowance import Allowance
 from .backends import NUMPY, Backend
 from .padding import Axis, Choices, Padding, nearest
@@ -46,11 +47,6 @@ class _Companion(NamedTuple):
 
 
 _ToArray: TypeAlias = Callable[[_Nested, str, _Companion | None], Any]
-
-
-def companion_name(name: str, role: str, position: int = 0) -> str:
-    """`NAME.length` or `NAME.present`; further ones for inner axes end in `_1`, `_2`..."""
-    return f"{name}.{role}" + (f"_{position}" if position else "")
 
 
 def to_batch(column: Column, backend: Backend, pad: Padding | bool = False) -> Any:
@@ -112,7 +108,7 @@ def _entry(
     if isinstance(column, dict):
         return _Entry(
             {
-                key: _entry(child, backend, allowance, with_lengths, _joined(path, key))
+                key: _entry(child, backend, allowance, with_lengths, join_key(path, key))
                 for key, child in column.items()
             }
         )
@@ -132,10 +128,6 @@ def _entry(
             _add_lengths(entry, backend.lengths(column.offsets))
         return entry
     return _Entry(_Nested(column))
-
-
-def _joined(path: str, key: str) -> str:
-    return f"{path}/{key}" if path else key
 
 
 def _change_all(entry: _Entry, change: Callable[[_Nested], _Nested]) -> None:
@@ -234,7 +226,7 @@ def _render(entry: _Entry, to_array: _ToArray, path: str = "") -> Any:
         return to_array(entry.content, path, None)
     batch: dict[str, Any] = {}
     for key, child in entry.content.items():
-        _add_entry(batch, key, child, to_array, _joined(path, key), entry.content)
+        _add_entry(batch, key, child, to_array, join_key(path, key), entry.content)
     return batch
 
 

@@ -9,16 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, repeat, starmap
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...records.example.value_lists import Offsets, offsets_of
 from ..schema.dtypes import Shape, known_sizes
-
-if TYPE_CHECKING:
-    from .backends import Backend
+from .backends import NUMPY, Backend
 
 
 class Dense(Protocol):
@@ -136,8 +134,6 @@ def column_of(values: Any, shapes: Any, shape: Shape, backend: Backend) -> Colum
 
 def stack_arrays(arrays: Sequence[NDArray[Any]], shape: Shape, dtype: np.dtype[Any]) -> Column:
     """The column for NumPy `arrays`, which already have the declared shape and dtype."""
-    from .backends import NUMPY
-
     shapes = np.array([array.shape for array in arrays], np.int64).reshape(len(arrays), len(shape))
     values = np.empty(sum(array.size for array in arrays), dtype)
     if arrays:

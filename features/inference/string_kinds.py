@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from ...records.buffers import binary_parts
+from ...records.buffers import binary_parts, is_utf8
 from ...records.errors import MismatchError, SchemaError
 from ..connector import FeatureConnector
 from ..connectors.tensor import Scalar
@@ -74,15 +73,11 @@ class Contents:
     def add(self, values: Any) -> None:
         """Takes in an Arrow array of bytes."""
         self.tensors.add(values)
+        self.is_utf8 = self.is_utf8 and is_utf8(values)
         if self.is_utf8:
-            try:
-                values.view(pa.large_string()).validate(full=True)
-            except pa.ArrowInvalid:
-                self.is_utf8 = False
-            else:
-                data = binary_parts(values)[0]
-                self.size += len(data)
-                self.controls += int(np.count_nonzero((data < 9) | ((data > 13) & (data < 27))))
+            data = binary_parts(values)[0]
+            self.size += len(data)
+            self.controls += int(np.count_nonzero((data < 9) | ((data > 13) & (data < 27))))
         for at in range(len(values)):
             if self.count + at > 2 * self.files + 1:
                 break

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...records.buffers import binary_array, binary_parts
+from ...records.buffers import binary_array, binary_parts, is_utf8
 from ...records.errors import ExampleError, ValueAtError
 from ...records.example.value_lists import offsets_of
 from ..columns.error_paths import map_values
@@ -195,9 +195,7 @@ def to_strings(values: Values, *, text: bool = False) -> Any:
 
 
 def _as_text(strings: Any) -> Any:
-    try:
-        strings.view(pa.large_string()).validate(full=True)
-    except pa.ArrowInvalid:
+    if not is_utf8(strings):
         map_values(_check_utf8, strings.to_pylist())
     return strings
 

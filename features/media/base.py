@@ -89,16 +89,22 @@ class Media(FeatureConnector):
         return plain if self.decode else self
 
     def options(self) -> dict[str, Any]:
-        options = super().options()
-        if "shape" in options:
-            options["shape"] = self.decoded_shape
-            if self.decoded_shape == self._default_shape:
-                del options["shape"]
-        if "dtype" in options:
-            options["dtype"] = self.decoded_dtype
-            if self.decoded_dtype == self._default_dtype:
-                del options["dtype"]
-        return options
+        return with_declared_form(super().options(), self, self._default_shape, self._default_dtype)
+
+
+def with_declared_form(
+    options: dict[str, Any], media: Any, default_shape: Shape, default_dtype: type
+) -> dict[str, Any]:
+    """`options` with the shape and dtype that were declared, which `decode=False` hides."""
+    for name, declared, default in (
+        ("shape", media.decoded_shape, default_shape),
+        ("dtype", media.decoded_dtype, default_dtype),
+    ):
+        if declared == default:
+            options.pop(name, None)
+        elif name in options:
+            options[name] = declared
+    return options
 
 
 @contextlib.contextmanager

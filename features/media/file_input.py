@@ -12,12 +12,12 @@ import numpy as np
 
 from ...records.errors import BuildError, MissingExtraError, UsageError
 from ...records.io.location import Location
+from ...records.io.retries import GONE_STATUSES
 
 # No Example can hold more.
 MAX_FILE_BYTES = 2**31 - 1
 
 _NO_SUCH_FILE = (errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP)
-_GONE = (404, 410)
 
 
 class StorageError(BuildError):
@@ -104,7 +104,7 @@ def _attempt(read: Any, source: Any, name: str | None) -> SourceFile:
 
 def _is_absent(error: BaseException) -> bool:
     if isinstance(status := getattr(error, "status", None), int):
-        return status in _GONE
+        return status in GONE_STATUSES
     # For an archive on a web server, fsspec reports any failure as a missing file.
     if isinstance(cause := error.__cause__, OSError) or hasattr(cause, "status"):
         return cause is not None and _is_absent(cause)

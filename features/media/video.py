@@ -25,6 +25,7 @@ from ..inputs.tensors import check_empty_shape
 from ..inputs.values import Values, as_list, as_sequence
 from ..registry import register
 from ..schema.dtypes import Shape, as_shape
+from .base import with_declared_form
 from .codecs.image_file import image_header
 from .codecs.video_file import read_frames, too_many_frames
 from .file_input import as_file
@@ -104,16 +105,7 @@ class Video(Sequence):
         return (self.length, *self.feature.decoded_shape)
 
     def options(self) -> dict[str, Any]:
-        options = super().options()
-        if "shape" in options:
-            options["shape"] = self.decoded_shape
-            if self.decoded_shape == _DEFAULT_SHAPE:
-                del options["shape"]
-        if "dtype" in options:
-            options["dtype"] = self.feature.decoded_dtype
-            if self.feature.decoded_dtype == np.uint8:
-                del options["dtype"]
-        return options
+        return with_declared_form(super().options(), self, _DEFAULT_SHAPE, np.uint8)
 
     def _implied_axes(self) -> tuple[AxisType, ...] | None:
         return (*as_axes(["time"]), *(self.feature.axes or ()))

@@ -16,7 +16,6 @@ import numpy as np
 
 from ...records.errors import SchemaError
 from ...records.example.value_lists import Kind
-from ..columns.to_batch import companion_name
 
 
 @dataclass(frozen=True)
@@ -90,6 +89,11 @@ Level: TypeAlias = Repeated | Maybe
 def join_key(parent: str, name: str) -> str:
     """The stored key of the child `name`."""
     return f"{parent}/{name}" if parent else name
+
+
+def companion_name(name: str, role: str, position: int = 0) -> str:
+    """`NAME.length` or `NAME.present`; further ones for inner axes end in `_1`, `_2`..."""
+    return f"{name}.{role}" + (f"_{position}" if position else "")
 
 
 def optional(key: str, node: Node, omit_key: bool) -> Node:

@@ -8,9 +8,9 @@ from typing import Any
 
 from ...features.columns.backends import Backend
 from ...features.columns.pad_option import Pad, array_specs
-from ...features.columns.to_batch import companion_name
 from ...features.columns.types import Column
 from ...features.connectors.features_dict import UnknownFeatureError
+from ...features.schema.layout import companion_name
 from ...records.errors import UsageError
 from ...records.limits import limited_by
 from ..order.options import OrderOptions

@@ -14,13 +14,18 @@ PayloadType = Literal["example", "sequence_example", "other"]
 LIST_FIELDS = {"bytes_list": Kind.BYTES, "float_list": Kind.FLOAT, "int64_list": Kind.INT64}
 
 
+def class_in(file: Any, name: str) -> Any:
+    """The class of one message of a `FileDescriptorProto`."""
+    from google.protobuf import message_factory
+
+    # This makes a pool of its own. TensorFlow fails to import if the default one has its names.
+    return message_factory.GetMessages([file])[name]
+
+
 @functools.cache
 def message_class(name: str) -> Any:
-    """The class of `Example`, of `SequenceExample`, or of a list in `LIST_FIELDS`.
-
-    The pool is private: TensorFlow fails to import if the default one has its names.
-    """
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    """The class of `Example`, of `SequenceExample`, or of a list in `LIST_FIELDS`."""
+    from google.protobuf import descriptor_pb2
 
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
@@ -47,9 +52,7 @@ def message_class(name: str) -> Any:
     add(sequence, "features", ".Features")
     add(sequence, "feature_lists", ".FeatureLists")
 
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+    return class_in(file, name)
 
 
 def parse(name: str, payload: bytes) -> Any:

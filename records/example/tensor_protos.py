@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..errors import MismatchError
+from .protos import class_in
 
 
 class WireType(NamedTuple):
@@ -79,7 +80,7 @@ class TensorProto(NamedTuple):
 
 @functools.cache
 def _message_class() -> Any:
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from google.protobuf import descriptor_pb2
 
     file = descriptor_pb2.FileDescriptorProto(name="tensor.proto", syntax="proto3")
 
@@ -97,9 +98,7 @@ def _message_class() -> Any:
     add(tensor, "tensor_content", 4, "BYTES")
     for name, (number, of) in _LISTS.items():
         add(tensor, name, number, of, "REPEATED")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Tensor"))
+    return class_in(file, "Tensor")
 
 
 def serialize(dtype: str, shape: Iterable[int], **values: Any) -> bytes:

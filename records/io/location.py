@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from .remote.block_cache import BlockCache
     from .remote.objects import RemoteObject
 
-__all__ = ["Location", "Stat"]
 
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)(://|::)")
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}

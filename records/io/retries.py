@@ -14,6 +14,7 @@ FIRST_WAIT_SECONDS = 0.1
 # Some clients try again by themselves, and should not do that eight times over.
 _PATIENCE_SECONDS = 20
 _LONGEST_ASKED_WAIT_SECONDS = 60
+GONE_STATUSES = (404, 410)
 # S3 answers 409 to one of two exclusive creates that meet, and asks that it be tried again.
 _PASSING_STATUSES = (408, 409, 429, 500, 502, 503, 504)
 # Base classes in Python, aiohttp, botocore, requests, httpx and google-auth, which are optional.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..errors import DatasetError, Error, NotFoundError
+from .retries import GONE_STATUSES
 
-_GONE = (404, 410)
 # What malformed metadata causes. Failures of storage cannot be listed: each back end has its own.
 _OF_CONTENT = (Error, KeyError, ValueError, TypeError, AttributeError, RecursionError)
 
@@ -15,7 +15,7 @@ def storage_failure(error: Exception) -> DatasetError | None:
         # fsspec calls a web address missing whatever went wrong, and keeps the reason as the cause.
         reason = error.__cause__ and error.__cause__.__cause__
         is_web = isinstance(reason, TimeoutError) or type(reason).__module__.startswith("aiohttp")
-        if is_web and getattr(reason, "status", None) not in _GONE:
+        if is_web and getattr(reason, "status", None) not in GONE_STATUSES:
             return DatasetError(f"{error}: {reason}")
     elif isinstance(error, DatasetError) and error.__cause__:
         return None if isinstance(error.__cause__, _OF_CONTENT) else error

@@ -20,7 +20,7 @@ from ..io.stat import Stat
 from ..io.threads import ProcessLock, concurrently
 from ..limits import Limits
 from ..tfrecord.file import RecordFile
-from .dataset_info import DatasetInfo, Shard, Split, info_from_json, inside, member
+from .dataset_info import DatasetInfo, Shard, info_from_json, inside, member
 from .manifest import (
     JOURNAL_FILE,
     OWN_FOLDER,
@@ -29,8 +29,6 @@ from .manifest import (
     manifest_name,
     with_manifest,
 )
-
-__all__ = ["DatasetInfo", "Directory", "Shard", "Split", "is_dataset_directory", "read_directory"]
 
 INFO_FILE = "dataset_info.json"
 FEATURES_FILE = "features.json"

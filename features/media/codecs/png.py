@@ -22,10 +22,10 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # libpng, and so TensorFlow, reads no picture with a longer side.
 MAX_SIDE = 1_000_000
 
-_GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
-_SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
-_DEPTHS = {_GREY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8)}
-_COLOURS = {_GREY: "grey", _GREY_ALPHA: "grey", _PALETTE: "palette"}
+GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
+_SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
+_DEPTHS = {GREY: (1, 2, 4, 8, 16), PALETTE: (1, 2, 4, 8)}
+_COLOURS = {GREY: "grey", GREY_ALPHA: "grey", PALETTE: "palette"}
 # The first column and row of each interlaced pass, and its steps across and down.
 _PASSES = (
     (0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)
@@ -34,7 +34,7 @@ _MOST_DEFLATE_SAVES = 1032
 _length_and_kind = struct.Struct(">I4s").unpack_from
 _header_fields = struct.Struct(">IIBBHB").unpack
 
-_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+_COLOUR_TYPES = {1: GREY, 2: GREY_ALPHA, 3: RGB, 4: RGBA}
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 _PHOTO_FILTERS, _DRAWING_FILTERS = (_UP, _AVERAGE, _PAETH), (_NONE, _SUB, _UP, _PAETH)
 _ONE_ROW_IN, _LEAST_ROWS = 64, 3
@@ -133,7 +133,7 @@ def _described(chunks: dict[bytes, memoryview], compressed: list[memoryview], ex
             f"the PNG header is not valid: {width}x{height}, colour type {kind}, depth {depth}"
         )
     channels = _SAMPLES[kind]
-    if kind == _PALETTE:
+    if kind == PALETTE:
         colours, rest = divmod(len(chunks.get(b"PLTE", b"")), 3)
         if rest or not 0 < colours <= 256:
             raise ValueError("the PNG file has no valid palette")
@@ -175,7 +175,7 @@ def decode(png: Png, thorough: bool = False, room: Pixels | None = None) -> Pict
     else:
         pixels, _ = _unfiltered(png, lines, header.height, header.width, room)
     alpha = png.chunks.get(b"tRNS")
-    if png.colour_type != _PALETTE:
+    if png.colour_type != PALETTE:
         key = None if alpha is None else np.frombuffer(alpha, ">u2") & (2**depth - 1)
         return Picture(pixels, depth, transparent=key)
     colours = np.frombuffer(png.chunks[b"PLTE"], np.uint8).reshape(-1, 3)

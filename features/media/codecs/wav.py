@@ -13,7 +13,7 @@ INTEGER, FLOAT, EXTENSIBLE = 1, 3, 0xFFFE
 # A program that writes to a pipe cannot go back for the size, and leaves about 2**31 or 2**32.
 UNKNOWN_SIZE_FROM = 0x7FFF_0000
 
-_DTYPES = {
+PLAIN_DTYPES = {
     (INTEGER, 8): "u1",
     (INTEGER, 16): "<i2",
     (INTEGER, 24): "V3",
@@ -44,7 +44,7 @@ class Wav:
     @property
     def is_plain(self) -> bool:
         """Whether `read_samples` reads it."""
-        return (self.codec, self.bits) in _DTYPES
+        return (self.codec, self.bits) in PLAIN_DTYPES
 
     @property
     def length(self) -> int:
@@ -71,7 +71,11 @@ def parse(data: bytes) -> Wav:
     codec, channels, rate, _, block, bits = struct.unpack_from("<HHIIHH", format)
     if codec == EXTENSIBLE:
         codec = int.from_bytes(format[24:26], "little")
-    if not channels or not rate or ((codec, bits) in _DTYPES and block != channels * bits // 8):
+    if (
+        not channels
+        or not rate
+        or ((codec, bits) in PLAIN_DTYPES and block != channels * bits // 8)
+    ):
         raise ValueError(
             f"the WAV header is not valid: {channels} channels of {bits} bits at {rate} Hz"
         )
@@ -95,7 +99,7 @@ def check_end(wav: Wav, data: bytes) -> None:
 def read_samples(wav: Wav, data: bytes) -> NDArray[Any]:
     """Samples of shape (length, channels): floats, or int8, int16 or int32 at full range."""
     count = wav.length * wav.channels
-    samples = np.frombuffer(data, _DTYPES[wav.codec, wav.bits], count, wav.start)
+    samples = np.frombuffer(data, PLAIN_DTYPES[wav.codec, wav.bits], count, wav.start)
     if wav.bits == 8:
         samples = (samples ^ 0x80).view(np.int8)
     elif wav.bits == 24:

@@ -23,9 +23,9 @@ from ...tf.map_rows import RowMaker, stack_cases, stack_rows
 from ...tf.parse import tf_dtype
 from ..codecs.jpeg import REDUCTIONS
 from ..codecs.pixels import Pixels
+from ..codecs.png import GREY, GREY_ALPHA, RGBA
 from .image_sizes import is_jpeg, jpeg_headers, png_headers
 
-_GREY, _GREY_ALPHA, _RGBA = 0, 4, 6
 _PRECHECKED: ContextVar[Sequence[tuple[Any, list[Any]]]] = ContextVar("prechecked", default=())
 
 
@@ -187,11 +187,11 @@ class GraphDecoder:
         plain, (height, width, _), depth, colour_type = png_headers(files)
         plain &= self._allows(height, width)
         if self.dtype.kind == "f":
-            plain &= (depth == 8) & (colour_type == _RGBA)
+            plain &= (depth == 8) & (colour_type == RGBA)
         elif self.holds_labels:
-            plain &= (depth == 8 * self.dtype.itemsize) & (colour_type == _GREY)
+            plain &= (depth == 8 * self.dtype.itemsize) & (colour_type == GREY)
         elif self.shape[2] == 2:
-            plain &= colour_type == _GREY_ALPHA
+            plain &= colour_type == GREY_ALPHA
         return plain
 
     def _png(self, file: Any) -> Any:

@@ -10,14 +10,13 @@ from ...columns.allowance import decoding_allowance
 from ...columns.backends import TENSORFLOW, after_check, import_tensorflow
 from ...schema.dtypes import is_float
 from ...tf.parse import tf_dtype
-from ..codecs.wav import EXTENSIBLE, FLOAT, INTEGER, UNKNOWN_SIZE_FROM
+from ..codecs.wav import EXTENSIBLE, FLOAT, PLAIN_DTYPES, UNKNOWN_SIZE_FROM
 
 if TYPE_CHECKING:
     from ..audio import Audio
 
 _READ_IN_NUMPY = "read it with the NumPy reader, or write it again with Audio(lazy_decode=True)"
 _HEADER_BYTES = 44
-_KINDS = ((INTEGER, 8), (INTEGER, 16), (INTEGER, 24), (INTEGER, 32), (FLOAT, 32), (FLOAT, 64))
 
 
 def decode_wav(file: Any, audio: Audio, is_normalized: bool) -> Any:
@@ -32,7 +31,7 @@ def decode_wav(file: Any, audio: Audio, is_normalized: bool) -> Any:
         _number(file, format + at, size) for at, size in ((0, 2), (2, 2), (4, 4), (14, 2), (24, 2))
     )
     codec = tf.where(codec == EXTENSIBLE, inner_codec, codec)
-    matches = tf.stack([(codec == kind) & (bits == depth) for kind, depth in _KINDS])
+    matches = tf.stack([(codec == kind) & (bits == depth) for kind, depth in PLAIN_DTYPES])
     reason = f"TensorFlow decodes only WAV files of plain integers or floats; {_READ_IN_NUMPY}"
     block = after_check(channels * bits // 8, tf.reduce_any(matches) & (channels > 0), [reason])
     raw = _sample_bytes(file, start, block)
@@ -46,7 +45,7 @@ def decode_wav(file: Any, audio: Audio, is_normalized: bool) -> Any:
 
     samples = tf.switch_case(
         tf.argmax(matches, output_type=tf.int32),
-        [lambda kind=kind: branch(*kind) for kind in _KINDS],
+        [lambda kind=kind: branch(*kind) for kind in PLAIN_DTYPES],
     )
     shape = audio.decoded_shape
     return tf.ensure_shape(tf.reshape(samples, [-1]) if len(shape) == 1 else samples, shape)

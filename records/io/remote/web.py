@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import aiohttp
 
-from ..retries import StatusError
+from ..retries import GONE_STATUSES, StatusError
 from ..stat import Stat
 from .event_loop import lock_for
 from .objects import Body, RemoteObject, byte_range, part_of, read_body
@@ -55,7 +55,7 @@ class WebObject(RemoteObject):
         decodes = "Range" not in headers and not self._is_gzip_file
         headers = {"Accept-Encoding": "identity", **headers}
         async with await self._send(method, headers, version, auto_decompress=decodes) as answer:
-            if answer.status in (404, 410):
+            if answer.status in GONE_STATUSES:
                 raise FileNotFoundError(self._path)
             if answer.status >= 300:
                 retry_after = answer.headers.get("Retry-After", "")
