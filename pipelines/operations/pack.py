@@ -45,7 +45,7 @@ def packed(
     lanes, capacities = _lanes(readings.view.features, length, paths)
     splits, view = readings.sources, readings.view.select({path: path for path in lanes})
     given: Any = view.features
-    known = leaf_paths(readings.view.features)
+    known = set(leaf_paths(readings.view.features))
     for path in lanes:
         _require_packable(path, given[path])
         if f"{path}_segment_ids" in known:

@@ -304,6 +304,9 @@ def test_compressed_files_and_rows_past_the_limit_are_refused(documents):
 def test_packed_rows_are_not_packed_again(documents):
     with pytest.raises(rl.SchemaError, match="'tokens' is packed already"):
         documents([1, 2]).pack(4, "tokens").pack(8, "tokens")
+    names = {"copy": "tokens", "tokens": "tokens", "tokens_segment_ids": "tokens_segment_ids"}
+    with pytest.raises(rl.SchemaError, match="'tokens' is packed already"):
+        documents([1, 2]).pack(4, "tokens").select(names).pack(8, ["copy", "tokens"])
 
 
 @pytest.mark.parametrize("options", [{"pad_value": -100}, {"truncate": True}])
