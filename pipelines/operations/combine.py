@@ -19,6 +19,7 @@ from ..sources.source import Source
 from ..steps.parts import PartsParser
 from ..steps.view import View
 from .choose_rows import require_seekable
+from .join import refuse_optional_empty_dicts
 
 
 def concat(datasets: Iterable[Dataset], *, missing: Missing = "error") -> Dataset:
@@ -149,6 +150,7 @@ def _in_parts(
     # Datasets that are read alike are then read together.
     views = [views[views.index(view)] for view in views]
     features = common_features([view.features for view in views], missing)
+    refuse_optional_empty_dicts(features)
     pieces = {
         (name, n): _pieces(source, views[n])
         for name, parts in splits.items()

@@ -7,7 +7,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from ...features import FeatureConnector, FeaturesDict
 from ...features.conversion.widen import Missing
+from ...features.schema.layout import stored_kinds
 from ...records.arguments import require_one_of
 from ...records.buffers import Positions
 from ...records.errors import SchemaError, UsageError
@@ -50,6 +52,7 @@ def joined(
     view, features = view.as_dict()
     added = _without(right_view, list(pairs.values()))
     step = Join(features, end_to_end(partners), added, marks_at=at, optional=missing == "optional")
+    refuse_optional_empty_dicts(step.features)
     result: dict[str, Source] = {}
     for split, source in left.items():
         other, place = right[split], f"split {split!r}: " if len(left) > 1 else ""
@@ -163,3 +166,14 @@ def _key_of(reading: Reading, row: int) -> str:
     (example,) = reading.view.examples(reading.source.take(np.array([row])))
     values = {n: v.tolist() if hasattr(v, "tolist") else v for n, v in example.items()}
     return ", ".join(f"{name}={value!r:.80}" for name, value in values.items())
+
+
+def refuse_optional_empty_dicts(features: FeatureConnector) -> None:
+    """A dict is present where its values are, so one that holds none cannot be missing."""
+    for path, feature in features.walk():
+        is_optional_dict = isinstance(feature, FeaturesDict) and feature.optional
+        if is_optional_dict and not stored_kinds(feature.layout(path)):
+            raise SchemaError(
+                f"feature {path!r} is a dict without values, which cannot be optional; "
+                "leave it out with drop"
+            )

@@ -133,3 +133,17 @@ def test_large_partners_of_small_records_are_written_a_few_at_a_time(counted, da
     large = dataset_of({"blob": "bytes"}, [{"blob": bytes(20 << 20)}])
     blocks = blocks_to_copy(*internals(counted(5).join(large[[0] * 5])))
     assert list(map(len, blocks)) == [1] * 5
+
+
+@pytest.mark.parametrize("empty", [{}, {"inner": {}}])
+def test_an_empty_dict_cannot_become_optional(counted, dataset_of, empty):
+    other = dataset_of({"id": "int64", "extra": empty}, [{"id": 0, "extra": empty}])
+    with pytest.raises(rl.SchemaError, match="'extra' is a dict without values"):
+        counted(2).join(other, on="id", missing="optional")
+    with pytest.raises(rl.SchemaError, match="'extra' is a dict without values"):
+        rl.concat([counted(2), other], missing="optional")
+    joined = counted(2).join(other, on="id", missing="drop")
+    assert joined.to_arrow().to_pylist() == [{"id": 0, "extra": empty}]
+    filled = dataset_of({"extra": {"v": "int64", **empty}}, [{"extra": {"v": 1, **empty}}])
+    table = counted(2).join(filled, missing="optional").to_arrow()
+    assert table["extra"].to_pylist() == [{"v": 1, **empty}, None]
