@@ -13,7 +13,7 @@ import numpy as np
 from ..features import FeatureConnector, hooks
 from ..features.columns.pad_option import Pad
 from ..features.conversion.widen import Missing
-from ..records.arguments import as_count, as_flag
+from ..records.arguments import as_flag
 from ..records.errors import DataWarning, UsageError
 from ..records.limits import limited_by
 from ..records.metadata.dataset_info import DatasetInfo
@@ -21,20 +21,24 @@ from ..records.tfrecord.file import Damage
 from ..records.tfrecord.intact_file import IntactRecords
 from .discovery.split_spec import Splits, TfdsSplit, is_split, name_of, select_split, split_string
 from .operations import choose_rows
-from .operations.choose_rows import OutOfRangeError
+from .operations.choose_rows import OutOfRangeError, is_index
 from .operations.held_table import table_reading
 from .operations.join import On, Repeated, joined
 from .operations.pack import Overlong, packed
 from .operations.windows import windowed
 from .order.advice import advise
-from .order.budget import BudgetPlan
-from .order.options import OrderOptions, check_options
-from .order.read_plan import Plan
-from .order.saved_state import check_state, resumed
-from .output.batch_format import BatchFormat, BatchOptions, order_and_shape
+from .output.batch_format import BatchFormat
 from .output.batch_shape import ShapeOptions
 from .output.collate import collated, to_torch
 from .output.numpy_batches import Batches
+from .output.reader_options import (
+    BatchOptions,
+    as_threads,
+    order_and_shape,
+    plan_of,
+    supervised_paths,
+    unwrapped,
+)
 from .output.resumable_iterators import Flattened
 from .output.tables import arrow_reader, to_frame
 from .output.tf.pipeline import to_tf_data
@@ -46,7 +50,7 @@ from .sources.source import Files, Source
 from .statistics import statistics
 from .steps.map import Map
 from .steps.row_function import RowFunction
-from .steps.select import Drop, Selection, select_inputs, selected_as
+from .steps.select import Drop, Selection, select_inputs
 from .steps.view import View
 from .transforms.requirements import require
 from .transforms.transform import Transform
@@ -172,25 +176,9 @@ class Dataset:
         if is_split(index):
             split = split_string(self._splits, index)
             return dataclasses.replace(self, split=split, _chosen=select_split(self._splits, split))
-        if _is_index(index):
+        if is_index(index):
             return self._examples([index])[0]
-        source = self._source
-        if not isinstance(index, slice):
-            rows = choose_rows.as_index(index, source.count)
-            label, chosen = f"{len(rows):,} chosen", choose_rows.chosen(source, rows)
-        else:
-            if not all(n is None or _is_index(n) for n in (index.start, index.stop, index.step)):
-                raise UsageError(
-                    f"slice with whole numbers, not {index.start!r}:{index.stop!r}:{index.step!r}"
-                )
-            if index.step == 0:
-                raise UsageError("the step of a slice cannot be 0")
-            start, stop, step = index.indices(source.count)
-            label = f"{start}:{stop}" + ("" if step == 1 else f":{step}")
-            if step == 1:
-                chosen = source.between(start, max(start, stop))
-            else:
-                chosen = choose_rows.chosen(source, range(start, stop, step))
+        label, chosen = choose_rows.indexed(self._source, index)
         return dataclasses.replace(self, split=f"({self.split})[{label}]", _chosen=chosen)
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
@@ -201,7 +189,7 @@ class Dataset:
         rows, numbers = self._source, []
         count = rows.count
         for index in indices:
-            if not (isinstance(index, _WHOLE_NUMBERS) or _is_index(index)):
+            if not (isinstance(index, _WHOLE_NUMBERS) or is_index(index)):
                 raise UsageError(f"index with a number, a slice or a split, not {index!r:.60}")
             number = operator.index(index)
             if not -count <= number < count:
@@ -321,8 +309,7 @@ class Dataset:
             raise UsageError("features= is for a table, and a dataset has its own")
         else:
             view, partners = other._view, {name: other._partner_of(self, name) for name in own}
-        options = {"on": on, "missing": missing, "repeated": repeated}
-        return self._with_rows(*joined(own, self._view, partners, view, **options))  # type: ignore[arg-type]
+        return self._with_rows(*joined(own, self._view, partners, view, on, missing, repeated))
 
     def _partner_of(self, dataset: Dataset, split: str) -> Source:
         if self._chosen is not None or dataset.split is not None:
@@ -412,9 +399,11 @@ class Dataset:
         """
         order, shape = order_and_shape(options)
         batch_format = self._batch_format(select, pad, as_supervised, shape)
-        plan = self._plan(batch_size, order, state, select, batch_format)
+        plan = plan_of(
+            internals(self), self.info, batch_size, order, state, select, batch_format.shape
+        )
         advise(plan.source, batch_format.view, plan.shuffle)
-        return Batches(plan, batch_format, order, self.info, _as_threads(threads))
+        return Batches(plan, batch_format, order, self.info, as_threads(threads))
 
     def as_tf(
         self,
@@ -439,9 +428,8 @@ class Dataset:
         """
         order, shape = order_and_shape(options)
         batch_format = self._batch_format(select, pad, as_supervised, shape)
-        plan = self._plan(
-            1 if batch_size is None else batch_size, order, state, select, batch_format
-        )
+        size = 1 if batch_size is None else batch_size
+        plan = plan_of(internals(self), self.info, size, order, state, select, batch_format.shape)
         if batch_size is None and (plan.elastic or plan.budget is not None):
             name = "elastic" if plan.elastic else "budget"
             raise UsageError(f"{name}= is about batches, so as_tf needs a batch_size")
@@ -456,7 +444,7 @@ class Dataset:
             batched=batch_size is not None,
             advance_epochs=not is_pinned,
             portable=portable,
-            threads=_as_threads(threads),
+            threads=as_threads(threads),
         )
 
     def serving_function(
@@ -478,7 +466,7 @@ class Dataset:
         `features`, and hold tensors. `pad` and the options are those of `batches`.
         """
         with limited_by(self._view.parser.limits):
-            return collated(self.features, _listed(examples, "examples"), _unwrapped(pad), options)
+            return collated(self.features, _listed(examples, "examples"), unwrapped(pad), options)
 
     def collate_torch(
         self, examples: Iterable[Any], *, pad: Pad = True, **options: Unpack[ShapeOptions]
@@ -520,68 +508,11 @@ class Dataset:
         reading = internals(self).select(paths)
         return statistics(reading.view.features, (column for _, column in reading.scan()))
 
-    def _plan(
-        self,
-        batch_size: int,
-        order: OrderOptions,
-        state: Mapping[str, int] | None,
-        select: Selection | None,
-        batch_format: BatchFormat,
-    ) -> Plan:
-        check_options(order, is_random=self._view.is_random)
-        batch_size, order, state = _unwrapped((batch_size, order, state))
-        options = order if state is None else resumed(order, state)
-        if order.get("budget") is None:
-            plan = Plan(self._source, batch_size, options, self._view)
-        else:
-            paths = selected_as(select, str(order["bucket_by"]))
-            pad = [sizes for path in paths for sizes in batch_format.shape.sizes_under(path)]
-            plan = BudgetPlan(self._source, batch_size, options, self._view, pad)
-        if state is not None:
-            check_state(plan, self.info, state)
-            plan.go_on_from(state)
-        return plan
-
     def _batch_format(
-        self, select: Selection | None, pad: Pad, supervised: Any, shape: ShapeOptions
+        self, select: Selection | None, pad: Pad, as_supervised: Any, shape: ShapeOptions
     ) -> BatchFormat:
-        if supervised is True:
-            supervised = self.info and self.info.supervised_keys
-            if not supervised:
-                raise UsageError(
-                    "this dataset has no supervised keys; name them: as_supervised=(input, label)"
-                )
-        elif supervised is not False and not (
-            isinstance(supervised, tuple | list) and len(supervised) in (2, 3)
-        ):
-            raise UsageError(f"as_supervised must be True or (input, label), not {supervised!r}")
-        return BatchFormat(
-            self._view.select(select),
-            _unwrapped(pad),
-            tuple(supervised) if supervised else None,
-            shape,
-        )
-
-
-def _as_threads(threads: Any) -> int | None:
-    return None if threads is None else as_count("threads", _unwrapped(threads), 1)
-
-
-def _unwrapped(option: Any) -> Any:
-    """An option with plain numbers for arrays and tensors of one, as checkpoints restore them."""
-    if isinstance(option, Mapping):
-        return {name: _unwrapped(value) for name, value in option.items()}
-    if type(option) in (tuple, list):
-        return type(option)(map(_unwrapped, option))
-    return np.asarray(option).item() if getattr(option, "shape", None) == () else option
-
-
-def _is_index(value: Any) -> bool:
-    try:
-        operator.index(value)
-    except TypeError:
-        return False
-    return not getattr(value, "ndim", None)
+        supervised = supervised_paths(as_supervised, self.info)
+        return BatchFormat(self._view.select(select), unwrapped(pad), supervised, shape)
 
 
 def _listed(items: Any, what: str) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,8 +23,33 @@ class OutOfRangeError(UsageError, IndexError):
     """A dataset has no example at the given index."""
 
 
-def chosen(source: Source, index: Index) -> Source:
-    """The rows of `source` that `index` names."""
+def is_index(value: Any) -> bool:
+    """Whether it is one whole number, of any library."""
+    try:
+        operator.index(value)
+    except TypeError:
+        return False
+    return not getattr(value, "ndim", None)
+
+
+def indexed(source: Source, index: Any) -> tuple[str, Source]:
+    """The rows that a user's slice, list of numbers or mask names, and a label for them."""
+    if not isinstance(index, slice):
+        rows = _as_rows(index, source.count)
+        return f"{len(rows):,} chosen", _chosen(source, rows)
+    if not all(n is None or is_index(n) for n in (index.start, index.stop, index.step)):
+        raise UsageError(
+            f"slice with whole numbers, not {index.start!r}:{index.stop!r}:{index.step!r}"
+        )
+    if index.step == 0:
+        raise UsageError("the step of a slice cannot be 0")
+    start, stop, step = index.indices(source.count)
+    if step == 1:
+        return f"{start}:{stop}", source.between(start, max(start, stop))
+    return f"{start}:{stop}:{step}", _chosen(source, range(start, stop, step))
+
+
+def _chosen(source: Source, index: Index) -> Source:
     result = source.chosen(index)
     if isinstance(result, Chosen) and not result.is_in_order:
         require_seekable(source, "their examples cannot be put in another order")
@@ -39,8 +65,7 @@ def require_seekable(source: Source, consequence: str) -> None:
         )
 
 
-def as_index(given: Any, count: int) -> Positions:
-    """The rows that a user's list of numbers, or mask, names."""
+def _as_rows(given: Any, count: int) -> Positions:
     try:
         array = as_array(given) if is_array(given) else np.array(given)
     except (ValueError, OverflowError):

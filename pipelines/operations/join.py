@@ -33,7 +33,6 @@ def joined(
     view: View,
     right: Mapping[str, Source],
     right_view: View,
-    *,
     on: On,
     missing: Missing,
     repeated: Repeated,

@@ -13,20 +13,8 @@ from ...features.connectors.features_dict import UnknownFeatureError
 from ...features.schema.layout import companion_name
 from ...records.errors import UsageError
 from ...records.limits import limited_by
-from ..order.options import OrderOptions
 from ..steps.view import View
 from .batch_shape import BatchShape, ShapeOptions
-
-
-class BatchOptions(OrderOptions, ShapeOptions):
-    """The further options of `Dataset.batches` and `Dataset.as_tf`."""
-
-
-def order_and_shape(options: BatchOptions) -> tuple[OrderOptions, ShapeOptions]:
-    """The two kinds of option apart. Unknown ones stay with the first, whose check refuses them."""
-    order: Any = dict(options)
-    shape: Any = {name: order.pop(name) for name in ShapeOptions.__annotations__ if name in order}
-    return order, shape
 
 
 class BatchFormat:
