@@ -12,7 +12,7 @@ from ..features.columns.types import Column
 from ..features.deferred import to_stored
 from ..records.example.decode import decode_by_plan
 from ..records.record_batch import Records
-from .order.decoded_size import DECODED_BYTES
+from .decoded_size import DECODED_BYTES
 from .parsers.parser import Parser
 from .reading import Reading
 from .sources.record_ranges import runs

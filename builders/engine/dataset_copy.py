@@ -15,7 +15,7 @@ from ...features.conversion.find_changes import compare, counterparts
 from ...features.deferred import as_deferred, leafwise
 from ...features.schema.replace_leaves import as_declared, with_leaves
 from ...features.stored_marks import marks_of, taking_stored
-from ...pipelines.order.decoded_size import DECODED_BYTES
+from ...pipelines.decoded_size import DECODED_BYTES
 from ...pipelines.parsers.foreign import ForeignParser
 from ...pipelines.sources.record_ranges import runs
 from ...pipelines.sources.source import Source

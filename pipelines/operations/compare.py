@@ -17,6 +17,7 @@ from ...records.arguments import as_list, require_kind
 from ...records.buffers import Positions
 from ...records.errors import UsageError
 from ..dataset import Dataset, internals
+from ..feature_paths import paths_of
 from ..keys import (
     MISSING_KEY,
     Keys,
@@ -30,7 +31,6 @@ from ..keys import (
     row_keys,
 )
 from ..stored_scan import scan_stored
-from ..transforms.feature_paths import paths_of
 
 # The values of changed rows that are held at once, to tell which features changed.
 _MOST_VALUES_COMPARED = 1 << 21

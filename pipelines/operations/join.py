@@ -13,6 +13,7 @@ from ...features.schema.layout import stored_kinds
 from ...records.arguments import require_one_of
 from ...records.buffers import Positions
 from ...records.errors import SchemaError, UsageError
+from ..feature_paths import overlaps
 from ..keys import equal_pairs, match_rows, never_missing, require_comparable
 from ..reading import Reading
 from ..sources.combined import end_to_end
@@ -20,7 +21,6 @@ from ..sources.marked import Marked
 from ..sources.source import Index, Source, index_dtype
 from ..steps.join import Join
 from ..steps.select import Drop, leaf_paths
-from ..steps.step import overlaps
 from ..steps.view import View
 from .choose_rows import keys_of, require_seekable
 

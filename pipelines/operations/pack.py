@@ -15,6 +15,7 @@ from ...features.inputs.scalars import to_numbers
 from ...records.arguments import as_count, require_one_of
 from ...records.errors import ExampleError, SchemaError, UsageError
 from ...records.example.value_lists import offsets_of
+from ..feature_paths import may_be_missing
 from ..reading import Reading, Readings
 from ..sources.combined import end_to_end
 from ..sources.placeholders import placeholders
@@ -23,7 +24,6 @@ from ..steps.gather import item_of
 from ..steps.pack import Packed, PackParser, Pieces, item_lists, lane_lengths, piece_sizes
 from ..steps.select import leaf_paths, select_inputs
 from ..steps.view import View
-from ..transforms.feature_paths import may_be_missing
 from .bin_packing import compact, rows_of
 from .choose_rows import require_seekable
 

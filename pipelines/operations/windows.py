@@ -15,6 +15,7 @@ from ...records.arguments import as_count, require_kind
 from ...records.buffers import Positions
 from ...records.errors import SchemaError, UsageError
 from ...records.example.value_lists import offsets_of
+from ..feature_paths import NestedFeature, paths_of
 from ..reading import Reading, Readings
 from ..sources.combined import end_to_end
 from ..sources.placeholders import placeholders
@@ -23,7 +24,6 @@ from ..steps.gather import as_lists, item_of
 from ..steps.select import leaf_paths, select_inputs
 from ..steps.view import View
 from ..steps.windows import Cuts, Keys, WindowsParser
-from ..transforms.feature_paths import Found, paths_of
 from .choose_rows import require_seekable
 
 # Of a window's size in memory, about this part is left when it is stored.
@@ -63,7 +63,7 @@ def windowed(
     return placeholders(splits, rows, _stored_size(parser)), View(parser)
 
 
-def _of_each_step(known: Mapping[str, Found], path: str) -> dict[str, Found]:
+def _of_each_step(known: Mapping[str, NestedFeature], path: str) -> dict[str, NestedFeature]:
     """The features in the steps, and lists that are named as if they were, as a transform's are."""
     steps = known[path]
 
@@ -82,7 +82,7 @@ def _length(feature: FeatureConnector) -> Any:
     return feature.length if isinstance(feature, Sequence) else feature.shape[0]
 
 
-def _future_steps(inside: Mapping[str, Found], path: str, future: Any) -> dict[Keys, int]:
+def _future_steps(inside: Mapping[str, NestedFeature], path: str, future: Any) -> dict[Keys, int]:
     if not isinstance(future, Mapping | None):
         raise UsageError(
             f"future must be a dict from a feature of {path!r} to its number of further steps, "
@@ -105,7 +105,9 @@ class _Layout:
     The members of a `Sequence` have one length, so one with a longer member becomes a dict of them.
     """
 
-    def __init__(self, known: Mapping[str, Found], path: str, size: int, future: Any) -> None:
+    def __init__(
+        self, known: Mapping[str, NestedFeature], path: str, size: int, future: Any
+    ) -> None:
         inside = _of_each_step(known, path)
         self._found, self._inside = dict(known.values()), dict(inside.values())
         self._steps, self._size = known[path].keys, size
@@ -150,7 +152,7 @@ def _is_within(keys: Keys, above: Keys) -> bool:
     return keys[: len(above)] == above
 
 
-def _scanned(reading: Reading, known: Mapping[str, Found], path: str) -> Positions:
+def _scanned(reading: Reading, known: Mapping[str, NestedFeature], path: str) -> Positions:
     """The number of steps in each episode, from the member that is cheapest to read."""
 
     def cost(leaf: str) -> tuple[bool, bool, int]:

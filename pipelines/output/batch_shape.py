@@ -17,7 +17,7 @@ from ...features.columns.types import Arrays, Column, Lists, Masked, dense
 from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
 from ...features.schema.layout import join_key
 from ...records.errors import UsageError
-from ..transforms.feature_paths import paths_of
+from ..feature_paths import paths_of
 
 _INT64 = np.dtype(np.int64)
 

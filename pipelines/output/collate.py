@@ -20,7 +20,7 @@ from ...features.inputs.values import Table, Values, as_list, describe, without_
 from ...features.schema.dtypes import Shape, fits
 from ...features.schema.layout import join_key
 from ...records.errors import ExampleError
-from ..transforms.feature_paths import paths_of
+from ..feature_paths import paths_of
 from .batch_shape import BatchShape, ShapeOptions
 from .changed_examples import as_numpy, column_of_arrays
 

@@ -18,7 +18,7 @@ from ...records.errors import RecordError
 from ...records.example.decode import decode_examples
 from ...records.limits import DEFAULT_LIMITS, Limits
 from ...records.record_batch import Records
-from ..order.decoded_size import Growth, when_decoded, when_stored
+from ..decoded_size import Growth, when_decoded, when_stored
 from ..sources.source import Source
 
 

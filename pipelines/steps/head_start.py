@@ -11,7 +11,7 @@ from ...features.deferred import leafwise, resolved, to_decoded
 from ...records.errors import RecordError
 from ...records.limits import limited_by
 from ...records.record_batch import Records
-from .step import overlaps
+from ..feature_paths import overlaps
 from .view import View
 
 

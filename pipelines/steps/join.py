@@ -15,8 +15,9 @@ from ...features.deferred import no_values
 from ...records.buffers import Positions
 from ...records.errors import SchemaError
 from ...records.record_batch import Records
+from ..feature_paths import overlaps
 from ..sources.source import Picks, Source, Visit
-from .step import Paths, Step, overlaps
+from .step import Paths, Step
 from .view import View
 
 

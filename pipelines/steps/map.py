@@ -24,13 +24,13 @@ from ...records.arguments import as_count, as_flag
 from ...records.buffers import Positions
 from ...records.errors import ExampleError, UsageError
 from ...records.record_batch import Records
-from ..order.decoded_size import DECODED_BYTES, Growth, grows_when_decoded, when_decoded, when_made
+from ..decoded_size import DECODED_BYTES, Growth, grows_when_decoded, when_decoded, when_made
+from ..feature_paths import overlaps, paths_of
 from ..sources.combined import back_in_order, grouped
-from ..transforms.feature_paths import paths_of
 from .place_feature import beside, placed, with_declared
 from .row_function import BadResultError, RowFunction, generators
 from .select import pruned, pruned_column
-from .step import Paths, Step, overlaps
+from .step import Paths, Step
 
 # How many examples a function is run on before the first is used.
 _EXAMPLES_AT_ONCE, _BATCH_AT_ONCE = 512, 8192

@@ -16,7 +16,7 @@ from ...features.deferred import to_decoded
 from ...records.buffers import Positions, join_ranges
 from ...records.example.value_lists import offsets_of
 from ...records.record_batch import Records
-from ..order.decoded_size import when_made
+from ..decoded_size import when_made
 from ..sources.combined import back_in_order
 from .gather import GatheringParser, as_lists, item_of
 from .select import pruned_column

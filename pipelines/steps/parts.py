@@ -16,10 +16,10 @@ from ...features.conversion.widen import Widening, widening
 from ...features.deferred import no_values, to_decoded
 from ...records.buffers import Positions
 from ...records.record_batch import Records
+from ..feature_paths import paths_of
 from ..parsers.parser import Parser
 from ..sources.combined import back_in_order, grouped
 from ..sources.source import Source
-from ..transforms.feature_paths import paths_of
 from .select import leaf_paths
 from .view import View
 

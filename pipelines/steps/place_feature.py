@@ -12,7 +12,7 @@ from ...features.columns.error_paths import among_present, inside_lists
 from ...features.columns.types import Column, Lists, Masked
 from ...features.deferred import is_container
 from ...records.errors import ExampleError, SchemaError, UsageError
-from ..transforms.feature_paths import paths_of
+from ..feature_paths import paths_of
 from .select import leaf_paths
 
 

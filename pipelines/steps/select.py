@@ -14,7 +14,7 @@ from ...features.connectors.features_dict import UnknownFeatureError, did_you_me
 from ...features.schema.layout import join_key
 from ...records.errors import UsageError
 from ...records.record_batch import Records
-from ..transforms.feature_paths import Found, paths_of
+from ..feature_paths import NestedFeature, overlaps, paths_of
 from .step import Paths, Step
 
 Selection: TypeAlias = str | Iterable[str] | Mapping[str, str]
@@ -71,11 +71,7 @@ def selected_as(selection: Selection | None, path: str) -> list[str]:
     """The paths that the feature at `path`, or its parts, have after a selection."""
     if not isinstance(selection, Mapping):
         return [path]
-    return [
-        name + path[len(old) :]
-        for name, old in selection.items()
-        if f"{path}/".startswith(f"{old}/") or old.startswith(f"{path}/")
-    ]
+    return [name + path[len(old) :] for name, old in selection.items() if overlaps(path, [old])]
 
 
 class Keep(Select):
@@ -134,7 +130,7 @@ def leaf_paths(feature: FeatureConnector, path: str = "") -> Iterator[str]:
         yield path
 
 
-def _find(known: Mapping[str, Found], path: Any, name: str | None = None) -> Found:
+def _find(known: Mapping[str, NestedFeature], path: Any, name: str | None = None) -> NestedFeature:
     if isinstance(path, str) and path in known:
         return known[path]
     hint = did_you_mean(path, known)

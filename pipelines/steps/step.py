@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterable
 from typing import TypeAlias
 
 from ...features import FeatureConnector
@@ -65,11 +64,3 @@ class Step(abc.ABC):
     def weights(self, records: Records) -> Positions | int:
         """A bound on the bytes that the step adds for each record."""
         return 0
-
-
-def overlaps(path: str, others: Iterable[str]) -> bool:
-    """Whether one of `others` is `path`, or lies above or below it. "" is above all."""
-    here = f"{path}/"
-    return any(
-        not other or here.startswith(f"{other}/") or other.startswith(here) for other in others
-    )

@@ -7,10 +7,11 @@ from ...features.columns.backends import NUMPY, Backend
 from ...features.columns.types import Column
 from ...records.buffers import Positions
 from ...records.record_batch import Records
-from ..order.decoded_size import Growth, grows_when_decoded, when_made
+from ..decoded_size import Growth, grows_when_decoded, when_made
+from ..feature_paths import overlaps
 from ..transforms.chain import Chain
 from .select import pruned
-from .step import Paths, Step, overlaps
+from .step import Paths, Step
 
 
 class Transforms(Step):

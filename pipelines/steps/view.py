@@ -20,7 +20,7 @@ from ...records.buffers import Positions
 from ...records.errors import RecordError, UsageError, ValueAtError
 from ...records.limits import limited_by
 from ...records.record_batch import Records
-from ..order.decoded_size import DECODED_BYTES
+from ..decoded_size import DECODED_BYTES
 from ..parsers.parser import Parser
 from ..sources.record_ranges import regrouped, runs
 from ..sources.source import Source

@@ -17,9 +17,9 @@ from ...features.deferred import as_deferred, deferred, leafwise
 from ...records.buffers import Positions
 from ...records.example.value_lists import Offsets
 from ...records.record_batch import Records
-from ..order.decoded_size import Growth, when_made
+from ..decoded_size import Growth, when_made
+from ..feature_paths import NestedFeature, paths_of
 from ..sources.combined import back_in_order
-from ..transforms.feature_paths import Found, paths_of
 from .gather import Gathered, GatheringParser, as_lists
 from .select import Select, leaf_paths
 from .view import View
@@ -64,7 +64,7 @@ class WindowsParser(GatheringParser):
         return self.view.narrowed(frozenset(leaf_paths(self.features)))
 
     @functools.cached_property
-    def _found(self) -> dict[Keys, Found]:
+    def _found(self) -> dict[Keys, NestedFeature]:
         return {found.keys: found for found in paths_of(self._needed_view.features).values()}
 
     @functools.cached_property

@@ -13,8 +13,8 @@ from ...features.columns.types import Column, count_rows, pick
 from ...features.connectors.features_dict import did_you_mean
 from ...features.deferred import resolved
 from ...records.errors import SchemaError, UsageError, ValueAtError
+from ..feature_paths import no_such_feature, paths_of
 from .check_outputs import conformed
-from .feature_paths import no_such_feature, paths_of
 from .ops import GraphOps, Ops
 from .requirements import as_need, unmet
 from .transform import Transform

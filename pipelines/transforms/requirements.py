@@ -23,7 +23,7 @@ from ...features.elements.element_type import conflicts, frozen
 from ...features.schema.dtypes import Shape, as_dtype, as_shape, dtype_name, is_float
 from ...records.arguments import as_flag
 from ...records.errors import SchemaError, UsageError
-from .feature_paths import may_be_missing, no_such_feature, paths_of
+from ..feature_paths import may_be_missing, no_such_feature, paths_of
 
 _FITS = (NeuralTypeComparisonResult.SAME, NeuralTypeComparisonResult.GREATER)
 _FAMILIES: dict[Any, str] = {np.integer: "integer", np.floating: "float", np.number: "number"}

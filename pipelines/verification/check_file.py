@@ -25,7 +25,7 @@ from ...records.tfrecord.frames import FRAME_OVERHEAD
 from ...records.tfrecord.index import decode_index
 from ...records.tfrecord.resync import Damage
 from ...records.tfrecord.scanner import ScanHints
-from ..order.decoded_size import DECODED_BYTES, Growth, when_decoded
+from ..decoded_size import DECODED_BYTES, Growth, when_decoded
 from ..parsers.foreign import ForeignParser, values_under
 from ..parsers.parser import Parser
 from ..sources.record_ranges import runs

@@ -16,9 +16,9 @@ from ..features.columns.types import Column, pick
 from ..features.connectors.features_dict import did_you_mean
 from ..features.deferred import to_stored
 from ..features.stored_values import stored_values
+from ..pipelines.feature_paths import paths_of
 from ..pipelines.steps.view import View
 from ..pipelines.stored_scan import for_stored_columns
-from ..pipelines.transforms.feature_paths import paths_of
 from ..records.record_batch import Records
 from ..report.stats.fields import Field, Kind, fields_of
 from .database import Node, QueryError, nodes_in, string_in

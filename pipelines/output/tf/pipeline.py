@@ -18,7 +18,7 @@ from ....features.columns.types import Column
 from ....records.errors import DataWarning, UsageError
 from ....records.limits import limited_by
 from ....records.record_batch import Records
-from ...order.decoded_size import DECODED_BYTES, when_made
+from ...decoded_size import DECODED_BYTES, when_made
 from ...order.read_plan import Plan
 from ..batch_format import BatchFormat
 from .exit_hook import end_iterators_at_exit

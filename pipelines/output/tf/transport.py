@@ -23,8 +23,8 @@ from ....features.tf.parse import tf_dtype
 from ....records.errors import RecordError
 from ....records.example.value_lists import Offsets, offsets_of, row_of
 from ....records.record_batch import Records
+from ...feature_paths import overlaps
 from ...order.read_plan import Plan
-from ...steps.step import overlaps
 from ...steps.view import View
 from ...threaded_decoding import decoded
 from .decoded_layout import decoded_layout, with_arrays, without_arrays

@@ -16,8 +16,8 @@ from ....features.elements import AudioSignal, ElementType, MelSpectrogramType, 
 from ....features.schema.dtypes import is_float
 from ....records.arguments import as_count, as_flag
 from ....records.errors import SchemaError, UsageError
+from ...feature_paths import may_be_missing
 from ..check_outputs import densified
-from ..feature_paths import may_be_missing
 from ..nesting import Nesting, as_lists
 from ..ops import Ops
 from ..requirements import Need

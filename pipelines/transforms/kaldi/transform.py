@@ -12,8 +12,8 @@ from ....features.columns.types import Column, Lists, Masked, dense
 from ....features.elements import AxisKind, ElementType, MaskType
 from ....records.arguments import require_kind
 from ....records.errors import SchemaError, UsageError
+from ...feature_paths import may_be_missing
 from ..check_outputs import densified
-from ..feature_paths import may_be_missing
 from ..ops import Ops
 from ..requirements import Need
 from ..transform import Given, Transform

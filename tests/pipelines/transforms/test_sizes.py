@@ -6,7 +6,7 @@ import pytest
 import recordloom as rl
 from recordloom import features as F
 from recordloom import transforms as T
-from recordloom.pipelines.transforms import feature_paths
+from recordloom.pipelines import feature_paths
 from support.capped import run_capped
 
 

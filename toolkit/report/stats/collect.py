@@ -17,9 +17,9 @@ from ...features.columns.backends import NUMPY
 from ...features.columns.types import Column, slice_rows
 from ...features.schema.replace_leaves import with_leaves
 from ...pipelines.dataset import Dataset, internals
+from ...pipelines.decoded_size import DECODED_BYTES, when_decoded
 from ...pipelines.discovery.label_maps import named_features
 from ...pipelines.load_dataset import undecoded
-from ...pipelines.order.decoded_size import DECODED_BYTES, when_decoded
 from ...pipelines.parsers.foreign import RawParser
 from ...pipelines.parsers.parser import Parser
 from ...pipelines.reading import Reading

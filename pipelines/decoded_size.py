@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...features import FeatureConnector, FeaturesDict, Sequence
-from ...features.connectors.tensor import Encoding, Tensor
+from ..features import FeatureConnector, FeaturesDict, Sequence
+from ..features.connectors.tensor import Encoding, Tensor
 
 # The most that records may decode to together, unless they are one batch.
 DECODED_BYTES = 32 << 20

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from recordloom import features as F
-from recordloom.pipelines.order.decoded_size import when_decoded
+from recordloom.pipelines.decoded_size import when_decoded
 
 
 @pytest.mark.parametrize("shape", [(1000, 1000), (None, 1000)])
