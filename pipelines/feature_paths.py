@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..features import FeatureConnector, FeaturesDict, Sequence
-from ..features.connectors.features_dict import did_you_mean
+from ..features.connectors.features_dict import UnknownFeatureError, did_you_mean
 
 # Each hint takes a search through all features.
 _HINTS = 10
@@ -30,6 +30,11 @@ def overlaps(path: str, others: Iterable[str]) -> bool:
     return any(
         not other or here.startswith(f"{other}/") or other.startswith(here) for other in others
     )
+
+
+def unknown_feature(path: object, known: Iterable[str]) -> UnknownFeatureError:
+    """The error for a path that leads nowhere."""
+    return UnknownFeatureError(f"there is no feature {path!r}{did_you_mean(path, known)}")
 
 
 def no_such_feature(path: str, known: dict[str, NestedFeature], earlier: int) -> str:

@@ -17,31 +17,33 @@ Statistics: TypeAlias = dict[str, dict[str, Any]]
 
 def statistics(features: FeatureConnector, columns: Iterable[Column]) -> Statistics:
     """By path, the statistics of each feature that has none inside it. See `Dataset.stats`."""
-    tallies = list(_tallies(features, (), None))
+    leaves = list(_for_each_leaf(features, (), None))
     for column in columns:
-        for tally in tallies:
-            tally.add(column)
-    return {"/".join(tally.keys): tally.result() for tally in tallies}
+        for leaf in leaves:
+            leaf.add(column)
+    return {"/".join(leaf.keys): leaf.result() for leaf in leaves}
 
 
-def _tallies(feature: Any, keys: tuple[str, ...], length: int | None) -> Iterator[_Tally]:
+def _for_each_leaf(
+    feature: Any, keys: tuple[str, ...], length: int | None
+) -> Iterator[_RunningStatistics]:
     """`length` is that of the innermost list around the feature, if it is fixed."""
     # Lists whose items may be missing make no vectors.
     length = None if feature.optional else length
     if isinstance(feature, FeaturesDict):
         for name, child in feature.items():
-            yield from _tallies(child, (*keys, name), length)
+            yield from _for_each_leaf(child, (*keys, name), length)
     elif isinstance(feature, Sequence):
-        yield from _tallies(feature.feature, keys, feature.length)
+        yield from _for_each_leaf(feature.feature, keys, feature.length)
     elif isinstance(feature.shape, dict) or (
         hasattr(feature, "storage") and not feature.changes_when_read
     ):
-        yield from _tallies(feature.storage, keys, length)
+        yield from _for_each_leaf(feature.storage, keys, length)
     else:
-        yield _Tally(keys, feature.dtype, (length, *feature.shape)[-1])
+        yield _RunningStatistics(keys, feature.dtype, (length, *feature.shape)[-1])
 
 
-class _Tally:
+class _RunningStatistics:
     """The statistics of one feature so far. With a `width`, its numbers make vectors."""
 
     def __init__(self, keys: tuple[str, ...], dtype: np.dtype[Any], width: int | None) -> None:

@@ -50,13 +50,13 @@ def decoded(
     Groups are whole batches, and an error comes after all batches before its own.
 
     Args:
-        threads: By default as many as pay, and users' code stays on the calling thread.
+        threads: By default large examples get several, and users' code stays on the calling thread.
     """
     multiple = plan.batch_size
     groups = (group for window in windows for group in view.groups(window, multiple))
     decoder = _Decoder(view, finish, multiple)
     if threads is None and plan.is_thread_safe:
-        return decoder.as_pays(groups, plan.source.store.is_remote)
+        return decoder.on_threads_if_large(groups, plan.source.store.is_remote)
     if threads is None or threads == 1:
         return decoder.alone(groups)
     if not view.is_thread_safe:
@@ -69,7 +69,7 @@ def scanned(view: View, blocks: Iterator[Records]) -> Iterator[tuple[int, Column
     """The size and the column of each group of some records, on the default threads."""
     groups = (group for block in blocks for group in view.groups(block))
     decoder = _Decoder(view, lambda records, column: (len(records), column), 1)
-    return decoder.as_pays(groups, is_remote=False)
+    return decoder.on_threads_if_large(groups, is_remote=False)
 
 
 class _Decoder(Generic[_T]):
@@ -87,7 +87,7 @@ class _Decoder(Generic[_T]):
             for done in ahead:
                 yield from done.delivered()
 
-    def as_pays(self, groups: Iterator[Records], is_remote: bool) -> Iterator[_T]:
+    def on_threads_if_large(self, groups: Iterator[Records], is_remote: bool) -> Iterator[_T]:
         """Decodes alone, so that the first batch waits for no other, until examples are large."""
         cores = 1 if is_reading_ahead() else min(own_cores(), _MOST_THREADS)
         if cores == 1:

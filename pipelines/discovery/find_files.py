@@ -169,7 +169,7 @@ def _files_of(locations: Sequence[Location], listings: list[Listing]) -> list[Lo
 
 
 def _expand_all(locations: Sequence[Location]) -> Iterator[Listing]:
-    """The same for many paths. Whether each is a remote file is asked at once."""
+    """The listing of each path. The requests that tell remote files from folders overlap."""
     named = [at for at in locations if not at.is_local and is_named_like_records(at)]
     are_files = dict(zip(named, concurrently(_is_file, named), strict=True))
     for location in locations:

@@ -12,7 +12,8 @@ from ...features.columns.types import Column
 from ...features.inputs.values import as_array, describe, is_array
 from ...records.buffers import Positions
 from ...records.errors import ExampleError, UsageError
-from ..keys import Keys, first_occurrences, row_keys
+from ..key_matching import first_occurrences
+from ..keys import Keys, row_keys
 from ..reading import Reading
 from ..sources.source import Chosen, Index, Source, index_dtype
 from ..steps.row_function import RowFunction

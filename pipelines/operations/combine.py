@@ -6,7 +6,7 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from ...features import FeaturesDict
 from ...features.conversion.widen import Missing, common_features
@@ -84,7 +84,7 @@ def _combined(
     combine: Callable[[Mapping[int, Source], str], Source],
 ) -> Dataset:
     datasets = _as_datasets(operation, given)
-    require_one_of("missing", missing, ("error", "optional", "drop"))
+    require_one_of("missing", missing, get_args(Missing))
     splits = _by_split(datasets)
     view = datasets[0]._view
     if any(dataset._view != view for dataset in datasets):

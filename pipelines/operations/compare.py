@@ -18,15 +18,13 @@ from ...records.buffers import Positions
 from ...records.errors import UsageError
 from ..dataset import Dataset, internals
 from ..feature_paths import paths_of
+from ..key_matching import equal_pairs, first_equal, match_rows
 from ..keys import (
     MISSING_KEY,
     Keys,
     are_comparable,
-    equal_pairs,
-    first_equal,
     is_missing,
     joint_keys,
-    match_rows,
     require_comparable,
     row_keys,
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from ...records.arguments import require_one_of
 from ...records.buffers import Positions
 from ...records.errors import SchemaError, UsageError
 from ..feature_paths import overlaps
-from ..keys import equal_pairs, match_rows, never_missing, require_comparable
+from ..key_matching import equal_pairs, match_rows
+from ..keys import never_missing, require_comparable
 from ..reading import Reading
 from ..sources.combined import end_to_end
 from ..sources.marked import Marked
@@ -38,8 +39,8 @@ def joined(
     repeated: Repeated,
 ) -> tuple[dict[str, Source], View]:
     """Each split of `left`, with the features of that of `right`."""
-    require_one_of("missing", missing, ("error", "optional", "drop"))
-    require_one_of("repeated", repeated, ("error", "first", "last", "all"))
+    require_one_of("missing", missing, get_args(Missing))
+    require_one_of("repeated", repeated, get_args(Repeated))
     if on is None and repeated != "error":
         raise UsageError("repeated= is about keys, so it needs on=")
     pairs = _key_paths(on)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,7 @@ def packed(
     pad_value: Any,
 ) -> tuple[dict[str, Source], View]:
     """The packed rows of each split, and what reads them."""
-    require_one_of("overlong", overlong, ("error", "split", "truncate"))
+    require_one_of("overlong", overlong, get_args(Overlong))
     lanes, capacities = _lanes(readings.view.features, length, paths)
     splits, view = readings.sources, readings.view.select({path: path for path in lanes})
     given: Any = view.features

@@ -3,22 +3,12 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable
 from typing import Any, Literal, TypedDict
 
 from ...features.connectors.features_dict import did_you_mean
 from ...records.arguments import as_count, as_flag
 from ...records.errors import DataWarning, UsageError
-
-_OTHER_OPTIONS = (
-    "select",
-    "pad",
-    "truncate",
-    "pad_value",
-    "int64",
-    "as_supervised",
-    "state",
-    "threads",
-)
 
 
 class OrderOptions(TypedDict, total=False):
@@ -59,11 +49,15 @@ class OrderOptions(TypedDict, total=False):
     shuffle_buffer: int
 
 
-def check_options(options: OrderOptions, *, is_random: bool) -> None:
-    """Refuses names that are unknown, and options whose user has forgotten what they belong to."""
+def check_options(options: OrderOptions, others: Iterable[str], *, is_random: bool) -> None:
+    """Refuses names that are unknown, and options whose user has forgotten what they belong to.
+
+    Args:
+        others: The reader's further options, which an unknown name may be a misspelling of.
+    """
     known = OrderOptions.__annotations__
     for name in options.keys() - known.keys():
-        hint = did_you_mean(name, [*known, *_OTHER_OPTIONS])
+        hint = did_you_mean(name, [*known, *others])
         raise UsageError(f"unknown option {name!r}{hint}; see recordloom.Dataset.batches")
     if "bucket_window" in options and "bucket_by" not in options:
         raise UsageError("bucket_window does nothing alone; name a feature with bucket_by=")

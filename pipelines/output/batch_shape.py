@@ -14,10 +14,10 @@ from ...features.columns.pad_option import ArraySpec, Pad, Truncate, checked_pad
 from ...features.columns.padding import Choices, Padding, Side, nearest
 from ...features.columns.to_batch import to_batch, to_single
 from ...features.columns.types import Arrays, Column, Lists, Masked, dense
-from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
+from ...features.connectors.features_dict import did_you_mean
 from ...features.schema.layout import join_key
 from ...records.errors import UsageError
-from ..feature_paths import paths_of
+from ..feature_paths import paths_of, unknown_feature
 
 _INT64 = np.dtype(np.int64)
 
@@ -65,7 +65,7 @@ class BatchShape:
             options.get("truncate"),
             options.get("pad_value"),
             returned=returned,
-            unknown=_no_such_feature,
+            unknown=unknown_feature,
         )
         if self._padding and any(self._padding.cuts.values()):
             kept = {at: spec for at, spec in specs.items() if returned is None or at in returned}
@@ -88,10 +88,6 @@ class BatchShape:
     def single(self, column: Column, backend: Backend) -> Any:
         """A column of one row as an example."""
         return to_single(_as_int64(column, self._widened, backend), backend, self._padding)
-
-
-def _no_such_feature(path: Any, known: Iterable[str]) -> UnknownFeatureError:
-    return UnknownFeatureError(f"there is no feature {path!r}{did_you_mean(path, known)}")
 
 
 def _require_in_step(
@@ -137,7 +133,7 @@ def _to_widen(option: Any, specs: Mapping[str, ArraySpec]) -> set[str]:
         raise UsageError(f"int64 must be True, False or a list of paths, not {option!r:.80}")
     paths: set[str] = set()
     for name in [option] if isinstance(option, str) else option:
-        found = specs_under("int64", name, specs, _no_such_feature)
+        found = specs_under("int64", name, specs, unknown_feature)
         if not (integers := {path for path, spec in found.items() if spec.dtype.kind in "biu"}):
             raise UsageError(f"int64 names {name!r}, which holds no integers")
         paths |= integers

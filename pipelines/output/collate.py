@@ -44,7 +44,7 @@ def _maybe_changed(
     """
     if feature is not None:
         with contextlib.suppress(ExampleError):
-            return column_of_examples(feature, values)
+            return _column_of_examples(feature, values)
         if feature.optional:
             kept, present = without_missing(values)
             with among_present(present):
@@ -123,7 +123,7 @@ def _specs_of(column: Column, outer: Shape = (), path: str = "") -> dict[str, Ar
     return {path: ArraySpec((*outer, *rows.shape[1:]), rows.dtype)}
 
 
-def column_of_examples(feature: FeatureConnector, examples: list[Any]) -> Column:
+def _column_of_examples(feature: FeatureConnector, examples: list[Any]) -> Column:
     """The column that `examples`, as a dataset gives them, came from."""
     if not feature.optional:
         return _column(feature, examples)
@@ -138,7 +138,7 @@ def _column(feature: FeatureConnector, values: list[Any]) -> Column:
         result = {}
         for name, child in feature.items():
             with under_key(name):
-                result[name] = column_of_examples(child, as_list(columns[name]))
+                result[name] = _column_of_examples(child, as_list(columns[name]))
         return result
     if isinstance(feature, Sequence) and not (feature.is_media and feature.changes_when_read):
         items, offsets = flatten(values, feature.length)
@@ -185,7 +185,7 @@ def _items(feature: FeatureConnector, items: Values) -> Column:
         and items.dtype.kind != "O"
     ):
         return items
-    return column_of_examples(feature, as_list(items))
+    return _column_of_examples(feature, as_list(items))
 
 
 def to_torch(batch: Any) -> Any:

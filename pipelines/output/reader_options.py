@@ -18,6 +18,8 @@ from ..reading import Reading
 from ..steps.select import Selection, selected_as
 from .batch_shape import BatchShape, ShapeOptions
 
+_OTHER_OPTIONS = "select", "pad", "as_supervised", "state", "threads", *ShapeOptions.__annotations__
+
 
 class BatchOptions(OrderOptions, ShapeOptions):
     """The further options of `Dataset.batches` and `Dataset.as_tf`."""
@@ -56,7 +58,7 @@ def plan_of(
 ) -> Plan:
     """The plan that begins at `state`. A budget counts lengths as `shape` pads them."""
     source, view = reading
-    check_options(order, is_random=view.is_random)
+    check_options(order, _OTHER_OPTIONS, is_random=view.is_random)
     batch_size, order, state = unwrapped((batch_size, order, state))
     options = order if state is None else resumed(order, state)
     if order.get("budget") is None:

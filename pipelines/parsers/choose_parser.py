@@ -164,18 +164,21 @@ def _narrowed_pictures(inferred: FeatureConnector, declared: FeatureConnector) -
 def _not_under_their_keys(parser: ForeignParser) -> dict[str, str]:
     """By path, why a plain parse of an Example would not find a feature's values."""
     reasons = {}
-    for wire in parser.key_mapping.wires:
-        if wire.source.key not in (wire.leaf.key, wire.leaf.values_key(len(wire.above))):
-            reasons[wire.leaf.key] = f"is stored under the key {wire.source.key!r}"
-        elif wire.source.is_feature_list:
-            reasons[wire.leaf.key] = IN_FEATURE_LIST
+    for mapped in parser.key_mapping.leaves:
+        if mapped.source.key not in (mapped.leaf.key, mapped.leaf.values_key(len(mapped.above))):
+            reasons[mapped.leaf.key] = f"is stored under the key {mapped.source.key!r}"
+        elif mapped.source.is_feature_list:
+            reasons[mapped.leaf.key] = IN_FEATURE_LIST
     return reasons
 
 
 def _marked(parser: ForeignParser, reasons: Mapping[str, str]) -> ForeignParser:
     """The parser whose features know where its records hold them, and what a plain parse lacks."""
-    wires = parser.key_mapping.wires if parser.schema.payload == "sequence_example" else ()
-    places = {wire.leaf.key: Place(wire.source.key, wire.source.is_feature_list) for wire in wires}
+    leaves = parser.key_mapping.leaves if parser.schema.payload == "sequence_example" else ()
+    places = {
+        mapped.leaf.key: Place(mapped.source.key, mapped.source.is_feature_list)
+        for mapped in leaves
+    }
 
     def mark(path: str, feature: FeatureConnector) -> FeatureConnector:
         # One connector may be stored under several keys.

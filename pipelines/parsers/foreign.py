@@ -174,14 +174,14 @@ class ForeignParser(Parser):
         try:
             yield
         except RecordError as error:
-            if isinstance(error, MismatchError) and self._is_news(error):
+            if isinstance(error, MismatchError) and self._is_beyond_sample(error):
                 error.reason += (
                     f"; the schema was inferred from a sample of {self.schema.surveyed:,} records, "
                     'so infer it from all of them with infer="all"'
                 )
             raise records.locate(error) from error.__cause__
 
-    def _is_news(self, error: MismatchError) -> bool:
+    def _is_beyond_sample(self, error: MismatchError) -> bool:
         """Whether inferring from every record would have avoided the error."""
         schema = self.schema
         if schema.inferred is None or schema.is_complete:

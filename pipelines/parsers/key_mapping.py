@@ -24,7 +24,7 @@ from ...records.record_batch import Records
 
 
 @dataclass(frozen=True)
-class Wire:
+class MappedLeaf:
     """A leaf of the layout, the levels of lists above it, and where its values are stored."""
 
     leaf: Leaf
@@ -64,43 +64,47 @@ class KeyMapping:
         limits: Limits,
     ) -> None:
         self._has_feature_lists, self._strict, self._limits = has_feature_lists, strict, limits
-        self.wires = [
-            Wire(leaf, above, _source_of(leaf, above, sources))
+        self.leaves = [
+            MappedLeaf(leaf, above, _source_of(leaf, above, sources))
             for leaf, above in value_slots(layout)
         ]
-        flags = {wire.presence_key for wire in self.wires}
-        self._reads_all = strict and {wire.source for wire in self.wires} >= {*sources.values()}
-        self._exact = [wire for wire in self.wires if wire.above and wire.leaf.key in exact]
+        flags = {mapped.presence_key for mapped in self.leaves}
+        self._reads_all = strict and {mapped.source for mapped in self.leaves} >= {
+            *sources.values()
+        }
+        self._exact = [
+            mapped for mapped in self.leaves if mapped.above and mapped.leaf.key in exact
+        ]
         known = list(sources.values()) if strict else []
-        known += [wire.source for wire in self.wires if wire.leaf.key in sources]
+        known += [mapped.source for mapped in self.leaves if mapped.leaf.key in sources]
         self._separated = {source.key for source in known if source.key in mixed}
 
         self._context: dict[str, Kind] = {}
         self._lists: dict[str, Kind] = {}
-        for source in [*known, *(wire.source for wire in self.wires)]:
+        for source in [*known, *(mapped.source for mapped in self.leaves)]:
             kinds = self._lists if source.is_feature_list else self._context
             kinds[self._key(source)] = source.kind
         claimed = set(self._context)
         self._stored_flags = set() if strict else {flag for flag in flags - claimed if flag}
         self._context |= dict.fromkeys(self._stored_flags, Kind.INT64)
         self._unseen = set()
-        for wire in self.wires:
-            if wire.source.is_feature_list:
-                _check_declaration(wire)
+        for mapped in self.leaves:
+            if mapped.source.is_feature_list:
+                _check_declaration(mapped)
                 continue
-            self._context |= dict.fromkeys(wire.leaf.lengths_keys(len(wire.above)), Kind.INT64)
-            key = self._key(wire.source)
-            if has_feature_lists and wire.leaf.key not in sources and key not in self._lists:
-                self._unseen.add(wire.leaf.key)
-                self._lists[key] = wire.leaf.kind
+            self._context |= dict.fromkeys(mapped.leaf.lengths_keys(len(mapped.above)), Kind.INT64)
+            key = self._key(mapped.source)
+            if has_feature_lists and mapped.leaf.key not in sources and key not in self._lists:
+                self._unseen.add(mapped.leaf.key)
+                self._lists[key] = mapped.leaf.kind
         self._is_direct = not (has_feature_lists or self._separated or flags - {None}) and all(
-            wire.is_under_its_key for wire in self.wires
+            mapped.is_under_its_key for mapped in self.leaves
         )
 
     def reads_all_as(self, list_keys: ListKeys) -> bool:
         """Whether the records hold just the features, where a write with these lists puts them."""
-        lists = {w.leaf.key: w.source.key for w in self.wires if w.source.is_feature_list}
-        is_in_place = all(w.is_under_its_key or w.source.is_feature_list for w in self.wires)
+        lists = {m.leaf.key: m.source.key for m in self.leaves if m.source.is_feature_list}
+        is_in_place = all(m.is_under_its_key or m.source.is_feature_list for m in self.leaves)
         return self._reads_all and not self._separated and is_in_place and lists == list_keys
 
     def _key(self, source: Source) -> str:
@@ -115,20 +119,20 @@ class KeyMapping:
 
         lists: dict[str, ValueLists] = {}
         flags: dict[str, NDArray[np.bool_]] = {}
-        for wire in self.wires:
-            key, depth = self._key(wire.source), len(wire.above)
+        for mapped in self.leaves:
+            key, depth = self._key(mapped.source), len(mapped.above)
             # A key that the sample did not show may yet turn out to be a feature list.
-            is_late = wire.leaf.key in self._unseen and steps[key].offsets[-1]
+            is_late = mapped.leaf.key in self._unseen and steps[key].offsets[-1]
             if is_late:
-                _check_declaration(wire)
-            if is_late or wire.source.is_feature_list:
-                lists |= _from_steps(wire, steps[key])
+                _check_declaration(mapped)
+            if is_late or mapped.source.is_feature_list:
+                lists |= _from_steps(mapped, steps[key])
                 present = steps[key].present
             else:
-                lists[wire.leaf.values_key(depth)] = context[key]
-                lists |= {name: context[name] for name in wire.leaf.lengths_keys(depth)}
+                lists[mapped.leaf.values_key(depth)] = context[key]
+                lists |= {name: context[name] for name in mapped.leaf.lengths_keys(depth)}
                 present = context[key].present
-            if flag := wire.presence_key:
+            if flag := mapped.presence_key:
                 present = np.ones(len(records), np.bool_) if present is None else present
                 flags[flag] = flags.get(flag, present) | present
         for flag, present in flags.items():
@@ -150,17 +154,21 @@ class KeyMapping:
     def _check_absence(
         self, context: Mapping[str, ValueLists], steps: Mapping[str, FeatureLists]
     ) -> None:
-        for wire in self._exact:
-            key, outer = self._key(wire.source), wire.above[0]
-            found = steps[key] if wire.source.is_feature_list else context[key]
+        for mapped in self._exact:
+            key, outer = self._key(mapped.source), mapped.above[0]
+            found = steps[key] if mapped.source.is_feature_list else context[key]
             if isinstance(outer, Repeated) and not outer.optional and found.present is not None:
-                _refuse(~found.present, wire, "the record does not have it, and it is not optional")
-            if isinstance(wire.above[-1], Maybe):
+                _refuse(
+                    ~found.present, mapped, "the record does not have it, and it is not optional"
+                )
+            if isinstance(mapped.above[-1], Maybe):
                 values = found.steps if isinstance(found, FeatureLists) else found
                 is_empty = np.diff(values.offsets) == 0
                 is_empty &= True if values.present is None else values.present
                 reason = "expected values or no key, found an empty list"
-                _refuse(is_empty, wire, reason, found if isinstance(found, FeatureLists) else None)
+                _refuse(
+                    is_empty, mapped, reason, found if isinstance(found, FeatureLists) else None
+                )
 
 
 def _source_of(leaf: Leaf, above: tuple[Level, ...], sources: Mapping[str, Source]) -> Source:
@@ -171,21 +179,21 @@ def _source_of(leaf: Leaf, above: tuple[Level, ...], sources: Mapping[str, Sourc
     return source._replace(kind=leaf.kind)
 
 
-def _check_declaration(wire: Wire) -> None:
-    if not fits_in_steps(wire.above):
+def _check_declaration(mapped: MappedLeaf) -> None:
+    if not fits_in_steps(mapped.above):
         raise SchemaError(
-            f"{wire.leaf.key!r} is a feature list, so declare it as a Sequence of what one step "
+            f"{mapped.leaf.key!r} is a feature list, so declare it as a Sequence of what one step "
             "holds: a value, an optional value, or a list that is not optional"
         )
 
 
-def _from_steps(wire: Wire, lists: FeatureLists) -> dict[str, ValueLists]:
-    leaf, depth, steps = wire.leaf, len(wire.above), lists.steps
+def _from_steps(mapped: MappedLeaf, lists: FeatureLists) -> dict[str, ValueLists]:
+    leaf, depth, steps = mapped.leaf, len(mapped.above), lists.steps
     lengths = np.diff(steps.offsets)
     wrong = lengths != leaf.size if depth == 1 else lengths % leaf.size != 0
     if wrong.any():
         expected = f"{'a multiple of ' * (depth > 1)}{leaf.size} value{'s' * (leaf.size != 1)}"
-        _refuse(wrong, wire, f"expected {expected}, found {lengths[wrong.argmax()]}", lists)
+        _refuse(wrong, mapped, f"expected {expected}, found {lengths[wrong.argmax()]}", lists)
     filled = {
         leaf.values_key(depth): ValueLists(leaf.kind, steps.values, steps.offsets[lists.offsets])
     }
@@ -204,12 +212,12 @@ def _flags(has_key: NDArray[np.bool_], stored: ValueLists | None) -> ValueLists:
 
 
 def _refuse(
-    wrong: NDArray[np.bool_], wire: Wire, reason: str, steps: FeatureLists | None = None
+    wrong: NDArray[np.bool_], mapped: MappedLeaf, reason: str, steps: FeatureLists | None = None
 ) -> None:
     """Raises for the first wrong record or, given `steps`, the first wrong step."""
     if wrong.any():
         at = int(wrong.argmax())
         if steps is None:
-            raise MismatchError(reason, at, (wire.leaf.key,))
+            raise MismatchError(reason, at, (mapped.leaf.key,))
         record = row_of(steps.offsets, at)
-        raise MismatchError(reason, record, (wire.leaf.key, at - int(steps.offsets[record])))
+        raise MismatchError(reason, record, (mapped.leaf.key, at - int(steps.offsets[record])))

@@ -37,17 +37,17 @@ class Parser:
     trusted: bool = False
     stays_stored: bool = field(default=False, kw_only=True)
 
-    # As for a step.
+    # Whether TensorFlow can take over once the records have been parsed.
     runs_in_graph: ClassVar[bool] = True
 
     @property
     def is_random(self) -> bool:
-        """As for a step."""
+        """Whether its columns depend on the seed and the epoch."""
         return False
 
     @property
     def is_thread_safe(self) -> bool:
-        """As for a step."""
+        """Whether it runs no code of a user's, so that threads may parse with it at once."""
         return self.features._is_thread_safe
 
     @property
@@ -71,11 +71,11 @@ class Parser:
 
     @property
     def joined(self) -> list[Source]:
-        """As for a view."""
+        """The other side of each join in it."""
         return []
 
     def for_stored(self) -> Parser:
-        """As for a view."""
+        """The same parser for a reader of stored columns."""
         return replace(self, stays_stored=True)
 
     def weights(self, records: Records) -> Positions:

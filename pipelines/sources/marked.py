@@ -25,7 +25,10 @@ class Marked(Source):
 
     def __init__(self, inner: Source, at: int, values: int | Positions | None = None) -> None:
         self._inner, self._at, self._values = inner, at, values
-        self.store, self.shuffles_itself = inner.store, inner.shuffles_itself and _moves(values)
+        self.store, self.shuffles_itself = (
+            inner.store,
+            inner.shuffles_itself and _rows_may_vary(values),
+        )
         self.mark_count = at + 2
         # A long chain of maps must not nest: all of them get the same two marks.
         if values is None and isinstance(inner, Marked) and inner._values is None:
@@ -65,7 +68,7 @@ class Marked(Source):
             start += len(block)
 
     def _inner_visit(self, visit: Visit) -> Visit:
-        return visit if _moves(self._values) else visit.pinned
+        return visit if _rows_may_vary(self._values) else visit.pinned
 
     def _marks(self, rows: Positions, visit: Visit) -> Positions:
         marks = np.empty((len(rows), self.mark_count - self._at), np.int64)
@@ -77,6 +80,6 @@ class Marked(Source):
         return marks
 
 
-def _moves(values: int | Positions | None) -> bool:
+def _rows_may_vary(values: int | Positions | None) -> bool:
     """Whether the inner rows may differ from pass to pass. A value for each row ties them down."""
     return not isinstance(values, np.ndarray)

@@ -28,6 +28,8 @@ class Join(Step):
         optional: Whether some marks name no row.
     """
 
+    operation = "join"
+
     def __init__(
         self, before: FeaturesDict, source: Source, view: View, *, marks_at: int, optional: bool
     ) -> None:

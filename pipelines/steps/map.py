@@ -47,6 +47,8 @@ class Map(Step):
         marks_at: The place of the marks that give each record's row and salt.
     """
 
+    operation = "map"
+
     def __init__(
         self,
         before: FeaturesDict,

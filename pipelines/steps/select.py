@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 from ...features import FeatureConnector, FeaturesDict, Sequence
 from ...features.columns.backends import NUMPY, Backend
 from ...features.columns.types import Column, Lists, Masked, pick
-from ...features.connectors.features_dict import UnknownFeatureError, did_you_mean
+from ...features.connectors.features_dict import UnknownFeatureError
 from ...features.schema.layout import join_key
 from ...records.errors import UsageError
 from ...records.record_batch import Records
-from ..feature_paths import NestedFeature, overlaps, paths_of
+from ..feature_paths import NestedFeature, overlaps, paths_of, unknown_feature
 from .step import Paths, Step
 
 Selection: TypeAlias = str | Iterable[str] | Mapping[str, str]
@@ -133,10 +133,12 @@ def leaf_paths(feature: FeatureConnector, path: str = "") -> Iterator[str]:
 def _find(known: Mapping[str, NestedFeature], path: Any, name: str | None = None) -> NestedFeature:
     if isinstance(path, str) and path in known:
         return known[path]
-    hint = did_you_mean(path, known)
     if name in known:
-        hint = f"; a dict goes from the new name to the path, as in {{{path!r}: {name!r}}}"
-    raise UnknownFeatureError(f"there is no feature {path!r}{hint}")
+        raise UnknownFeatureError(
+            f"there is no feature {path!r}; a dict goes from the new name to the path, as in "
+            f"{{{path!r}: {name!r}}}"
+        )
+    raise unknown_feature(path, known)
 
 
 def pruned(feature: FeatureConnector, paths: Set[str], path: str = "") -> FeatureConnector:

@@ -20,6 +20,7 @@ class Step(abc.ABC):
 
     Attributes:
         features: What the step gives.
+        operation: The method of `Dataset` that errors name, for a step that only Python runs.
         runs_in_graph: Whether it has `apply_tf`.
         takes_stored: Whether it works from the stored form of `Deferred` values.
         decodes: Whether it may decode values that are much larger than they are stored.
@@ -31,6 +32,7 @@ class Step(abc.ABC):
     """
 
     features: FeatureConnector
+    operation: str
     runs_in_graph = False
     takes_stored = False
     decodes = False
@@ -54,11 +56,11 @@ class Step(abc.ABC):
 
     @property
     def joined(self) -> list[Source]:
-        """As for a view."""
+        """The other side of each join in it."""
         return []
 
     def for_stored(self) -> Step:
-        """As for a view."""
+        """The same step for a reader of stored columns."""
         return self
 
     def weights(self, records: Records) -> Positions | int:

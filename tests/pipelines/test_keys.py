@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import recordloom as rl
 from recordloom import features as F
 from recordloom.pipelines import keys as K
+from recordloom.pipelines.key_matching import equal_pairs, first_occurrences, match_rows
 from recordloom.pipelines.parsers.parser import Parser
 from recordloom.records.record_batch import Records
 from support.schemas import schemas_with_cases
@@ -113,17 +114,17 @@ _keys = st.lists(st.tuples(st.sampled_from([0, 1, 2**64 - 1]), st.integers(2, 3)
 @given(_keys, _keys)
 def test_searches_agree_with_plain_lists(left, right):
     firsts = [at for at, key in enumerate(left) if key not in left[:at]]
-    assert K.first_occurrences(pieces(left)).tolist() == firsts
-    matches = K.match_rows(pieces(left), pieces(right))
+    assert first_occurrences(pieces(left)).tolist() == firsts
+    matches = match_rows(pieces(left), pieces(right))
     assert matches.rows.tolist() == [right.index(key) if key in right else -1 for key in left]
     assert matches.missing.tolist() == [at for at, key in enumerate(left) if key not in right]
     assert matches.repeated.tolist() == [at for at, key in enumerate(right) if key in right[:at]]
     missing = tuple(K.MISSING_KEY.tolist())
     pairs = [[i, j] for i, a in enumerate(left) for j, b in enumerate(right) if a == b != missing]
-    assert K.equal_pairs(pieces(left), pieces(right)).tolist() == pairs
+    assert equal_pairs(pieces(left), pieces(right)).tolist() == pairs
 
 
-@pytest.mark.parametrize("search", [K.match_rows, K.equal_pairs])
+@pytest.mark.parametrize("search", [match_rows, equal_pairs])
 def test_a_search_holds_at_most_40_bytes_a_row(search):
     def side():
         for start in range(0, 100_000, 1000):

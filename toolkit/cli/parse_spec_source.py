@@ -15,15 +15,15 @@ def spec_source(parser: Parser) -> str:
     notes = []
     if isinstance(parser, ForeignParser):
         has_lists = parser.schema.payload == "sequence_example"
-        for wire in parser.key_mapping.wires:
-            key = wire.source.key
+        for mapped in parser.key_mapping.leaves:
+            key = mapped.source.key
             if key in parser.schema.mixed:
                 notes.append(f"# {key!r} is left out: tf.io cannot parse a key of mixed kinds.")
-            elif wire.source.is_feature_list:
-                lists[key] = _feature_list(wire.leaf, wire.above)
+            elif mapped.source.is_feature_list:
+                lists[key] = _feature_list(mapped.leaf, mapped.above)
             else:
-                name = wire.leaf.key if len(wire.above) > 1 else key
-                context[name] = _feature(wire.leaf, wire.above, is_context=has_lists)
+                name = mapped.leaf.key if len(mapped.above) > 1 else key
+                context[name] = _feature(mapped.leaf, mapped.above, is_context=has_lists)
     else:
         for leaf, above in slots(parser.features.root_layout):
             context[leaf.key] = _feature(leaf, above)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....features import FeatureConnector, Sequence
 from ....features.columns.backends import NUMPY
-from ....features.columns.types import Arrays, Column, Lists, Masked
+from ....features.columns.types import Arrays, Column, Lists, Masked, dense
 from ....features.deferred import is_container
 from ....features.schema.dtypes import Shape, known_sizes
 from ....features.schema.layout import Group, Leaf, Maybe, Node, Repeated
@@ -60,14 +60,12 @@ def without_arrays(column: Column) -> Column:
 
 
 def with_arrays(node: Node, column: Any) -> Column:
-    """The way back."""
+    """The column that `without_arrays` was given."""
     if isinstance(node, _ArraysNode):
         return Arrays(column["values"].values, column["shapes"], node.shape)
     if isinstance(node, Group):
         return {name: with_arrays(child, column[name]) for name, child in node.children.items()}
-    same: Column = column
-    return (
-        same
-        if isinstance(node, Leaf)
-        else replace(column, values=with_arrays(node.child, column.values))
-    )
+    if isinstance(node, Leaf):
+        return dense(column)
+    nested: Column = replace(column, values=with_arrays(node.child, column.values))
+    return nested

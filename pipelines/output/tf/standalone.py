@@ -36,9 +36,7 @@ def standalone(view: View, arrange: Callable[[Column], Any]) -> Callable[[Any], 
     parts: list[Any] = [parser, *view.needed_steps]
     for part in parts:
         if not part.runs_in_graph:
-            # Each is named after the method of `Dataset` that adds it.
-            operation = type(part).__name__.removesuffix("Parser").lower()
-            raise not_a_graph(f"{operation}() runs in Python", COPY)
+            raise not_a_graph(f"{part.operation}() runs in Python", COPY)
     if not parser.features.stored_kinds:
         raise UsageError("a graph needs at least one feature, and these records have none")
     for path, why in parser.features._obstacles.items():

@@ -35,9 +35,9 @@ class Placement:
     @classmethod
     def of(cls, sizes: Any, size: tuple[int, int], fit: Fit, ops: Ops) -> Placement:
         """Places pictures of `sizes` in a frame of `size`."""
-        frame, turned = ops.constant(np.array(size, np.int64)), _turned(sizes, ops)
+        frame, swapped = ops.constant(np.array(size, np.int64)), _swapped(sizes, ops)
         # Each side as it is once the other fills the frame, rounded in integers to be exact.
-        in_proportion = (2 * sizes * _turned(frame, ops) + turned) // (2 * turned)
+        in_proportion = (2 * sizes * _swapped(frame, ops) + swapped) // (2 * swapped)
         if fit == "crop":
             scaled = ops.maximum(in_proportion, frame)
         elif fit == "pad":
@@ -74,7 +74,7 @@ class Placement:
         ops, is_relative = self.ops, format.value.startswith("REL_")
         is_y_first = format.value.endswith("YXYX")
         frame, sizes, scaled, corners = (
-            ops.cast(pairs if is_y_first else _turned(pairs, ops), np.float64)
+            ops.cast(pairs if is_y_first else _swapped(pairs, ops), np.float64)
             for pairs in (self.frame, self.sizes, self.scaled, self.corners)
         )
         boxes = ops.cast(boxes, np.float64)
@@ -97,6 +97,6 @@ class Placement:
         return Masked(ops.compress(column, present), present)
 
 
-def _turned(pairs: Any, ops: Ops) -> Any:
+def _swapped(pairs: Any, ops: Ops) -> Any:
     """(x, y) for (y, x). At a slice with a step of -1, TensorFlow's optimizer logs an error."""
     return ops.concat([pairs[..., 1:], pairs[..., :1]], -1)

@@ -1,4 +1,4 @@
-"""The public face of the descriptor language."""
+"""`Descriptor`: a parsed expression, and what can be asked of it."""
 
 from __future__ import annotations
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import functools
 import io
+import itertools
 import math
 import numbers
 import os
@@ -12,7 +13,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -22,9 +23,6 @@ from ....records.arguments import as_list, can_iterate, require_kind
 from ....records.errors import DatasetError, DataWarning, NotFoundError, UsageError
 from ....records.io.location import Location
 from ....records.io.range_reader import explaining
-
-if TYPE_CHECKING:
-    from ...dataset import Dataset
 
 Word = str | bytes
 _MAX_INDEX = 2**63 - 2
@@ -59,7 +57,7 @@ class Vocabulary(Mapping[str, int]):
                 f"expected an ordered list of words or a dict, found {type(words).__name__}; "
                 "sort a set, and read a file with Vocabulary.from_csv"
             )
-        pairs = words.items() if isinstance(words, Mapping) else _numbered(words)
+        pairs = words.items() if isinstance(words, Mapping) else zip(words, itertools.count())
         self._indices: dict[str, int] = {}
         for given, index in pairs:
             word = _text(given)
@@ -130,7 +128,7 @@ class Vocabulary(Mapping[str, int]):
     ) -> Vocabulary:
         """Reads a `word,index` file, as `save` and PyTorchPipe write it, from a path or URL."""
         require_kind("encoding", encoding, str, "the name of an encoding")
-        return cls(read_pairs(path, encoding), additional_tokens=additional_tokens)
+        return cls(_read_pairs(path, encoding), additional_tokens=additional_tokens)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the vocabulary to a path or URL as UTF-8 CSV, with the header `word,index`."""
@@ -191,8 +189,6 @@ class Vocabulary(Mapping[str, int]):
     def _lookup_without_table(self, strings: Any) -> Any:
         """Each string's index or -1, from constants. A SavedModel's owner must track a table."""
         tf = import_tensorflow()
-        if not self._indices:
-            return tf.fill(tf.shape(strings), np.int64(-1))
         hashes, words, indices = self._by_hash
         at = tf.minimum(TENSORFLOW.search(hashes, _hashes(strings)), len(hashes) - 1)
         return tf.where(tf.gather(words, at) == strings, tf.gather(indices, at), np.int64(-1))
@@ -224,10 +220,6 @@ def _hashes(strings: Any) -> Any:
     return tf.strings.to_hash_bucket_fast(strings, 2**63 - 1)
 
 
-def _numbered(words: Iterable[Word]) -> Iterator[tuple[Word, int]]:
-    return ((word, index) for index, word in enumerate(words))
-
-
 def _tokens(name: str, tokens: str | Iterable[Word]) -> list[str]:
     if isinstance(tokens, str):
         return [token.strip() for token in tokens.split(",") if token.strip()]
@@ -243,7 +235,7 @@ def _text(word: object) -> str:
         raise UsageError(f"expected a word that is valid UTF-8, found {word!r:.80}") from None
 
 
-def _is_dataset(data: object) -> TypeGuard[Dataset]:
+def _is_dataset(data: object) -> TypeGuard[Any]:
     # Other libraries' datasets have `select` too, with another meaning.
     return hasattr(data, "select") and isinstance(getattr(data, "features", None), FeatureConnector)
 
@@ -263,7 +255,7 @@ def _words_in(value: Any, path: str) -> Iterator[str]:
         yield _text(value)
 
 
-def read_pairs(path: str | os.PathLike[str], encoding: str) -> dict[str, int]:
+def _read_pairs(path: str | os.PathLike[str], encoding: str) -> dict[str, int]:
     """Returns each word's index. Of two rows for one word the last wins, with a warning."""
     try:
         with explaining(location := Location(path)):
