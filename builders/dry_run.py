@@ -9,15 +9,17 @@ from typing import Any
 from ..features import FeatureConnector
 from ..features.tfds import describe_for_tfds
 from ..records.io.location import Location
+from .description import checked_info
 from .engine.chunk_encoder import Encoder
 from .engine.chunker import Chunker
 from .engine.input_batches import Batch, checked_keys, rows_of, sliceable
-from .engine.skip_log import SkipLog, warn
+from .engine.skip_log import SkipLog
 from .engine.stored_form import choose_form
+from .messages import warn
 from .recipes.builder import entries_of
 from .recipes.checked_builder import Recipe
 from .result import WriteResult
-from .settings import Settings, checked_info
+from .settings import Settings
 from .shards.keys import Order, duplicate_error, ranks_of
 from .shards.runs import Sizes, Spill
 

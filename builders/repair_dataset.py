@@ -29,9 +29,9 @@ from ..records.tfrecord.frames import frame
 from ..records.tfrecord.index import encode_index
 from ..records.tfrecord.resync import Damage
 from .engine.stored_form import require_local
+from .messages import counted
 from .publishing.commit import Declaration, Publication, fixed_names, settle
 from .publishing.workspace import Workspace
-from .result import counted
 from .settings import PathLike
 from .shards.array_record_shard import write_array_record
 from .shards.shard_writer import compressed

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..records.metadata.dataset_info import DatasetInfo
-from .engine.progress import format_size
+from .description import full_name
 from .engine.skip_log import Skipped
+from .messages import counted, format_size
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -34,7 +35,7 @@ class WriteResult:
     dry_run: bool = False
 
     def __repr__(self) -> str:
-        dataset = " ".join(filter(None, [self.info.name, self.info.config_name, self.info.version]))
+        dataset = full_name(self.info)
         if self.dry_run:
             lines = [f"Dry run of {dataset}; nothing was written"]
             lines += [
@@ -61,8 +62,3 @@ class WriteResult:
             f"  {name}: {counted(split.num_examples, 'example')}{new}, "
             f"{counted(len(split.shards), 'shard')}, {format_size(size)}"
         )
-
-
-def counted(count: int, noun: str) -> str:
-    """A number with its noun, such as `1 shard` or `2 shards`."""
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith(('s', 'x')) else 's'}"

@@ -17,16 +17,17 @@ from ..records.arguments import as_count, as_flag
 from ..records.errors import BuildError, ExistsError, SchemaError, UsageError
 from ..records.io import atomic_files
 from ..records.io.location import Location
-from ..records.metadata.dataset_info import DatasetInfo
 from ..records.metadata.directory import Directory, read_directory, read_json
 from ..records.metadata.manifest import FORMAT_VERSION
 from ..records.pickling import send_code_if_unimportable
+from .description import checked_metadata, full_name
 from .dry_run import try_examples
 from .engine.job import Job
-from .engine.skip_log import SkipLog, error_from_json, warn
+from .engine.skip_log import SkipLog, error_from_json
 from .engine.storage_errors import storage_errors
 from .engine.stored_form import require_form
 from .executors.local import Executor, InProcess
+from .messages import warn
 from .publishing.revision import schema_changes
 from .publishing.workspace import is_at_rest
 from .recipes.checked_builder import Recipe
@@ -34,15 +35,7 @@ from .result import WriteResult
 from .resume import checkpoints
 from .resume.checkpoints import Checkpoint, CheckpointMaker, Task
 from .resume.fingerprints import digest
-from .settings import (
-    Compression,
-    FileFormat,
-    Mode,
-    PathLike,
-    Settings,
-    checked_metadata,
-    suggests_mode,
-)
+from .settings import Compression, FileFormat, Mode, PathLike, Settings, suggests_mode
 from .shards.keys import DuplicateKeyError
 from .shards.runs import Run
 from .shards.shard_plan import first_missing
@@ -153,13 +146,10 @@ def build(
 
 
 def _require_same(old: Directory, recipe: Recipe, settings: Settings) -> None:
-    def identity(info: DatasetInfo) -> str:
-        return " ".join(filter(None, [info.name, info.config_name, info.version]))
-
-    if identity(old.info) != identity(recipe.info()):
+    if full_name(old.info) != full_name(recipe.info()):
         raise ExistsError(
-            f"{old.location} holds {identity(old.info)}, and the builder makes "
-            f'{identity(recipe.info())}; use another path, or mode="overwrite"'
+            f"{old.location} holds {full_name(old.info)}, and the builder makes "
+            f'{full_name(recipe.info())}; use another path, or mode="overwrite"'
         )
     with contextlib.suppress(SchemaError):
         require_form(old, recipe.features(), settings)
@@ -169,7 +159,7 @@ def _require_same(old: Directory, recipe: Recipe, settings: Settings) -> None:
     recipe.splits  # noqa: B018
     if changes := schema_changes(old, recipe.features()):
         raise SchemaError(
-            f"{old.location} holds {identity(old.info)} with other features: {changes}; give the "
+            f"{old.location} holds {full_name(old.info)} with other features: {changes}; give the "
             'builder a new version and path, or use mode="overwrite"'
         )
 

@@ -21,12 +21,12 @@ from ..pipelines.output.tables import arrow_reader
 from ..records.arguments import as_flag
 from ..records.errors import DataWarning, ExistsError, SchemaError, UsageError
 from ..records.io.location import Location
+from .description import checked_split_name
 from .engine.progress import Progress
 from .engine.storage_errors import storage_errors
+from .messages import counted
 from .publishing.file_names import folded
 from .recipes.builder import local_path
-from .result import counted
-from .settings import checked_split_name
 from .whole_dataset import splits_of
 
 Format = Literal["parquet", "jsonl", "files", "coco", "yolo"]
@@ -77,12 +77,12 @@ def export(
         ExistsError: Something is at `path` already.
         ExampleError: The format cannot hold an example, such as one with an impossible box.
     """
-    from .exporters import coco, exporter, json_lines, parquet, yolo
+    from .exporters import coco, exporter, files, json_lines, parquet, yolo
 
     kinds: dict[str, type[exporter.Exporter]] = {
         "parquet": parquet.ParquetExporter,
         "jsonl": json_lines.JsonExporter,
-        "files": json_lines.FilesExporter,
+        "files": files.FilesExporter,
         "coco": coco.CocoExporter,
         "yolo": yolo.YoloExporter,
     }

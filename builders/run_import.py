@@ -20,19 +20,12 @@ from ..records.arguments import as_flag
 from ..records.errors import ExampleError, ExistsError, NotFoundError, UsageError
 from ..records.io.location import Location
 from ..records.metadata.directory import read_directory
-from .engine.skip_log import warn
+from .description import identity_from
 from .engine.storage_errors import storage_errors
+from .messages import warn
 from .result import WriteResult
 from .run_builder import build
-from .settings import (
-    Compression,
-    FileFormat,
-    Mode,
-    PathLike,
-    Settings,
-    identity_from,
-    suggests_mode,
-)
+from .settings import Compression, FileFormat, Mode, PathLike, Settings, suggests_mode
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -8,7 +8,7 @@ from typing import Any
 from ..features import as_connector
 from ..pipelines import Dataset
 from ..records.errors import UsageError
-from .settings import DESCRIPTIVE_FIELDS, has_features
+from .description import DESCRIPTIVE_FIELDS, has_features
 
 
 def splits_of(dataset: Dataset) -> dict[str, Dataset]:

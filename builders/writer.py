@@ -18,21 +18,13 @@ from ..records.errors import BuildError, UsageError
 from ..records.io import atomic_files
 from ..records.io.location import Location
 from ..records.metadata.dataset_info import DatasetInfo
+from .description import checked_split_name, identity_from
 from .engine.chunker import Chunker
 from .engine.job import Job
 from .engine.storage_errors import storage_errors
 from .publishing.revision import nothing_to_update
 from .result import WriteResult
-from .settings import (
-    Compression,
-    FileFormat,
-    Mode,
-    PathLike,
-    Settings,
-    checked_split_name,
-    identity_from,
-    suggests_mode,
-)
+from .settings import Compression, FileFormat, Mode, PathLike, Settings, suggests_mode
 from .shards.keys import Key, Order
 from .shards.runs import SORT_BYTES
 from .whole_dataset import description_of, splits_of

@@ -21,20 +21,22 @@ from ...records.metadata.dataset_info import DatasetInfo
 from ...records.metadata.directory import Directory
 from ...records.metadata.manifest import SKIPPED_FILE
 from ...records.tfrecord.frames import FRAME_OVERHEAD
+from ..description import checked_info
 from ..executors.local import Executor, InProcess, ProcessPool
+from ..messages import counted, warn
 from ..publishing.commit import Declaration, Publication, settle
 from ..publishing.file_names import FileNames
 from ..publishing.revision import keeps_features, nothing_to_update, revised_info
 from ..publishing.workspace import Workspace
-from ..result import WriteResult, counted
-from ..settings import Settings, checked_info
+from ..result import WriteResult
+from ..settings import Settings
 from ..shards.keys import Order
 from ..shards.runs import Run, Spill
 from ..shards.shard_plan import Assembly
 from .chunk_encoder import Encoder
 from .chunker import Chunker
 from .progress import Progress
-from .skip_log import SkipLog, warn
+from .skip_log import SkipLog
 from .storage_errors import storage_errors
 from .stored_form import choose_form
 

@@ -14,17 +14,7 @@ from typing import Any
 from ...records.io import atomic_files
 from ...records.io.location import Location
 from ...records.metadata.directory import read_json
-
-
-def format_size(size: float) -> str:
-    """A number of bytes, for people.
-
-    >>> format_size(1_234_567)
-    '1.2 MB'
-    """
-    from jinja2.filters import do_filesizeformat
-
-    return do_filesizeformat(size)
+from ..messages import format_size
 
 
 class Progress:

@@ -5,9 +5,6 @@ from __future__ import annotations
 import builtins
 import contextlib
 import contextvars
-import itertools
-import sys
-import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -94,14 +91,6 @@ class SkipLog:
                 category = getattr(builtins, name, None)
                 is_warning = isinstance(category, type) and issubclass(category, Warning)
                 warnings.warn(message, category if is_warning else UserWarning, stacklevel=2)
-
-
-def warn(message: str) -> None:
-    """Gives a `DataWarning` that points at the user's own call."""
-    frames = traceback.walk_stack(sys._getframe())
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
-    own = itertools.takewhile(lambda name: name.startswith("recordloom."), modules)
-    warnings.warn(message, DataWarning, stacklevel=len(list(own)) + 1)
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from typing import Any
 from ...records.arguments import require_kind
 from ...records.errors import BuildError, UsageError
 from ...records.optional_imports import import_extra
-from ..engine.skip_log import warn
+from ..messages import warn
 from .local import Executor, ProcessPool, Task, pickled, unpickled
 
 _LOCAL_RUNNER = "FnApiRunner"

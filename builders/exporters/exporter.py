@@ -13,8 +13,8 @@ from typing import IO, Any, Protocol
 from ...features import FeatureConnector
 from ...records.errors import ExampleError
 from ...records.metadata.dataset_info import DatasetInfo
-from ..settings import has_features
-from .manifest import DESCRIPTION, Manifest
+from ..description import DESCRIPTIVE_FIELDS, has_features
+from .manifest import Manifest
 
 # Python's values take many times the room of Arrow's.
 _BYTES_AT_ONCE = 256 << 10
@@ -75,7 +75,7 @@ class Exporter(abc.ABC):
         self, format: str, files: Mapping[str, list[str]], columns: Mapping[str, str] | None = None
     ) -> Manifest:
         """The manifest of a format that holds every feature."""
-        known = {name: value for name in DESCRIPTION if (value := getattr(self.info, name, None))}
+        known = {f: value for f in DESCRIPTIVE_FIELDS if (value := getattr(self.info, f, None))}
         if not has_features(self.features, known.get("supervised_keys")):
             del known["supervised_keys"]
         return Manifest(format, files, self.features.to_config(), columns or {}, known)

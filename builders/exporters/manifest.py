@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ...records.errors import SourceError
+from ..description import DESCRIPTIVE_FIELDS
 
 MANIFEST_FILE = ".recordloom-export.json"
-DESCRIPTION = ("description", "citation", "license", "homepage", "supervised_keys", "metadata")
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,7 @@ class Manifest:
         try:
             stored = cls(**json.loads(path.read_text("utf-8-sig")))
             files = {split: list(map(str, names)) for split, names in stored.files.items()}
-            known = {
-                key: stored.description[key] for key in DESCRIPTION & stored.description.keys()
-            }
+            known = {k: v for k, v in stored.description.items() if k in DESCRIPTIVE_FIELDS}
             return cls(str(stored.format), files, stored.features, dict(stored.columns), known)
         except (OSError, ValueError, TypeError, AttributeError) as error:
             raise SourceError(f"{path} is malformed ({error}); remove it") from None

@@ -12,7 +12,7 @@ import numpy as np
 from ...features import BBoxFeature, FeatureConnector, FeaturesDict, Image, Sequence
 from ...features.media import ImageHeader, image_header
 from ...records.errors import UsageError
-from ..result import counted
+from ..messages import counted
 from .file_names import name_key
 from .leaves import columns_of, flattened, shape_of
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from ...features.connectors.features_dict import did_you_mean
 from ...features.inputs.arrow import unwrapped
 from ...records.errors import SourceError, UsageError
-from ..settings import checked_split_name
+from ..description import checked_split_name
 from .columns import arrow_types
 from .options import ImportOptions
 from .source_rows import Rows, changed_source, one_array

@@ -12,8 +12,8 @@ from typing import Any
 
 from ...pipelines import Dataset
 from ...records.errors import Error, SourceError, UsageError
-from ..engine.skip_log import warn
 from ..exporters.manifest import Manifest
+from ..messages import some, warn
 from .assign_splits import TRAIN
 from .csv.reader import CsvImporter
 from .detection import choose_reader
@@ -32,7 +32,6 @@ from .named_paths import files_among, grouped, paths_of
 from .open_text import extension_of
 from .options import ImportOptions, option
 from .parquet import ParquetImporter
-from .source_rows import some
 from .speech.detect import SPEECH_FORMATS, speech_importer
 from .speech.utterances import SpeechImporter
 from .webdataset import WebDatasetImporter, are_mostly_shards, is_shard

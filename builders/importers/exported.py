@@ -14,17 +14,16 @@ from ...features.inputs.values import Table
 from ...features.stored_marks import marks_of
 from ...records.errors import SourceError
 from ..engine.input_batches import Batch, LazyKeys
-from ..engine.skip_log import warn
-from ..exporters.json_lines import is_saved, sound_as_file
+from ..exporters.files import is_saved, sound_as_file
 from ..exporters.json_values import from_json
 from ..exporters.leaves import Convert, row_converter
 from ..exporters.manifest import MANIFEST_FILE, Manifest
+from ..messages import some, warn
 from .assign_splits import TRAIN
 from .columns.media import content_of
 from .match_existing import widened
 from .open_text import numbered_lines
 from .parquet import ParquetImporter
-from .source_rows import some
 
 Files = Mapping[str, Sequence[Path]]
 

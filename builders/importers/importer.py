@@ -15,6 +15,7 @@ from ...features import ClassLabel, FeatureConnector, as_connector
 from ...features.connectors.features_dict import did_you_mean
 from ...records.errors import SourceError, UsageError
 from ..engine.input_batches import Batch, LazyKeys
+from ..messages import some
 from ..recipes.builder import Builder
 from .assign_splits import Part, Splitter
 from .columns.base import Context
@@ -24,7 +25,7 @@ from .media.pixel_columns import OBJECT_BOXES, refuse_stale_pixels, with_scaled_
 from .media.rewrite import rewritten
 from .options import ImportOptions, option
 from .sorted_rows import SortedRows
-from .source_rows import Notes, Rows, changed_source, one_array, require_few_columns, some
+from .source_rows import Notes, Rows, changed_source, one_array, require_few_columns
 
 _ALIASES = {"str": "text", "string": "text", "int": "int64", "float": "float64"}
 _MEDIA_OPTIONS = {

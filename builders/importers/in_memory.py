@@ -14,6 +14,7 @@ import pyarrow as pa
 from ...features import Tensor
 from ...features.inputs.values import Table, as_list, table_of
 from ...records.errors import SourceError
+from ..description import TEXT_FIELDS
 from ..hugging_face import types_in
 from .importer import Importer
 from .json.column_type import JsonColumn
@@ -48,7 +49,7 @@ class MemoryImporter(Importer):
         super().__init__(**options)
         self._held = {split: _Held(table) for split, table in tables.items()}
         if _is_hugging_face(first := next(iter(tables.values()))):
-            for name in ("description", "citation", "license", "homepage"):
+            for name in TEXT_FIELDS:
                 setattr(self, name, getattr(first.info, name) or "")
 
     def parts(self) -> Mapping[str, Sequence[Any]]:

@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 
 from ...records.arguments import as_count, as_flag
 from ...records.errors import UsageError
-from ..settings import checked_split_name
+from ..description import checked_split_name
 
 DateOrder = Literal["dmy", "mdy"]
 DecimalMark = Literal[".", ","]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,10 +23,6 @@ DOC = b"recordloom.doc"
 
 # A dataset with more could not be read back with the default limits.
 MOST_COLUMNS = DEFAULT_LIMITS.keys
-
-_brief = reprlib.Repr()
-_brief.maxstring = _brief.maxother = 80
-brief = _brief.repr
 
 
 @dataclass(frozen=True)
@@ -106,17 +101,6 @@ class Notes:
     def warn(self, message: str) -> None:
         """Adds a doubt."""
         self.doubts[message] = None
-
-
-def some(names: Iterable[Any], most: int = 5) -> str:
-    """The first few of many names.
-
-    >>> some("abcd", 2)
-    "'a', 'b' and 2 more"
-    """
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(brief, names[:most])) + more
 
 
 def distinct_names(names: Iterable[str], notes: Notes) -> list[str]:

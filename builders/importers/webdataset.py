@@ -15,13 +15,14 @@ import pyarrow as pa
 
 from ...features import Tensor
 from ...records.errors import Error, SourceError
+from ..messages import brief
 from .array_columns import nested_lists
 from .folders.importer import EXTENSIONS
 from .folders.scan import Listing, by_split
 from .importer import FileImporter
 from .json.column_type import JsonColumn, parse_json
 from .options import option
-from .source_rows import Rows, brief, require_few_columns
+from .source_rows import Rows, require_few_columns
 from .table_batches import BATCH_BYTES
 from .tar_members import members_of
 

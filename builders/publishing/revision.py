@@ -11,14 +11,14 @@ from ...records.errors import NotFoundError, SchemaError, UsageError
 from ...records.io.location import Location
 from ...records.metadata.dataset_info import DatasetInfo
 from ...records.metadata.directory import Directory
-from ..settings import (
+from ..description import (
     DEFAULT_VERSION,
     DESCRIPTIVE_FIELDS,
-    Settings,
     checked_info,
     has_features,
     identity_from,
 )
+from ..settings import Settings
 
 
 def schema_changes(old: Directory, features: FeatureConnector) -> str:

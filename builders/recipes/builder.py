@@ -13,8 +13,8 @@ from typing import Any
 
 from ...records.arguments import require_kind
 from ...records.errors import UsageError
+from ..description import DEFAULT_VERSION
 from ..engine.input_batches import Batch, is_iterable
-from ..settings import DEFAULT_VERSION
 from ..shards.keys import Key
 
 

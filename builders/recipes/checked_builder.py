@@ -13,9 +13,9 @@ from ...features import FeatureConnector, as_connector
 from ...records.arguments import as_flag, require_kind
 from ...records.errors import SchemaError, UsageError
 from ...records.metadata.dataset_info import DatasetInfo
+from ..description import checked_split_name
 from ..engine.input_batches import is_table
-from ..engine.skip_log import warn
-from ..settings import checked_split_name
+from ..messages import warn
 from ..shards.keys import Order
 from .builder import Builder, local_path, name_of
 from .load_builder import make_builder

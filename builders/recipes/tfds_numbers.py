@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...features.schema.layout import join_key
-from ..engine.skip_log import warn
+from ..messages import warn
 
 # For a numeric feature, what reads one value; for a dict, the same for each key that has any.
 Readers = Callable[[Any], Any] | dict[str, "Readers"]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import features as F
-from ..builders.result import counted
+from ..builders.messages import counted
 from ..features.columns.types import Column
 from ..report.render import text_format
 from ..report.render.cards import Example, SoundUrl, short_number, sounds_of

@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..builders.engine.skip_log import warn
+from ..builders.messages import warn
 from ..caught_warnings import overhearing
 from ..features import FeatureConnector
 from ..pipelines import Dataset, load

@@ -7,10 +7,10 @@ import functools
 from pathlib import Path
 
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import brief, counted, some
 from ..folders.scan import Listing
 from ..options import option
-from ..source_rows import Notes, brief, some
+from ..source_rows import Notes
 
 
 def bare_name(path: str) -> str:

@@ -15,7 +15,7 @@ from ....features import FeatureConnector, Image
 from ....features.media import ImageHeader, image_header
 from ....features.media.file_input import as_file
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import counted
 from ..media.shrink import Shrinker, fitted, names_masks
 from ..options import option
 from ..source_rows import Place

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from ....features import ClassLabel, FeatureConnector
 from ....records.errors import SchemaError
-from ..source_rows import Place, some
+from ...messages import some
+from ..source_rows import Place
 from .base import Column
 from .scalar import Wrapper, optional_if
 

@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from ....features import ClassLabel, FeatureConnector
 from ....records.errors import SchemaError, SourceError
+from ...messages import some
 from ..csv.column_type import parse_as
 from ..options import option
-from ..source_rows import Place, some
+from ..source_rows import Place
 from . import arrow_types
 from .base import Column, Context
 

@@ -9,8 +9,9 @@ import pyarrow as pa
 from ....features import Audio, FeatureConnector, FeaturesDict, Scalar
 from ....features.media import audio_header
 from ....records.errors import UsageError
+from ...messages import some
 from ..options import option
-from ..source_rows import Place, some
+from ..source_rows import Place
 from .media import Files
 from .scalar import Declared, Wrapper, optional_if
 

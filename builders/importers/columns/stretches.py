@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ....features import FeatureConnector
 from ....features.media import AudioHeader
-from ...result import counted
+from ...messages import counted
 from ..media.cut import Cutter, recording_header
 from ..source_rows import Place
 from .base import Context

@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...messages import brief
 from ..options import DateOrder, ImportOptions
-from ..source_rows import Place, among, as_mask, brief
+from ..source_rows import Place, among, as_mask
 from . import dates, numerals
 from .numerals import Numerals, matches
 

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ....records.errors import SourceError
+from ...messages import brief
 from ..columns.base import Column, Context, present
 from ..options import DateOrder, option
-from ..source_rows import Place, among, as_mask, brief
+from ..source_rows import Place, among, as_mask
 from . import dates, numerals
 from .cell_statistics import CellSurvey, Sighting
 

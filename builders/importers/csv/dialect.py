@@ -15,9 +15,10 @@ from typing import Any
 
 from ....records.errors import SourceError
 from ....records.optional_imports import import_extra
+from ...messages import brief
 from ..open_text import extension_of, open_text
 from ..options import ImportOptions, option
-from ..source_rows import MOST_COLUMNS, Notes, brief, require_few_columns
+from ..source_rows import MOST_COLUMNS, Notes, require_few_columns
 from .doubts import name_like_its_cells, why_a_row
 
 MOST_CELL_CHARACTERS = 1 << 26

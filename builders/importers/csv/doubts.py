@@ -7,8 +7,8 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from ...messages import brief
 from ..options import option
-from ..source_rows import brief
 
 _FILE_SUFFIX = re.compile(r"\w\.(jpe?g|png|gif|webp|bmp|tiff?|wav|flac|ogg|opus|mp3|txt)\Z", re.I)
 

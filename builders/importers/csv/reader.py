@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import brief, counted
 from ..importer import FileImporter
 from ..open_text import open_text
 from ..options import option
-from ..source_rows import CELLS, UNNAMED, Rows, as_mask, brief, distinct_names, one_array
+from ..source_rows import CELLS, UNNAMED, Rows, as_mask, distinct_names, one_array
 from .dialect import Dialect, Layout, find_layout, long_cells
 from .doubts import QuoteDoubt
 

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from ....records.errors import SourceError, UsageError
+from ...messages import brief, some
 from ..assign_splits import TRAIN
 from ..folders.importer import files_of_kind
 from ..folders.scan import Listing, split_of_file
 from ..importer import FileImporter
 from ..options import ImportOptions, option
-from ..source_rows import brief, some
 from .picture_index import (
     NameIndex,
     file_name_of,

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ....records.errors import SourceError
+from ...messages import brief
 from ..json.column_type import LongNumber, parse_json
 from ..json.documents import describe
 from ..open_text import open_text
-from ..source_rows import brief
 from .reader import Entry
 
 _PEEK_CHARACTERS = 1 << 20

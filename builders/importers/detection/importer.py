@@ -13,10 +13,10 @@ import numpy as np
 from ....features import BBoxFeature, ClassLabel, FeaturesDict, Tensor
 from ....features import Sequence as ListOf
 from ....records.errors import UsageError
-from ...result import counted
+from ...messages import counted, some
 from ..importer import Importer
 from ..json.column_type import JsonColumn
-from ..source_rows import Rows, some
+from ..source_rows import Rows
 from .geometry import area_of, fit_of, scaled
 from .picture_sizes import PictureSizes
 from .reader import AnnotatedImage, AnnotationReader, Entry

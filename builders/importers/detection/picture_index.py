@@ -10,12 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import brief, counted, some
 from ..assign_splits import TRAIN
 from ..folders.importer import EXTENSIONS, files_of_kind
 from ..folders.scan import Listing, split_of_file
 from ..options import ImportOptions, option
-from ..source_rows import Notes, brief, some
+from ..source_rows import Notes
 from .reader import in_parts
 
 # A picture, its `file_name`, and the file of its annotations if it has one.

@@ -7,10 +7,10 @@ from typing import Any
 
 from ....features.media import image_header
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import counted, some
 from ..columns.media import header_of
 from ..options import option
-from ..source_rows import Notes, some
+from ..source_rows import Notes
 from .reader import AnnotatedImage
 
 # For a picture that cannot be read: so large that its boxes raise no doubt of their own.

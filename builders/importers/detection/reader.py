@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from ....records.errors import SourceError
+from ...messages import brief, some
 from ..folders.scan import train_first
 from ..importer import FileImporter
 from ..options import ImportOptions
-from ..source_rows import Notes, brief, some
+from ..source_rows import Notes
 
 Entry = dict[str, Any]
 

@@ -13,8 +13,9 @@ from ....features.media.codecs.image_file import sniff_image
 from ....features.media.file_input import SourceFile
 from ....records.errors import SchemaError, SourceError, UsageError
 from ...engine.input_batches import Batch
+from ...messages import some
 from ..options import option
-from ..source_rows import Rows, some
+from ..source_rows import Rows
 from .importer import DetectionImporter
 from .masks import mask_of
 from .reader import AnnotationReader, Entry

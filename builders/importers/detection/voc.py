@@ -14,14 +14,13 @@ from ....features import Image, LabeledImage
 from ....features.media import image_header
 from ....features.media.codecs.run_lengths import runs_in
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import brief, counted, some
 from ..assign_splits import TRAIN
 from ..columns.bare_names import bare_name
 from ..columns.media import content_of
 from ..folders.scan import Listing, split_of_folder
 from ..open_text import numbered_lines
 from ..options import ImportOptions, option
-from ..source_rows import brief, some
 from .picture_index import (
     NameIndex,
     note_bare,

@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 
 from ....records.errors import SourceError
+from ...messages import brief
 from ..open_text import open_text
 from ..options import option
-from ..source_rows import brief
 from .reader import Entry, box_between, class_name, number_in, stated_size
 
 _ROOT = "annotation"

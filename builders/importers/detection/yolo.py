@@ -8,12 +8,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import brief, counted, some
 from ..folders.importer import files_of_kind
 from ..folders.scan import Listing, split_of_folder
 from ..open_text import numbered_lines
 from ..options import ImportOptions, option
-from ..source_rows import brief, some
 from .picture_index import (
     NameIndex,
     note_bare,

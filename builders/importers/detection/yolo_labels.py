@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 from ....records.errors import SourceError
+from ...messages import brief
 from ..open_text import numbered_lines
-from ..source_rows import brief
 from .reader import Entry, number_in
 from .yolo_settings import MOST_CLASSES, YoloSettings
 

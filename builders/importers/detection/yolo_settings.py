@@ -10,9 +10,9 @@ from typing import Any
 
 from ....records.errors import SourceError, UsageError
 from ....records.optional_imports import import_extra
+from ...messages import brief, some
 from ..folders.scan import Listing, split_of_folder
 from ..open_text import numbered_lines, open_text
-from ..source_rows import brief, some
 
 MOST_CLASSES = 100_000
 _NAMES_FILE = re.compile(r".*\.names|_darknet\.labels|classes\.txt|labels\.txt", re.IGNORECASE)

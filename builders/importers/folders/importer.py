@@ -12,12 +12,12 @@ from typing import Any
 import pyarrow as pa
 
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import counted, some
 from ..assign_splits import TRAIN
 from ..importer import Importer
 from ..open_text import open_text
 from ..options import option
-from ..source_rows import Rows, some
+from ..source_rows import Rows
 from ..table_batches import BATCH_BYTES
 from .scan import Listing, split_of_folder, train_first
 

@@ -15,12 +15,12 @@ import numpy as np
 import pyarrow as pa
 
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import brief, counted, some
 from ..assign_splits import TRAIN
 from ..csv.dialect import no_header
 from ..csv.reader import CsvImporter
 from ..importer import FileImporter
-from ..source_rows import Rows, brief, one_array, some
+from ..source_rows import Rows, one_array
 from .importer import FILE_NAME, LABEL, FolderImporter
 from .scan import Listing, split_of_file
 

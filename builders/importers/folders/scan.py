@@ -12,9 +12,9 @@ from typing import TypeVar
 from ....records.errors import SourceError
 from ....records.metadata.directory import INFO_FILE
 from ....records.metadata.manifest import OWN_FOLDER
-from ...result import counted
+from ...messages import counted, some
 from ..assign_splits import TRAIN
-from ..source_rows import Notes, some
+from ..source_rows import Notes
 
 _T = TypeVar("_T")
 _SPLIT = r"(train|training|test|testing|val|valid|validation|dev|eval)"

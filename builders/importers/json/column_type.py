@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from ....records.errors import SourceError
 from ....records.example.value_lists import offsets_of, row_of
+from ...messages import brief
 from ..csv.numerals import SAFE_DIGITS, fits_float
 from ..options import option
-from ..source_rows import DOC, Notes, Place, brief, require_few_columns
+from ..source_rows import DOC, Notes, Place, require_few_columns
 
 # Each row has a place for every key that any row has.
 _MOST_KEYS = 10_000

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ....records.errors import SourceError
+from ...messages import brief, some
 from ..options import option
-from ..source_rows import brief, some
 from .column_type import MOST_DEPTH
 
 _ABSENT = object()

@@ -15,10 +15,11 @@ import pyarrow as pa
 import pyarrow.json
 
 from ....records.errors import SourceError
+from ...messages import brief
 from ..importer import FileImporter
 from ..open_text import extension_of, open_text
 from ..options import option
-from ..source_rows import Rows, brief
+from ..source_rows import Rows
 from .column_type import JsonColumn, parse_json
 from .documents import describe, lists_of_objects, rows_under
 

@@ -15,8 +15,9 @@ from ....features.media.codecs.run_lengths import runs_in, unpacked_runs
 from ....features.schema.replace_leaves import with_leaves
 from ....records.errors import SourceError, UsageError
 from ....records.optional_imports import import_extra
+from ...messages import some
 from ..options import option
-from ..source_rows import Rows, one_array, some
+from ..source_rows import Rows, one_array
 from .shrink import fitted, nearest
 
 # The column that marks a source of objects. These are its columns in pixels, each with the powers

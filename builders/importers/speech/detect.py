@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ....records.errors import SourceError, UsageError
-from ...engine.skip_log import warn
+from ...messages import warn
 from ..assign_splits import TRAIN
 from ..folders.scan import by_split, split_of_file, train_first
 from ..importer import Importer

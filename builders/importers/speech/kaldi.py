@@ -16,9 +16,9 @@ import pyarrow as pa
 
 from ....features import Tensor
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import brief, counted
 from ..columns.stretches import STRETCH
-from ..source_rows import Rows, brief
+from ..source_rows import Rows
 from .kaldi_archives import archive_of, read_matrix
 from .kaldi_tables import MATRICES, SEGMENTS, SOUNDS, Tables, is_command
 from .utterances import (

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ....records.errors import SourceError
-from ..source_rows import brief
+from ...messages import brief
 from .utterances import TEXT, keyed_lines
 
 SEGMENTS, SOUNDS, MATRICES = "segments", "wav.scp", "feats.scp"

@@ -12,13 +12,13 @@ from typing import Any
 import pyarrow as pa
 
 from ....records.errors import SourceError
-from ...result import counted
+from ...messages import brief, counted, some
 from ..assign_splits import TRAIN
 from ..columns.stretches import STRETCH
 from ..folders.importer import EXTENSIONS, FILE_NAME, LABEL
 from ..folders.scan import split_of_file, train_first
 from ..options import option
-from ..source_rows import Rows, brief, some
+from ..source_rows import Rows
 from .utterances import AUDIO, ID, TEXT, SpeechImporter, Utterance, as_rows, keyed_lines, stretch
 
 _SUFFIX = ".trans.txt"

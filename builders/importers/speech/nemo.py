@@ -15,12 +15,13 @@ import pyarrow as pa
 
 from ....features import Audio
 from ....records.errors import SourceError
+from ...messages import brief
 from ..columns.stretches import STRETCH
 from ..folders.importer import FILE_NAME
 from ..json.reader import JsonImporter
 from ..open_text import extension_of, open_text
 from ..options import ImportOptions
-from ..source_rows import Rows, brief, one_array
+from ..source_rows import Rows, one_array
 from .utterances import AUDIO, TEXT, folder_with, seconds_in, stretch
 
 PATH_KEYS = ("audio_filepath", "audio_filename")

@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from ....records.errors import SourceError
+from ...messages import brief
 from ..array_columns import nested_lists
 from ..columns.stretches import STRETCH
 from ..importer import Importer
 from ..open_text import open_text
-from ..source_rows import Rows, brief
+from ..source_rows import Rows
 from ..table_batches import BATCH_BYTES
 
 AUDIO, TEXT, ID = "audio", "text", "id"

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ...builders.engine.skip_log import warn
+from ...builders.messages import warn
 from ...caught_warnings import overhearing
 from ...records.errors import UsageError
 from ...records.optional_imports import import_extra

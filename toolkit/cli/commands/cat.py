@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ...builders.engine.skip_log import warn
+from ...builders.messages import warn
 from ...pipelines.dataset import Dataset, internals
 from ...pipelines.load_dataset import dataset_of, undecoded
 from ...pipelines.parsers.foreign import RawParser

@@ -9,7 +9,7 @@ from typing import Any
 import click
 import numpy as np
 
-from ...builders.result import counted
+from ...builders.messages import counted
 from ...features.schema.diff import differences
 from ...pipelines import Dataset, load
 from ...pipelines.operations.compare import examples_at, row_changes

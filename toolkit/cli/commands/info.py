@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from ...builders.engine.progress import Progress, format_size
-from ...builders.result import counted
+from ...builders.engine.progress import Progress
+from ...builders.messages import counted, format_size
 from ...features import FeatureConnector, FeaturesDict, Sequence
 from ...features.label_map import LABEL_KEY, classes_of
 from ...features.schema.dtypes import dtype_name, is_text

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ... import report
-from ...builders.result import counted
+from ...builders.messages import counted
 from ..error_handling import as_options
 from ..options import reading_options
 from ..terminal import examples, printable, say

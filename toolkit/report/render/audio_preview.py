@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...builders.result import counted
+from ...builders.messages import counted
 from ...features.media import audio_header
 from ...features.media.audio import MAX_SAMPLES
 from ...features.media.base import reading

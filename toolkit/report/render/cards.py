@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...builders.result import counted
+from ...builders.messages import counted
 from ...features.columns.types import Column
 from ...records.errors import Error
 from ..stats.collect import Survey

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...builders.result import counted
+from ...builders.messages import counted
 from ...records.errors import Error
 from ..stats.choose_records import spread
 from ..stats.fields import Field, Kind

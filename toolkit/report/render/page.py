@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from ..._version import __version__
-from ...builders.result import counted
+from ...builders.messages import counted
 from ...features import FeatureConnector
 from ...pipelines import Dataset
 from ..stats.collect import Survey

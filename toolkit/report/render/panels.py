@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...builders.result import counted
+from ...builders.messages import counted
 from ..stats.collect import Survey
 from ..stats.feature_stats import VALUES
 from ..stats.fields import Field, Kind

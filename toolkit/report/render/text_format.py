@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from ...builders.result import counted
+from ...builders.messages import counted
 
 
 def number(value: float, digits: int = 4) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...builders.result import counted
+from ...builders.messages import counted
 from ...features.label_map import LABEL_KEY, classes_of
 from ..render.text_format import clip, listed, number, percent, quoted
 from .collect import SplitSurvey, Survey
