@@ -17,6 +17,11 @@ class Resampled:
     sample_rate: int
 
 
+def is_hugging_face(source: Any) -> bool:
+    """Whether `source` is one of its datasets. It imports nothing."""
+    return hasattr(source, "with_format") and hasattr(source, "iter")
+
+
 def types_in(node: Any, path: str = "") -> dict[str, Any]:
     """By path, the types that say more than Arrow's do.
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import google_crc32c
 import numpy as np
 
 from ..pipelines.discovery.find_files import Found, MetadataError, Paths, find
@@ -34,7 +33,7 @@ from .publishing.commit import Declaration, Publication, fixed_names, settle
 from .publishing.workspace import Workspace
 from .settings import PathLike
 from .shards.array_record_shard import write_array_record
-from .shards.shard_writer import compressed
+from .shards.shard_writer import compressed, size_and_checksum
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -167,12 +166,8 @@ class _Salvage:
                 lengths.append(block.lengths)
                 yield frame(block)[0]
 
-        size = checksum = 0
         with atomic_files.replacing(target) as stream:
-            for piece in compressed(frames(), compression) if compression else frames():
-                checksum = google_crc32c.extend(checksum, piece)
-                size += len(piece)
-                stream.write(piece)
+            size, checksum = size_and_checksum(compressed(frames(), compression), stream)
         shard = Shard(target.name, sum(map(len, lengths)), size, f"crc32c:{checksum:08x}")
         return shard, encode_index(np.concatenate(lengths))
 
@@ -216,9 +211,8 @@ def _appearing_whole(target: Location) -> Iterator[Location]:
             atomic_files.move_folder(folder, target)
     except BaseException:
         for name in atomic_files.names_in(folder):
-            (atomic_files.remove_tree if (folder / name).is_dir() else atomic_files.remove)(
-                folder / name
-            )
+            remove = atomic_files.remove_tree if (folder / name).is_dir() else atomic_files.remove
+            remove(folder / name)
         if is_renamed:
             atomic_files.remove_if_empty(folder)
         raise

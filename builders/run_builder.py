@@ -139,7 +139,7 @@ def build(
             result = job.publish()
         # The receipts go before the intent does, so that no later call resumes from them.
         with job.tidying():
-            atomic_files.remove_tree(job.scratch / checkpoints.PARTS_FOLDER)
+            atomic_files.remove_tree(job.scratch / checkpoints.RECEIPTS_FOLDER)
         return replace(
             result, resumed_items=sum(checkpoint.stop - checkpoint.start for checkpoint in saved)
         )
@@ -188,7 +188,7 @@ def _plan(job: Job, recipe: Recipe) -> str:
 
 
 def _has_saved_work(job: Job) -> bool:
-    return bool(atomic_files.names_in(job.scratch / checkpoints.PARTS_FOLDER))
+    return bool(atomic_files.names_in(job.scratch / checkpoints.RECEIPTS_FOLDER))
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import numbers
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from ..features import FeatureConnector
@@ -136,13 +136,14 @@ def import_dataset(
         ExampleError: A file cannot be decoded, or a value does not fit the type it was given.
         LimitError: The source has too many columns.
     """
+    arguments = dict(locals())
     from .importers import Importer
     from .importers.detect_format import importer_for
-    from .importers.options import option
+    from .importers.options import ImportOptions, option
 
     # Reading the source may take long, so the options of the write are checked first.
     level = "decode" if check is None else check
-    Settings.among(locals() | {"check": level, "work_dir": None})
+    Settings.among(arguments | {"check": level, "work_dir": None})
     if layout is not None and record == "sequence_example":
         raise UsageError(
             f"the readers of {option('layout', layout)} take plain Examples, and would find no "
@@ -159,29 +160,8 @@ def import_dataset(
         elif mode == "create" and not dry_run:
             read_directory(location)
             raise _already_there(location)
-    reading = {
-        "format": format,
-        "label": label,
-        "types": types,
-        "media_root": media_root,
-        "splits": splits,
-        "split_key": split_key,
-        "split_column": split_column,
-        "encoding": encoding,
-        "delimiter": delimiter,
-        "quotes": quotes,
-        "header_line": header_line,
-        "missing": missing,
-        "decimal": decimal,
-        "date_order": date_order,
-        "field": field,
-        "max_side": max_side,
-        "jpeg_quality": jpeg_quality,
-        "sample_rate": sample_rate,
-        "keep_audio": as_flag("keep_audio", keep_audio) or None,
-        "layout": layout,
-        "masks": as_flag("masks", masks) or None,
-    }
+    reading = {"format": format} | {f.name: arguments[f.name] for f in fields(ImportOptions)}
+    reading |= {name: as_flag(name, reading[name]) or None for name in ("keep_audio", "masks")}
     given: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
     if isinstance(source, Importer) and given:
         raise UsageError(f"give {', '.join(given)} to the importer itself, when it is made")
@@ -222,7 +202,7 @@ def import_dataset(
         raise
     if result.reused and mode == "create":  # Another write got there meanwhile.
         raise _already_there(location)
-    written = {each.name: getattr(result, each.name) for each in dataclasses.fields(result)}
+    written = {each.name: getattr(result, each.name) for each in fields(result)}
     written["seconds"] = time.monotonic() - started
     return ImportResult(**written, features=features, notes=list(importer.notes.facts))
 

@@ -15,19 +15,19 @@ _LOCK = threading.RLock()
 
 
 @contextlib.contextmanager
-def overhearing() -> Iterator[list[str]]:
+def collecting_warnings() -> Iterator[list[str]]:
     """Collects this thread's `DataWarning`s. All other warnings are shown as usual."""
-    heard: list[str] = []
+    warned: list[str] = []
     thread = threading.get_ident()
     with _LOCK, warnings.catch_warnings():
         show = warnings.showwarning
 
-        def hear(message: Warning | str, category: type[Warning], *more: Any) -> None:
+        def collect(message: Warning | str, category: type[Warning], *more: Any) -> None:
             if threading.get_ident() == thread and issubclass(category, DataWarning):
-                heard.append(str(message))
+                warned.append(str(message))
             else:
                 show(message, category, *more)
 
         warnings.simplefilter("always", DataWarning)
-        warnings.showwarning = hear  # type: ignore[assignment]
-        yield heard
+        warnings.showwarning = collect  # type: ignore[assignment]
+        yield warned

@@ -20,7 +20,7 @@ from ..shards.keys import Order, plain_key
 from ..shards.runs import Run, Spill, blocks_of
 from .chunk_encoder import Encoded, Encoder
 from .dataset_copy import blocks_to_copy, encoder_for
-from .foreign_classes import description_of, require_same_classes
+from .foreign_classes import require_same_classes, stated_classes
 from .input_batches import (
     Batch,
     checked_keys,
@@ -161,7 +161,7 @@ class Chunker:
         self._spill.close()
 
     def _check_classes(self, source: Any) -> None:
-        if (description := description_of(source)) and description != self._description:
+        if (description := stated_classes(source)) and description != self._description:
             require_same_classes(description, self._encoder.features)
             self._description = description
 

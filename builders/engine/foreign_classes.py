@@ -12,17 +12,17 @@ from ...features import ClassLabel, FeatureConnector, FeaturesDict
 from ...features.conversion.find_changes import counterparts
 from ...pipelines.output.tables import CLASSES
 from ...records.errors import SchemaError
-from ..hugging_face import types_in
+from ..hugging_face import is_hugging_face, types_in
 
 
-def description_of(source: Any) -> Any:
+def stated_classes(source: Any) -> Any:
     """Hugging Face's features or their JSON, or the JSON text of our own table's classes."""
     if isinstance(source, pa.Table | pa.RecordBatch):
         metadata = source.schema.metadata or {}
         return metadata.get(CLASSES.encode(), b"").decode() or metadata.get(b"huggingface")
     if hasattr(source, "iloc"):
         return source.attrs.get(CLASSES)
-    if hasattr(source, "with_format") and hasattr(source, "iter") and source.features:
+    if is_hugging_face(source) and source.features:
         return source.features.to_dict()
     return None
 

@@ -56,9 +56,14 @@ class LazyKeys(Sequence[Any]):
         return self._key_at(self._positions[at])
 
 
+def is_frame(data: Any) -> bool:
+    """Whether `data` is a pandas frame. It imports nothing."""
+    return hasattr(data, "iloc") and hasattr(data, "columns")
+
+
 def is_table(data: Any) -> bool:
     """Whether `data` is one Arrow table, record batch or struct array, or one pandas frame."""
-    return isinstance(data, _ARROW) or _is_frame(data)
+    return isinstance(data, _ARROW) or is_frame(data)
 
 
 def is_iterable(source: Any) -> bool:
@@ -168,7 +173,3 @@ def checked_keys(keys: Any, count: int) -> Any:
     if len(keys) != count:
         raise UsageError(f"a batch of {count} examples came with {len(keys)} keys")
     return keys
-
-
-def _is_frame(data: Any) -> bool:
-    return hasattr(data, "iloc") and hasattr(data, "columns")

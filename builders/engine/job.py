@@ -32,7 +32,7 @@ from ..result import WriteResult
 from ..settings import Settings
 from ..shards.keys import Order
 from ..shards.runs import Run, Spill
-from ..shards.shard_plan import Assembly
+from ..shards.shard_plan import ShardPlan
 from .chunk_encoder import Encoder
 from .chunker import Chunker
 from .progress import Progress
@@ -172,14 +172,14 @@ class Job:
 
     def prepare(self, runs: Mapping[str, list[Run]]) -> str:
         """Plans the shards of each split. Returns the fingerprint that the dataset will have."""
-        self._assembly = Assembly(self.scratch, self.order, self.executor)
+        self._shard_plan = ShardPlan(self.scratch, self.order, self.executor)
         self._publication = Publication(self._workspace, self.old, self.info, self.settings.mode)
         self._written = {}
         with storage_errors(self.location):
             for split, split_runs in runs.items():
                 self._split_names.claim(split)
                 settings = self.settings
-                counts = self._assembly.plan(
+                counts = self._shard_plan.plan(
                     split, split_runs, settings.num_shards, settings.shard_size
                 )
                 self._written[split] = sum(counts)
@@ -200,7 +200,7 @@ class Job:
         """Writes the planned shards and commits them."""
         try:
             with storage_errors(self.location):
-                self._publication.commit(self._assembly.write(self._publication, self.progress))
+                self._publication.commit(self._shard_plan.write(self._publication, self.progress))
         except BaseException as error:
             # A cluster's task, or a request that got no answer, may yet take effect.
             is_elsewhere = self.executor is not self.pool and type(self.executor) is not InProcess

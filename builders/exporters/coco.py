@@ -13,9 +13,10 @@ from typing import IO, Any
 from ...features import FeatureConnector, FeaturesDict, Image, Sequence
 from ...features.media.codecs.run_lengths import runs_in
 from ...records.metadata.dataset_info import DatasetInfo
+from ..coco_keys import with_source_keys
 from .detection import DetectionExporter
 from .exporter import Split, create_text
-from .file_names import Claims, MediaFolder
+from .file_names import MediaFolder, SetOnDisk
 from .json_values import to_json
 from .leaves import Convert, converter
 from .manifest import Manifest
@@ -28,13 +29,13 @@ class _Ids:
     """Gives each entry of a list its own id if that is free, and otherwise the next that is."""
 
     def __init__(self) -> None:
-        self._claims, self._numbers, self.changed = Claims(), itertools.count(1), 0
+        self._taken, self._numbers, self.changed = SetOnDisk(), itertools.count(1), 0
 
     def give(self, wanted: Any) -> int | str:
-        if isinstance(wanted, int | str) and self._claims.take(repr(wanted)):
+        if isinstance(wanted, int | str) and self._taken.take(repr(wanted)):
             return wanted
         self.changed += wanted is not None
-        return next(number for number in self._numbers if self._claims.take(repr(number)))
+        return next(number for number in self._numbers if self._taken.take(repr(number)))
 
 
 class _Entries:
@@ -92,7 +93,7 @@ class CocoExporter(DetectionExporter):
                 texts = rest.pop("captions") if self._has_captions else None
                 own = {"id": self._image_id(rest), "file_name": name}
                 own |= {"height": scene.header.height, "width": scene.header.width}
-                key = images.add(_joined(own, rest))
+                key = images.add(with_source_keys(own, rest))
                 for each in scene.objects:
                     try:
                         objects.add(self._annotation(each, key))
@@ -100,7 +101,7 @@ class CocoExporter(DetectionExporter):
                         raise split.refusal(number, error) from error
                 for each in texts or ():
                     own = {"image_id": key, "caption": each.pop("text"), "id": each.pop("id", None)}
-                    captions.add(_joined(own, each))
+                    captions.add(with_source_keys(own, each))
             if changed := sum(each.ids.changed for each in lists):
                 self.losses["ids that were repeated are replaced"] += changed
             kinds = {"instances": objects} | ({"captions": captions} if self._has_captions else {})
@@ -134,7 +135,7 @@ class CocoExporter(DetectionExporter):
         }
         if (shape := next((each for each in shapes if each is not None), None)) is not None:
             own["segmentation"] = shape
-        return _joined(own, rest)
+        return with_source_keys(own, rest)
 
     def _assemble(self, path: Path, images: _Entries, annotations: _Entries) -> None:
         head = {key: self.source.get(key, empty) for key, empty in (("info", {}), ("licenses", []))}
@@ -154,8 +155,3 @@ def _converters(features: dict[str, FeatureConnector]) -> dict[str, Convert]:
         for key, feature in features.items()
         if not feature.has_media
     }
-
-
-def _joined(own: dict[str, Any], rest: dict[str, Any]) -> dict[str, Any]:
-    """COCO's keys, then the dataset's, which give way where they have the same name."""
-    return own | {f"source_{key}" if key in own else key: value for key, value in rest.items()}

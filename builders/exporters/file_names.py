@@ -32,7 +32,7 @@ _MOST_BYTES, _MOST_FOLDERS = 200, 3
 _NAME_KEYS = ("file_name", "filename", "image/filename", "image/file_name", "path")
 
 
-class Claims:
+class SetOnDisk:
     """A set of names or numbers, kept on disk so that memory does not grow with the dataset."""
 
     def __init__(self) -> None:
@@ -55,7 +55,7 @@ class MediaFolder:
 
     def __init__(self, folder: Path, *, is_flat: bool = False) -> None:
         self._folder, self._is_flat = folder, is_flat
-        self._claims, self._numbers = Claims(), itertools.count(2)
+        self._taken, self._numbers = SetOnDisk(), itertools.count(2)
         folder.mkdir(parents=True, exist_ok=True)
 
     def save(self, content: bytes, wanted: str) -> str:
@@ -65,7 +65,7 @@ class MediaFolder:
         folders = [_KNOWN_EXTENSION.sub(r"_\1", each) for each in folders[-_MOST_FOLDERS:]]
         stem, extension = _with_extension(name, content)
         stem = free = posixpath.join(*(() if self._is_flat else folders), stem)
-        while not self._claims.take(folded(free + extension * (not self._is_flat))):
+        while not self._taken.take(folded(free + extension * (not self._is_flat))):
             free = f"{stem}_{next(self._numbers)}"
         (path := self._folder / (free + extension)).parent.mkdir(parents=True, exist_ok=True)
         with open(path, "xb") as file:

@@ -12,11 +12,11 @@ import numpy as np
 from ...features import BBoxFeature, FeatureConnector, FeaturesDict, Image, Sequence
 from ...features.media import ImageHeader, image_header
 from ...records.errors import UsageError
+from ..coco_keys import CORNERS
 from ..messages import counted
 from .file_names import name_key
 from .leaves import columns_of, flattened, shape_of
 
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _LABEL_KEYS = ("label", "class/label", "category", "category_id", "class", "labels", "class/text")
 _TEXT_KEY = "class/text"
 # A picture's file says these.

@@ -24,7 +24,7 @@ from .detection.yolo_settings import is_settings_file
 from .exported import ExportImporter, find_export
 from .folders.importer import EXTENSIONS, FolderImporter, files_of_kind
 from .folders.metadata_tables import DescribedFolderImporter
-from .folders.scan import Listing, by_split, is_dataset, split_of_file
+from .folders.scan import Listing, is_dataset, split_of_file
 from .importer import FileImporter, Importer
 from .in_memory import MemoryImporter, is_in_memory
 from .json.reader import JsonImporter
@@ -32,6 +32,7 @@ from .named_paths import files_among, grouped, paths_of
 from .open_text import extension_of
 from .options import ImportOptions, option
 from .parquet import ParquetImporter
+from .source_rows import PathsBySplit
 from .speech.detect import SPEECH_FORMATS, speech_importer
 from .speech.utterances import SpeechImporter
 from .webdataset import WebDatasetImporter, are_mostly_shards, is_shard
@@ -110,7 +111,7 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
 
 
 def _for_export(
-    manifest: Manifest, files: Mapping[str, Sequence[Path]], options: dict[str, Any]
+    manifest: Manifest, files: PathsBySplit, options: dict[str, Any]
 ) -> Importer | None:
     if manifest.format == "coco":
         return choose_reader.from_files("coco", files, options)
@@ -122,7 +123,7 @@ def _for_export(
 
 def _of_format(
     format: str | None,
-    files: Mapping[str, Sequence[Path]],
+    files: PathsBySplit,
     listing: Listing | None,
     options: dict[str, Any],
 ) -> Importer:
@@ -191,7 +192,7 @@ def _for_folder(root: Path, format: str | None, options: dict[str, Any]) -> Impo
     if format == "coco":
         # The keypoint files of the COCO release repeat the objects of its instance files.
         files = [path for path in files if not path.name.startswith("person_keypoints")] or files
-    splits = by_split(files, list(map(listing.name_of, files)))
+    splits = listing.by_split(files)
     importer = _of_format(format, splits, listing, options)
     named = files_of_kind(listing, "image") if format == "coco" else []
     listing.note_skipped([*files, *named], importer.notes)
@@ -203,7 +204,7 @@ def _for_boxes(listing: Listing, tables: list[Path], options: dict[str, Any]) ->
     if not tables:
         raise SourceError(f"{listing.root} has no tables")
     files = [table for table in tables if _has_boxes(table, options)] or tables
-    return _of_format("boxes", by_split(files, list(map(listing.name_of, files))), listing, options)
+    return _of_format("boxes", listing.by_split(files), listing, options)
 
 
 def _has_boxes(table: Path, options: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +24,10 @@ from .columns.media import content_of
 from .match_existing import widened
 from .open_text import numbered_lines
 from .parquet import ParquetImporter
+from .source_rows import PathsBySplit
 
-Files = Mapping[str, Sequence[Path]]
 
-
-def find_export(named: Files, format: str | None) -> tuple[Manifest, Files] | None:
+def find_export(named: PathsBySplit, format: str | None) -> tuple[Manifest, PathsBySplit] | None:
     """The manifest and the tables by split, if `named` is an export's folder or tables in it."""
     paths = [path for each in named.values() for path in each]
     is_folder = list(named) == [TRAIN] and len(paths) == 1 and paths[0].is_dir()
@@ -44,7 +43,7 @@ def find_export(named: Files, format: str | None) -> tuple[Manifest, Files] | No
     return (manifest, named) if set(paths) <= set(itertools.chain(*files.values())) else None
 
 
-def _warn_of_additions(folder: Path, files: Files) -> None:
+def _warn_of_additions(folder: Path, files: PathsBySplit) -> None:
     """Names the tables that lie as the export's own do, and that its manifest does not list."""
     own = list(itertools.chain(*files.values()))
     pattern = "[!.]*/" * (len(own[0].parts) - len(folder.parts) - 1) + f"[!.]*{own[0].suffix}"
@@ -60,7 +59,7 @@ class ExportImporter(ParquetImporter):
 
     takes_files = False
 
-    def __init__(self, manifest: Manifest, files: Files) -> None:
+    def __init__(self, manifest: Manifest, files: PathsBySplit) -> None:
         super().__init__(files)
         self._manifest = manifest
         vars(self).update(manifest.description)

@@ -25,7 +25,7 @@ from .media.pixel_columns import OBJECT_BOXES, refuse_stale_pixels, with_scaled_
 from .media.rewrite import rewritten
 from .options import ImportOptions, option
 from .sorted_rows import SortedRows
-from .source_rows import Notes, Rows, changed_source, one_array, require_few_columns
+from .source_rows import Notes, PathsBySplit, Rows, changed_source, one_array, require_few_columns
 
 _ALIASES = {"str": "text", "string": "text", "int": "int64", "float": "float64"}
 _MEDIA_OPTIONS = {
@@ -89,7 +89,7 @@ class Importer(Builder):
 
     def folder_of(self, part: Any) -> Path:
         """What the relative paths in a part's rows start from."""
-        return Path(self.options.media_root or "").expanduser()
+        return self.options.media_folder or Path()
 
     @functools.cached_property
     def features(self) -> FeatureConnector:
@@ -221,7 +221,7 @@ class FileImporter(Importer):
 
     extensions: ClassVar[tuple[str, ...]]
 
-    def __init__(self, files: Mapping[str, Sequence[Path]], **options: Any) -> None:
+    def __init__(self, files: PathsBySplit, **options: Any) -> None:
         super().__init__(**options)
         self.files = files
         self.all_files = [file for split in files.values() for file in split]
@@ -230,7 +230,7 @@ class FileImporter(Importer):
         return self.files
 
     def folder_of(self, part: Any) -> Path:
-        return super().folder_of(part) if self.options.media_root else Path(part).parent
+        return self.options.media_folder or Path(part).parent
 
 
 def _classes_among(types: Mapping[str, Any]) -> dict[str, list[str]]:

@@ -15,27 +15,20 @@ from ...features import Tensor
 from ...features.inputs.values import Table, as_list, table_of
 from ...records.errors import SourceError
 from ..description import TEXT_FIELDS
-from ..hugging_face import types_in
+from ..engine.input_batches import is_frame
+from ..hugging_face import is_hugging_face, types_in
+from .columns.arrow_types import is_text
 from .importer import Importer
 from .json.column_type import JsonColumn
 from .source_rows import DOC, Notes, Rows, counting, require_few_columns
 from .table_batches import UNSEEN_ROWS, in_batches
 
 _JSON_SCALARS = {bool, int, float, str}
-_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_in_memory(source: Any) -> bool:
     """Whether `MemoryImporter` takes `source`."""
-    return hasattr(source, "__arrow_c_stream__") or _is_frame(source) or _is_hugging_face(source)
-
-
-def _is_frame(source: Any) -> bool:
-    return hasattr(source, "iloc") and hasattr(source, "columns")
-
-
-def _is_hugging_face(source: Any) -> bool:
-    return hasattr(source, "with_format") and hasattr(source, "iter")
+    return hasattr(source, "__arrow_c_stream__") or is_frame(source) or is_hugging_face(source)
 
 
 class MemoryImporter(Importer):
@@ -47,8 +40,8 @@ class MemoryImporter(Importer):
 
     def __init__(self, tables: Mapping[str, Any], **options: Any) -> None:
         super().__init__(**options)
-        self._held = {split: _Held(table) for split, table in tables.items()}
-        if _is_hugging_face(first := next(iter(tables.values()))):
+        self._held = {split: _RereadableTable(table) for split, table in tables.items()}
+        if is_hugging_face(first := next(iter(tables.values()))):
             for name in TEXT_FIELDS:
                 setattr(self, name, getattr(first.info, name) or "")
 
@@ -58,7 +51,7 @@ class MemoryImporter(Importer):
     def column_types(self) -> Mapping[str, Any]:
         types: dict[str, Any] = {}
         for split, held in self._held.items():
-            if _is_hugging_face(held.source) and held.source.features:
+            if is_hugging_face(held.source) and held.source.features:
                 for path, wanted in types_in(held.source.features.to_dict()).items():
                     if types.setdefault(path, wanted) != wanted:
                         raise SourceError(
@@ -71,7 +64,7 @@ class MemoryImporter(Importer):
         return in_batches(self._held[part].tables(self.notes), part)
 
 
-class _Held:
+class _RereadableTable:
     """One table, in a form that can be read again and again."""
 
     def __init__(self, source: Any) -> None:
@@ -83,12 +76,12 @@ class _Held:
         return str, (secrets.token_hex(),)
 
     def tables(self, notes: Notes) -> Iterable[Any]:
-        if _is_frame(self.source):
+        if is_frame(self.source):
             self.source = _from_frame(self.source, notes)
         source = self.source
         if isinstance(source, pa.Table | pa.RecordBatch):
             return [source]
-        if not _is_hugging_face(source):
+        if not is_hugging_face(source):
             return self._spooled(lambda: pa.RecordBatchReader.from_stream(source))
         if hasattr(source, "__len__"):
             return source.with_format("arrow").iter(UNSEEN_ROWS)  # type: ignore[no-any-return]
@@ -169,8 +162,8 @@ def features_and_rows(table: Any, declared: Mapping[str, Any]) -> tuple[Any, Ite
     types: dict[str, Any] = {}
     if isinstance(table, Mapping):
         table = _from_columns(table, types)
-    if _is_frame(table) or _is_hugging_face(table):
-        table = pa.concat_tables(map(pa.table, _Held(table).tables(Notes())))
+    if is_frame(table) or is_hugging_face(table):
+        table = pa.concat_tables(map(pa.table, _RereadableTable(table).tables(Notes())))
     try:
         table = pa.table(table)
     except (pa.ArrowException, TypeError, ValueError) as error:
@@ -180,7 +173,7 @@ def features_and_rows(table: Any, declared: Mapping[str, Any]) -> tuple[Any, Ite
         nulls = [pa.nulls(1, field.type) for field in table.schema]
         return features_and_rows(pa.table(nulls, schema=table.schema), declared)[0], iter(())
     # An import would take some strings for the names of files.
-    types |= {field.name: "text" for field in table.schema if field.type in _TEXTS}
+    types |= {field.name: "text" for field in table.schema if is_text(field.type)}
     importer = MemoryImporter({"table": table}, types={**types, **declared})
     features, (item,) = importer.features, importer.splits()["table"]
     return features, (batch.columns for batch in importer.examples(item))

@@ -51,3 +51,10 @@ def numbered_lines(path: Path, encoding: str) -> Iterator[tuple[str, str]]:
         for number, line in enumerate(file, 1):
             if text := line.strip():
                 yield f"{path}, line {number}", text
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    """The start of a file, or nothing. It has no zero bytes, so that UTF-16 reads as ASCII does."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read(count).replace(b"\0", b"")
+    return b""

@@ -9,6 +9,7 @@ import json
 import numbers
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 from ...records.arguments import as_count, as_flag
@@ -104,6 +105,11 @@ class ImportOptions:
             raise UsageError(f"there is no text encoding called {self.encoding!r}") from None
         self._check_media()
         self._check_splits()
+
+    @property
+    def media_folder(self) -> Path | None:
+        """`media_root` as a path, if it is given."""
+        return Path(self.media_root).expanduser() if self.media_root else None
 
     def _check_media(self) -> None:
         object.__setattr__(self, "keep_audio", as_flag("keep_audio", self.keep_audio))

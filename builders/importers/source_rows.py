@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from ...records.limits import DEFAULT_LIMITS
 
 # Says where the value at an index came from, such as "pets.csv, line 7". It may be slow.
 Place = Callable[[int], str]
+PathsBySplit = Mapping[str, Sequence[Path]]
 
 # Keys of an Arrow field's metadata. The first marks text cells whose type is yet to be found,
 # and holds their delimiter. The second marks a column to leave out if it has no values.
@@ -36,6 +39,10 @@ class Rows:
 
     table: Any
     place: Place
+
+    def slice(self, start: int, count: int) -> Rows:
+        """At most `count` rows from `start` on."""
+        return Rows(self.table.slice(start, count), lambda index: self.place(start + index))
 
     def where(self, mask: Any) -> Rows:
         """The rows for which a NumPy mask is true."""
@@ -120,3 +127,8 @@ def distinct_names(names: Iterable[str], notes: Notes) -> list[str]:
             notes.tell(f"column {position} repeats the name {name!r}, and is called {new!r}")
         chosen[new] = None
     return list(chosen)
+
+
+def plain_name(column: str) -> str:
+    """A column's name without its case and punctuation."""
+    return re.sub(r"[\W_]", "", column).lower()

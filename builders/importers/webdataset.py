@@ -18,7 +18,7 @@ from ...records.errors import Error, SourceError
 from ..messages import brief
 from .array_columns import nested_lists
 from .folders.importer import EXTENSIONS
-from .folders.scan import Listing, by_split
+from .folders.scan import Listing
 from .importer import FileImporter
 from .json.column_type import JsonColumn, parse_json
 from .options import option
@@ -91,7 +91,7 @@ class WebDatasetImporter(FileImporter):
         """The importer of all the shards in a folder."""
         if not (shards := list(filter(is_shard, listing.files))):
             raise SourceError(f"{listing.root} has no tar files")
-        importer = cls(by_split(shards, list(map(listing.name_of, shards))), **options)
+        importer = cls(listing.by_split(shards), **options)
         listing.note_skipped(shards, importer.notes)
         return importer
 

@@ -32,7 +32,7 @@ from .fingerprints import Folders, digest, digest_with_files
 # A long task saves its finished items this often.
 SAVE_SECONDS = 10.0
 
-PARTS_FOLDER = "parts"
+RECEIPTS_FOLDER = "parts"
 PROGRESS_FOLDER = "progress"
 FAILURE_FILE = "failure.json"
 
@@ -135,7 +135,7 @@ class CheckpointMaker:
                 )
                 # Two attempts at a task may save at other items, so each keeps to its own receipts.
                 if done < len(task.items):
-                    receipt = self.folder / PARTS_FOLDER / f"{secrets.token_hex(8)}.json"
+                    receipt = self.folder / RECEIPTS_FOLDER / f"{secrets.token_hex(8)}.json"
                     earlier.append(receipt.name)
                 else:
                     receipt = _last_receipt(self.folder, task)
@@ -162,7 +162,7 @@ def checkpoints_of(folder: Location, task: Task) -> list[Checkpoint]:
         return checkpoint
 
     last = read(_last_receipt(folder, task))
-    return [*(read(folder / PARTS_FOLDER / name) for name in last.earlier), last]
+    return [*(read(folder / RECEIPTS_FOLDER / name) for name in last.earlier), last]
 
 
 def recover(
@@ -170,9 +170,9 @@ def recover(
 ) -> list[Checkpoint]:
     """The saved checkpoints that belong to this plan and are still good. Removes all other work."""
     found = []
-    for name in atomic_files.names_in(folder / PARTS_FOLDER):
+    for name in atomic_files.names_in(folder / RECEIPTS_FOLDER):
         with contextlib.suppress(DatasetError, KeyError, TypeError):  # Cut short by a power cut.
-            if (checkpoint := _read(folder / PARTS_FOLDER / name)) and checkpoint.plan == plan:
+            if (checkpoint := _read(folder / RECEIPTS_FOLDER / name)) and checkpoint.plan == plan:
                 found.append((checkpoint, name))
     kept: dict[str, Checkpoint] = {}
     reached = dict.fromkeys(splits, 0)
@@ -187,9 +187,12 @@ def recover(
         ):
             kept[name], reached[checkpoint.split] = checkpoint, checkpoint.stop
             skip_bad -= len(checkpoint.errors)
-    for name in set(atomic_files.names_in(folder / PARTS_FOLDER)) - kept.keys():
-        atomic_files.remove(folder / PARTS_FOLDER / name)
-    in_use = {PARTS_FOLDER, *(run.name for checkpoint in kept.values() for run in checkpoint.runs)}
+    for name in set(atomic_files.names_in(folder / RECEIPTS_FOLDER)) - kept.keys():
+        atomic_files.remove(folder / RECEIPTS_FOLDER / name)
+    in_use = {
+        RECEIPTS_FOLDER,
+        *(run.name for checkpoint in kept.values() for run in checkpoint.runs),
+    }
     for name in atomic_files.names_in(folder):
         if name.partition(".")[0] not in in_use:
             (atomic_files.remove if "." in name else atomic_files.remove_tree)(folder / name)
@@ -219,7 +222,7 @@ def _joined(digests: Iterable[str]) -> str:
 
 
 def _last_receipt(folder: Location, task: Task) -> Location:
-    return folder / PARTS_FOLDER / f"{task.name}.json"
+    return folder / RECEIPTS_FOLDER / f"{task.name}.json"
 
 
 def _read(receipt: Location) -> Checkpoint | None:

@@ -31,7 +31,7 @@ from .shard_writer import ShardTask, shard_ends
 _UPLOADS_AT_ONCE = 8
 
 
-class Assembly:
+class ShardPlan:
     """Plans and writes the shards of one write, from the runs in `folder`."""
 
     def __init__(self, folder: Location, order: Order, executor: Executor) -> None:

@@ -79,8 +79,7 @@ class ShardTask:
         sizes: list[Sizes] = []
 
         def blocks() -> Iterator[Any]:
-            frames = self._frames(sizes, stop)
-            return compressed(frames, self.compression) if self.compression else frames
+            return compressed(self._frames(sizes, stop), self.compression)
 
         run = self.spans[0].run
         is_the_run = self.compression is None and self.spans == whole([run])
@@ -110,11 +109,11 @@ def _write_once(file: Location, blocks: Callable[[], Iterable[Any]], size: int) 
     """
     if file.is_local:
         with atomic_files.replacing(file) as stream:
-            return _measured(blocks(), stream)
+            return size_and_checksum(blocks(), stream)
 
     def send() -> tuple[int, int]:
         with Upload(file, exclusive=True, size=size) as upload:
-            return _measured(blocks(), upload)
+            return size_and_checksum(blocks(), upload)
 
     try:
         return retried(send)
@@ -122,7 +121,7 @@ def _write_once(file: Location, blocks: Callable[[], Iterable[Any]], size: int) 
         # Another attempt came first, or this one got through and its answer was lost.
         if not file.exists():
             raise
-    wanted = _measured(blocks())
+    wanted = size_and_checksum(blocks())
     if request(file, _measure_object) != wanted:
         raise BuildError(
             f"{file} is there already with other content, perhaps from a task of an earlier "
@@ -131,7 +130,8 @@ def _write_once(file: Location, blocks: Callable[[], Iterable[Any]], size: int) 
     return wanted
 
 
-def _measured(blocks: Iterable[Any], copy: Any = None) -> tuple[int, int]:
+def size_and_checksum(blocks: Iterable[Any], copy: Any = None) -> tuple[int, int]:
+    """The bytes in some blocks and their CRC-32C. They are also written to the stream `copy`."""
     size = checksum = 0
     for block in blocks:
         checksum = google_crc32c.extend(checksum, block)
@@ -143,11 +143,14 @@ def _measured(blocks: Iterable[Any], copy: Any = None) -> tuple[int, int]:
 
 def _measure_object(fs: Any, path: str) -> tuple[int, int]:
     with fs.open(path, "rb") as stream:
-        return _measured(iter(lambda: stream.read(_COMPARED_BLOCK), b""))
+        return size_and_checksum(iter(lambda: stream.read(_COMPARED_BLOCK), b""))
 
 
-def compressed(blocks: Iterable[Any], compression: str) -> Iterator[bytes]:
-    """One zlib stream, or one gzip member with no name or time in it."""
+def compressed(blocks: Iterable[Any], compression: str | None) -> Iterator[Any]:
+    """One zlib stream, one gzip member with no name or time in it, or the blocks as they are."""
+    if not compression:
+        yield from blocks
+        return
     compressor = zlib.compressobj(wbits=zlib.MAX_WBITS + (16 if compression == "gzip" else 0))
     pending = bytearray()
     for block in blocks:

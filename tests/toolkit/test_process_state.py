@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import recordloom as rl
-from recordloom.caught_warnings import overhearing
+from recordloom.caught_warnings import collecting_warnings
 from support.foreign import numbered, save
 
 
@@ -21,7 +21,7 @@ def test_reports_made_in_threads_leave_the_warning_filters(tmp_path):
 
 
 def test_the_warnings_of_other_threads_are_not_taken():
-    with pytest.warns(rl.DataWarning, match="theirs"), overhearing() as heard:
+    with pytest.warns(rl.DataWarning, match="theirs"), collecting_warnings() as heard:
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             pool.submit(warnings.warn, "theirs", rl.DataWarning).result()
         warnings.warn("ours", rl.DataWarning, stacklevel=1)

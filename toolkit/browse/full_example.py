@@ -17,7 +17,7 @@ from ..report.render import text_format
 from ..report.render.cards import Example, SoundUrl, short_number, sounds_of
 from ..report.render.figures import Detail, Strip, frames_of, strips_of
 from ..report.render.image_annotations import Canvas, canvases_of
-from ..report.stats.fields import Field, Kind, cells_of
+from ..report.stats.fields import Field, Kind, values_of
 from .plots import Plot, plot_of
 
 _LARGE = Detail(side=1600, boxes=2_000, masks=500)
@@ -154,9 +154,9 @@ class FullExample:
         return [self._whole(each) for each in self._written if each not in shown]
 
     def _whole(self, field: Field) -> Value:
-        cells = cells_of(field, self.values.row, 1)
+        found = values_of(field, self.values.row, 1)
         if not (placed := self.values[field]):
-            return Value(field, "absent", "missing" if cells.missing else "empty")
+            return Value(field, "absent", "missing" if found.missing else "empty")
         return _value(field, _nested(placed) if placed[0][0] else placed[0][1], _MOST_VALUES)
 
 

@@ -20,7 +20,7 @@ from ..report import DEFAULT_SAMPLE, Report
 from ..report.stats.choose_records import MOST_BYTES_COUNTED, Budget, Sample, stored_bytes
 from ..report.stats.collect import MOST_SPLITS, survey, view_and_features
 from ..report.stats.feature_stats import sniff
-from ..report.stats.fields import Field, Kind, cells_of, fields_of
+from ..report.stats.fields import Field, Kind, fields_of, values_of
 from ..sql.database import QueryError
 from ..sql.query import Query
 from .links import Choice
@@ -81,7 +81,7 @@ class Session:
         examples = list(map(self._decoded, self.splits[split].take(indices)))
         fields = fields_of(self.features)
         for field in (field for field in fields if field.kind is Kind.BYTES):
-            kinds = (sniff(cells_of(field, e.row, 1)) for e in examples if e.row is not None)
+            kinds = (sniff(values_of(field, e.row, 1)) for e in examples if e.row is not None)
             field.kind = next(filter(None, kinds), field.kind)
         return fields, examples
 

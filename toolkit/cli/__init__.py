@@ -26,6 +26,7 @@ __all__ = ["main", "recordloom"]
 
 
 @click.group(
+    commands=[browse, build, cat, diff, export, import_, info, repair, show, verify],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=examples(
         "recordloom info 'their-files*'",
@@ -41,18 +42,6 @@ __all__ = ["main", "recordloom"]
 def recordloom(traceback: bool) -> None:
     """Write, inspect, check and repair TFRecord datasets."""
     click.get_current_context().obj.traceback = traceback
-
-
-recordloom.add_command(browse)
-recordloom.add_command(build)
-recordloom.add_command(cat)
-recordloom.add_command(diff)
-recordloom.add_command(export)
-recordloom.add_command(import_)
-recordloom.add_command(info)
-recordloom.add_command(repair)
-recordloom.add_command(verify)
-recordloom.add_command(show)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..builders.messages import warn
-from ..caught_warnings import overhearing
+from ..caught_warnings import collecting_warnings
 from ..features import FeatureConnector
 from ..pipelines import Dataset, load
 from ..pipelines.discovery.find_files import Paths
@@ -117,7 +117,7 @@ def _load(path: Paths, options: dict[str, Any]) -> tuple[Dataset, list[str]]:
         raise UsageError(f"show has no option {name!r}; it passes on {', '.join(known)} to load")
     if isinstance(options.get("split"), list | tuple):
         raise UsageError("show takes one split, or compares all; join several as in 'train+test'")
-    with overhearing() as remarks:
+    with collecting_warnings() as remarks:
         try:
             dataset = load(path, **options)
         except DamageError:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..builders.coco_keys import CORNERS
 from ..report.render import audio_preview, thumbnails
-from ..report.render.image_annotations import CORNERS, corners_of
+from ..report.render.image_annotations import corners_of
 from ..report.stats.feature_stats import fingerprint
 from ..report.stats.fields import Field, Kind
 

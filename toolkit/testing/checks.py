@@ -14,7 +14,7 @@ from typing import Any
 
 from .. import features as F
 from ..builders import write
-from ..caught_warnings import overhearing
+from ..caught_warnings import collecting_warnings
 from ..features.columns.backends import import_tensorflow
 from ..features.tfds import describe_for_tfds
 from ..pipelines import load
@@ -98,12 +98,12 @@ def check_round_trip(
     _check_copies(schema, givens, records)
     with tempfile.TemporaryDirectory() as folder:
         with _step("write"):
-            with overhearing() as heard:
+            with collecting_warnings() as warned:
                 write(
                     Path(folder, "data"), {"train": iter(givens)}, features=schema, progress=False
                 )
             notes = describe_for_tfds(schema).notes
-            for message in heard:
+            for message in warned:
                 if not any(note in message for note in notes):
                     warnings.warn(message, DataWarning, stacklevel=2)
         with _step("load"):

@@ -21,11 +21,7 @@ def is_text(kind: Any) -> bool:
 
 def is_bytes(kind: Any) -> bool:
     """Whether a type is any of Arrow's binary types."""
-    return kind in _BYTES or (isinstance(kind, pa.FixedSizeBinaryType) and not _is_decimal(kind))
-
-
-def _is_decimal(kind: Any) -> bool:
-    return bool(pa.types.is_decimal(kind))
+    return kind in _BYTES or bool(pa.types.is_fixed_size_binary(kind))
 
 
 def stored_as(kind: Any) -> tuple[str, str | None] | None:
@@ -42,7 +38,7 @@ def stored_as(kind: Any) -> tuple[str, str | None] | None:
         return "text", f"ISO 8601, in UTC; the source shows it in {kind.tz}"
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind):
         return "text", "ISO 8601"
-    if _is_decimal(kind):
+    if pa.types.is_decimal(kind):
         return "text", f"decimal({kind.precision}, {kind.scale})"
     if pa.types.is_duration(kind):
         return "int64", _UNITS[kind.unit]
@@ -54,7 +50,7 @@ def to_stored(array: Any) -> Any:
     kind = array.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return _iso_text(array)
-    if pa.types.is_time(kind) or _is_decimal(kind) or pa.types.is_null(kind):
+    if pa.types.is_time(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
         return array.cast(pa.string())
     if pa.types.is_duration(kind):
         return as_counts(array)

@@ -12,7 +12,7 @@ from ....features.schema.dtypes import dtype_name
 from ....records.errors import SourceError, UsageError
 from ....records.example.value_lists import row_of
 from ...hugging_face import Resampled
-from ..csv.column_type import Cells
+from ..csv.column_type import CsvColumn
 from ..options import option
 from ..source_rows import (
     CELLS,
@@ -220,17 +220,17 @@ def _column_for(path: str, context: Context, wanted: Any, field: Any, kind: Any)
     if wanted == "label":
         is_cells = CELLS in marks
         return Labels(
-            _cells(path, context, field, "name") if is_cells else Plain(path, context, None)
+            _csv_column(path, context, field, "name") if is_cells else Plain(path, context, None)
         )
     if CELLS in marks and wanted != "bytes":
-        return _cells(path, context, field, wanted)
+        return _csv_column(path, context, field, wanted)
     if wanted is not None:
         return Retyped(path, context, wanted)
     return Plain(path, context, marks[DOC].decode() if DOC in marks else None)
 
 
-def _cells(path: str, context: Context, field: Any, wanted: str | None) -> Column:
-    return Cells(path, context, field.metadata[CELLS].decode(), wanted)
+def _csv_column(path: str, context: Context, field: Any, wanted: str | None) -> Column:
+    return CsvColumn(path, context, field.metadata[CELLS].decode(), wanted)
 
 
 def _values_for(
@@ -240,8 +240,10 @@ def _values_for(
     if CELLS not in (field.metadata or {}):
         return _column_for(path, context, None, field, kind)
     if isinstance(connector, Tensor) and dtype_name(connector.dtype) in NUMBER_TYPES:
-        return _cells(path, context, field, dtype_name(connector.dtype))
-    return _cells(path, context, field, "name" if isinstance(connector, ClassLabel) else "text")
+        return _csv_column(path, context, field, dtype_name(connector.dtype))
+    return _csv_column(
+        path, context, field, "name" if isinstance(connector, ClassLabel) else "text"
+    )
 
 
 def _is_for_items(connector: FeatureConnector, kind: Any) -> bool:

@@ -34,7 +34,7 @@ _FIRST_CELLS = 256
 
 
 @dataclass(frozen=True)
-class Sighting:
+class CitedCell:
     """One cell, as evidence."""
 
     place: Place
@@ -50,7 +50,7 @@ class Sighting:
         return f"{brief(self.value)} ({self.where})"
 
 
-class CellSurvey:
+class CellStatistics:
     """Sorts cells into kinds, and keeps the first of each kind and of each oddity.
 
     Attributes:
@@ -63,7 +63,7 @@ class CellSurvey:
     def __init__(self, options: ImportOptions, *, doubts_points: bool) -> None:
         self._options, self.doubts_points = options, doubts_points
         self.counts: collections.Counter[str] = collections.Counter()
-        self.first: dict[str, Sighting] = {}
+        self.first: dict[str, CitedCell] = {}
         self._longest_padded, self._shortest_unpadded = 0, np.inf
 
     @property
@@ -128,7 +128,7 @@ class CellSurvey:
 
     def _see_at(self, what: str, index: int, cells: Any, place: Place) -> None:
         if what not in self.first:
-            self.first[what] = Sighting(place, index, cells[index].as_py())
+            self.first[what] = CitedCell(place, index, cells[index].as_py())
 
     def _look_at(self, kind: str, cells: Any, place: Place) -> None:
         if kind == "integer" and "huge" not in self.first:

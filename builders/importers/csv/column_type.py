@@ -15,7 +15,7 @@ from ..columns.base import Column, Context, present
 from ..options import DateOrder, option
 from ..source_rows import Place, among, as_mask
 from . import dates, numerals
-from .cell_statistics import CellSurvey, Sighting
+from .cell_statistics import CellStatistics, CitedCell
 
 MARKERS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "\\N")
 _DATE_COLUMN = re.compile(r"(?<![a-z])(date|day)(?![a-z])|_at$", re.IGNORECASE)
@@ -27,7 +27,7 @@ _KINDS = {
 }
 
 
-class Cells(Column):
+class CsvColumn(Column):
     """Text cells, which become numbers, booleans, dates or text.
 
     Args:
@@ -40,11 +40,13 @@ class Cells(Column):
         super().__init__(path, context)
         options = context.options
         self._wanted, self._type = wanted, "text"
-        self._survey = CellSurvey(options, doubts_points=delimiter == ";" and not options.decimal)
+        self._statistics = CellStatistics(
+            options, doubts_points=delimiter == ";" and not options.decimal
+        )
         self._candidates = list(MARKERS if options.missing is None else options.missing)
-        self._markers: dict[str, Sighting] = {}
+        self._markers: dict[str, CitedCell] = {}
         self._has_blanks = False
-        self._spaced: Sighting | None = None
+        self._spaced: CitedCell | None = None
         self._only_capitals: bool | None = None
         self._order: DateOrder = options.date_order or "dmy"
         self._absent: list[str] = []
@@ -54,22 +56,24 @@ class Cells(Column):
         if not len(cells):
             return
         is_plain = not self._markers and not self._spaced and self.context.options.missing is None
-        if is_plain and self._survey.add_if_numbers(cells, place):
+        if is_plain and self._statistics.add_if_numbers(cells, place):
             return
         are_trim = numerals.Numerals(cells).have_plain_ends
         trimmed = cells if are_trim else pc.utf8_trim_whitespace(cells)
         lengths = pc.binary_length(trimmed).to_numpy()
         spaced = lengths != pc.binary_length(cells).to_numpy()
         if self._spaced is None and spaced.any():
-            self._spaced = Sighting(place, at := int(spaced.argmax()), cells[at].as_py())
+            self._spaced = CitedCell(place, at := int(spaced.argmax()), cells[at].as_py())
         self._has_blanks |= not lengths.all()
         marked = lengths <= max((len(word.encode()) for word in self._candidates), default=-1)
         if marked.any():
             short = trimmed.filter(marked)
-            marked[marked.copy()] = as_mask(pc.is_in(short, self._strings(self._candidates)))
+            marked[marked.copy()] = as_mask(
+                pc.is_in(short, pa.array(self._candidates, pa.string()))
+            )
         if marked.any():
             for marker in set(trimmed.filter(marked).unique().to_pylist()) - self._markers.keys():
-                self._markers[marker] = Sighting(place, trimmed.index(marker).as_py(), marker)
+                self._markers[marker] = CitedCell(place, trimmed.index(marker).as_py(), marker)
         kept = ~marked & (lengths > 0)
         if not kept.all():
             trimmed, place = trimmed.filter(kept), among(place, kept)
@@ -79,12 +83,8 @@ class Cells(Column):
             )
         if self._wanted not in (None, "text", "name"):
             self._parse_wanted(trimmed, place)
-        elif self._wanted is None and len(trimmed) and not self._survey.is_text:
-            self._survey.add(trimmed, place)
-
-    @staticmethod
-    def _strings(texts: list[str]) -> Any:
-        return pa.array(texts, pa.string())
+        elif self._wanted is None and len(trimmed) and not self._statistics.is_text:
+            self._statistics.add(trimmed, place)
 
     def settle(self) -> None:
         self._type = self._wanted or self._choose_type()
@@ -92,8 +92,8 @@ class Cells(Column):
             self.context.markers.update(self._markers)
 
     def _choose_type(self) -> str:
-        survey, first = self._survey, self._survey.first
-        kinds = set(survey.counts)
+        statistics, first = self._statistics, self._statistics.first
+        kinds = set(statistics.counts)
         self._require_clear_numbers(kinds)
         chosen = next((name for name, held in _KINDS.items() if kinds and kinds <= held), "text")
         if chosen == "date":
@@ -102,7 +102,7 @@ class Cells(Column):
             self.context.notes.tell(self._stays_text(f"{first['huge']} does not fit int64"))
         elif chosen == "float64" and "inexact" in first:
             self._warn_of_text(f"a float64 would round {first['inexact']}", "float64")
-        elif chosen == "float64" and survey.has_dotted_codes:
+        elif chosen == "float64" and statistics.has_dotted_codes:
             reason = f"{first['padded']} is written as a code, with a zero that others lack"
             self._warn_of_text(reason, "float64")
         elif chosen != "text":
@@ -120,11 +120,11 @@ class Cells(Column):
         return "text"
 
     def _require_clear_numbers(self, kinds: set[str]) -> None:
-        survey, first = self._survey, self._survey.first
+        statistics, first = self._statistics, self._statistics.first
         if not kinds <= {"integer", "float", "comma"}:
             return
         unclear = first.get("comma") or first.get("point")
-        if survey.doubts_points and "ungrouped" not in first:
+        if statistics.doubts_points and "ungrouped" not in first:
             unclear = unclear or first.get("float")
         if unclear is None:
             return
@@ -141,7 +141,7 @@ class Cells(Column):
         )
 
     def _choose_date_order(self) -> str:
-        first, given = self._survey.first, self.context.options.date_order
+        first, given = self._statistics.first, self.context.options.date_order
         orders: list[DateOrder] = [given] if given else ["dmy", "mdy"]
         possible = [order for order in orders if f"not {order}" not in first]
         if not possible:
@@ -167,7 +167,7 @@ class Cells(Column):
         return "date"
 
     def _mention_serial_dates(self) -> None:
-        seen = self._survey.first.get("integer") or self._survey.first.get("float")
+        seen = self._statistics.first.get("integer") or self._statistics.first.get("float")
         if seen and _DATE_COLUMN.search(self.path) and 20_000 < float(seen.value) < 60_000:
             self.context.notes.warn(
                 f"column {self.path!r} is kept as numbers, though {seen} may be a spreadsheet's "
@@ -175,7 +175,7 @@ class Cells(Column):
             )
 
     def _explain_mixture(self, kinds: set[str]) -> None:
-        counts, first = self._survey.counts, self._survey.first
+        counts, first = self._statistics.counts, self._statistics.first
         for name, noun in (("float64", "number"), ("date", "date"), ("bool", "boolean")):
             if kinds and 2 * sum(counts[kind] for kind in _KINDS[name]) >= counts.total():
                 odd = first[max(sorted(kinds - _KINDS[name]), key=counts.__getitem__)]
@@ -232,12 +232,12 @@ class Cells(Column):
     def convert(self, array: Any) -> Any:
         if self._absent or self._spaced:
             trimmed = pc.utf8_trim_whitespace(array) if self._spaced else array
-            absent = pc.is_in(trimmed, self._strings(self._absent))
+            absent = pc.is_in(trimmed, pa.array(self._absent, pa.string()))
             array = pc.if_else(absent, None, array if self._type == "text" else trimmed)
         if self._type in ("text", "name"):
             return array
         if self._type == "date":
-            respelled = "respelled" in self._survey.first
+            respelled = "respelled" in self._statistics.first
             return dates.column_to_iso(array, self._order) if respelled else array
         if self._wanted:
             return self._parse_wanted(array, str)

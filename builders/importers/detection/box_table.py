@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from ....records.errors import SourceError, UsageError
+from ...coco_keys import CORNERS
 from ...messages import brief, some
 from ..assign_splits import TRAIN
 from ..folders.importer import files_of_kind
-from ..folders.scan import Listing, split_of_file
+from ..folders.scan import Listing, in_splits, split_of_file
 from ..importer import FileImporter
 from ..options import ImportOptions, option
+from ..source_rows import plain_name
 from .picture_index import (
     NameIndex,
     file_name_of,
@@ -39,7 +41,6 @@ from .reader import (
 )
 
 _ROWS_AT_ONCE = 1024
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # For each thing that a column may hold, its names without case or punctuation, the likeliest first.
 _NAMES = {
     "file": (
@@ -58,7 +59,7 @@ _NAMES = {
 }
 _ROBOFLOW_TABLE = "_annotations.csv"
 # RetinaNet's table has no header.
-_UNNAMED = {f"column_{at}": role for at, role in enumerate(("file", *_CORNERS, "class"), 1)}
+_UNNAMED = {f"column_{at}": role for at, role in enumerate(("file", *CORNERS, "class"), 1)}
 
 
 def columns_of_boxes(names: Sequence[str], label: str | None = None) -> dict[str, str] | None:
@@ -69,7 +70,7 @@ def columns_of_boxes(names: Sequence[str], label: str | None = None) -> dict[str
     """
     if list(names) == list(_UNNAMED):
         return {role: name for name, role in _UNNAMED.items()}
-    plain = {re.sub(r"[\W_]", "", name).lower(): name for name in reversed(names)}
+    plain = {plain_name(name): name for name in reversed(names)}
     found = {role: [plain[n] for n in known if n in plain] for role, known in _NAMES.items()}
     columns = {role: names[0] for role, names in found.items() if names}
     columns |= {"class": label} if label else {}
@@ -197,7 +198,7 @@ class BoxTableReader(AnnotationReader):
 
     def _object(self, cells: dict[str, str], others: Entry, where: str) -> Entry | None:
         """A row's object. A row with no box stands for a picture with no objects."""
-        roles = _CORNERS if "xmax" in cells else ("xmin", "ymin", "box width", "box height")
+        roles = CORNERS if "xmax" in cells else ("xmin", "ymin", "box width", "box height")
         if not any(cells[role] for role in (*roles, "class")):
             return None
         numbers = [self._number(cells, role, where) for role in roles]
@@ -220,10 +221,7 @@ class BoxTableReader(AnnotationReader):
                 p.relative_to(root) if p.is_relative_to(root) else p for _, p in self._numbers
             ]
             named = splits_by_path([path.as_posix() for path in inside], self.notes)
-        splits: dict[str, list[tuple[int, Path]]] = {}
-        for split, ((_, picture), number) in zip(named, self._numbers.items(), strict=True):
-            splits.setdefault(split, []).append((number, picture))
-        return splits
+        return in_splits(((n, picture) for (_, picture), n in self._numbers.items()), named)
 
     def parts(self) -> Mapping[str, Sequence[Any]]:
         folders = {s: shared_folder([p for _, p in items]) for s, items in self._splits.items()}

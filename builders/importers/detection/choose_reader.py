@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ....records.errors import UsageError
 from ..folders.scan import Listing
 from ..importer import FileImporter
 from ..options import ImportOptions
+from ..source_rows import PathsBySplit
 from .box_table import BoxTableReader, columns_of_boxes
 from .coco import CocoReader
 from .importer import DetectionImporter
@@ -19,8 +18,6 @@ from .tf_od import TfOdImporter
 from .voc import VocReader
 from .yolo import YoloReader
 from .yolo_settings import is_settings_file
-
-Files = Mapping[str, Sequence[Path]]
 
 FOLDER_READERS = {"voc": VocReader, "yolo": YoloReader}
 
@@ -32,7 +29,7 @@ def from_folder(format: str, listing: Listing, options: dict[str, Any]) -> Detec
     return _importer(reader, options)
 
 
-def from_files(format: str, files: Files, options: dict[str, Any]) -> DetectionImporter:
+def from_files(format: str, files: PathsBySplit, options: dict[str, Any]) -> DetectionImporter:
     """The importer of COCO files, or of the folder that one YOLO file describes."""
     checked = ImportOptions(**options)
     if format == "coco":
@@ -47,8 +44,8 @@ def from_tables(
     tables: FileImporter, listing: Listing | None, options: dict[str, Any]
 ) -> DetectionImporter:
     """The importer of tables of boxes, which were named or were found in the folder `listing`."""
-    root = tables.options.media_root
-    folders = [Path(root).expanduser()] if root else [path.parent for path in tables.all_files]
+    root = tables.options.media_folder
+    folders = [root] if root else [path.parent for path in tables.all_files]
     listings = [listing] if listing and not root else list(map(Listing.of, dict.fromkeys(folders)))
     reader = BoxTableReader(tables, listings, tables.options)
     if listing:

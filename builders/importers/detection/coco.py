@@ -12,6 +12,7 @@ from typing import Any
 from ....records.errors import SourceError
 from ..columns.bare_names import BareNames, bare_name
 from ..options import ImportOptions, option
+from ..source_rows import PathsBySplit
 from .coco_file import Annotations
 from .reader import AnnotatedImage, AnnotationReader, Entry, in_parts
 
@@ -28,7 +29,7 @@ class CocoReader(AnnotationReader):
     box_rule = "[x, y, width, height] in pixels"
     has_ids = True
 
-    def __init__(self, files: Mapping[str, Sequence[Path]], options: ImportOptions) -> None:
+    def __init__(self, files: PathsBySplit, options: ImportOptions) -> None:
         super().__init__(options)
         self._files = files
         self._splits = {split: Annotations(self.categories) for split in files}
@@ -38,8 +39,7 @@ class CocoReader(AnnotationReader):
         self.has_objects = any(each.objects for each in self._splits.values())
         self.has_captions = any(each.captions for each in self._splits.values())
         self.header = next(iter(self._splits.values())).header
-        root = options.media_root
-        self._root = Path(root).expanduser().absolute() if root else None
+        self._root = options.media_folder and options.media_folder.absolute()
         self._bare = BareNames(self._root or Path())
 
     def parts(self) -> Mapping[str, Sequence[Any]]:

@@ -13,6 +13,7 @@ import numpy as np
 from ....features import BBoxFeature, ClassLabel, FeaturesDict, Tensor
 from ....features import Sequence as ListOf
 from ....records.errors import UsageError
+from ...coco_keys import with_source_keys
 from ...messages import counted, some
 from ..importer import Importer
 from ..json.column_type import JsonColumn
@@ -162,7 +163,7 @@ class DetectionImporter(Importer):
                 row["objects"] = [self._object(each, width, height) for each in objects]
             if self.reader.has_captions:
                 row["captions"] = list(map(_caption, image.captions))
-            rows.append(_joined(row, entry))
+            rows.append(with_source_keys(row, entry))
         return rows
 
     def _object(self, annotation: Entry, image_width: int, image_height: int) -> Entry:
@@ -185,14 +186,9 @@ class DetectionImporter(Importer):
                 own["packed_rle" if is_packed else "rle"] = shape
             elif not isinstance(shape, list | None):
                 rest["segmentation"] = shape
-        return _joined(own, rest)
+        return with_source_keys(own, rest)
 
 
 def _caption(annotation: Entry) -> Entry:
     rest = dict(annotation)
-    return _joined({"text": rest.pop("caption")}, rest)
-
-
-def _joined(own: Entry, rest: Entry) -> Entry:
-    """Our keys, then the source's, which give way where they have the same name."""
-    return own | {f"source_{key}" if key in own else key: value for key, value in rest.items()}
+    return with_source_keys({"text": rest.pop("caption")}, rest)

@@ -24,8 +24,8 @@ Pair = tuple[Path, str, Path | None]
 
 def pictures_of(listing: Listing, options: ImportOptions) -> list[Path]:
     """The pictures of a folder, or those under `media_root` if that is given."""
-    root = options.media_root
-    return files_of_kind(Listing.of(Path(root).expanduser()) if root else listing, "image")
+    root = options.media_folder
+    return files_of_kind(Listing.of(root) if root else listing, "image")
 
 
 class NameIndex:

@@ -25,7 +25,7 @@ _KEPT = {"image", "image_id", "file_name", "height", "width", "objects"} | {
     for name in ("bbox", "bbox_xywh", "label", "category_id", "id", "area", "is_crowd", "difficult")
 }
 _OUTLINES = {"objects/polygons", "objects/rle", "objects/packed_rle"}
-_CORNERS = ("ymin", "xmin", "ymax", "xmax")
+_YXYX = ("ymin", "xmin", "ymax", "xmax")
 
 
 class TfOdImporter(DetectionImporter):
@@ -140,8 +140,7 @@ def _rows_of(batch: Batch) -> list[Entry]:
 def _objects(row: Entry) -> Entry:
     objects = row["objects"]
     lists = {
-        f"bbox/{corner}": [each["bbox"][at] for each in objects]
-        for at, corner in enumerate(_CORNERS)
+        f"bbox/{corner}": [each["bbox"][at] for each in objects] for at, corner in enumerate(_YXYX)
     }
     for flag in ("is_crowd", "difficult"):
         lists[flag] = [int(each.get(flag) in (1, "1")) for each in objects]

@@ -18,7 +18,7 @@ from ...messages import brief, counted, some
 from ..assign_splits import TRAIN
 from ..columns.bare_names import bare_name
 from ..columns.media import content_of
-from ..folders.scan import Listing, split_of_folder
+from ..folders.scan import Listing, as_split_name, in_splits, split_of_folder
 from ..open_text import numbered_lines
 from ..options import ImportOptions, option
 from .picture_index import (
@@ -56,9 +56,8 @@ class VocReader(AnnotationReader):
         self._annotations: dict[Path, Path] = {}
         self._read_annotations(voc_files(listing.files, {path.stem for path in pictures}))
         lists = self._split_lists()
-        splits = self._as_listed(lists) if lists else self._by_folders(pictures)
-        self._splits = splits
-        used = {path for paths in splits.values() for path in paths}
+        self._splits = self._as_listed(lists) if lists else self._by_folders(pictures)
+        used = {path for paths in self._splits.values() for path in paths}
         if unlisted := [path for path in self._annotations if path not in used]:
             self.notes.warn(
                 f"skipped {counted(len(unlisted), 'annotated picture')} that no list of a split "
@@ -126,7 +125,7 @@ class VocReader(AnnotationReader):
         for path in lists:
             # CVAT calls the only split of a task "default".
             split = split_of_folder(path.stem) if path.stem.isalpha() else None
-            split = TRAIN if path.stem == "default" else split or re.sub(r"[^\w-]+", "_", path.stem)
+            split = TRAIN if path.stem == "default" else split or as_split_name(path.stem)
             for where, name in self._lines(path):
                 if picture := self._listed(name, path, where, files, pictures):
                     splits.setdefault(split, []).append(picture)
@@ -149,12 +148,9 @@ class VocReader(AnnotationReader):
         # Pictures in other folders than the annotated ones may be masks or previews.
         folders = {path.parent for path in self._annotations}
         every = sorted({*self._annotations, *(p for p in pictures if p.parent in folders)})
-        root = Path(self.options.media_root or self._listing.root).expanduser()
+        root = self.options.media_folder or self._listing.root
         names = [self._telling_name(path, root) for path in every]
-        splits: dict[str, list[Path]] = {}
-        for path, split in zip(every, splits_by_path(names, self.notes), strict=True):
-            splits.setdefault(split, []).append(path)
-        return splits
+        return in_splits(every, splits_by_path(names, self.notes))
 
     def _telling_name(self, picture: Path, root: Path) -> str:
         """A path with the folders of a picture and those of its XML file, below the source's."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import contextlib
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +10,13 @@ from xml.etree import ElementTree
 from xml.parsers import expat
 
 from ....records.errors import SourceError
+from ...coco_keys import CORNERS
 from ...messages import brief
-from ..open_text import open_text
+from ..open_text import first_bytes, open_text
 from ..options import option
 from .reader import Entry, box_between, class_name, number_in, stated_size
 
 _ROOT = "annotation"
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = ("truncated", "difficult", "occluded")
 _TRUTHS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 _KNOWN = {"name", "bndbox", "pose", "polygon", "attributes", *_FLAGS}
@@ -25,11 +24,8 @@ _KNOWN = {"name", "bndbox", "pose", "polygon", "attributes", *_FLAGS}
 
 def looks_like_voc(path: Path) -> bool:
     """Whether an XML file starts as VOC's do."""
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        # Without its zero bytes, UTF-16 reads as ASCII does.
-        head = file.read(1024).replace(b"\0", b"")
-        return b"<annotation>" in head or b"<annotation " in head
-    return False
+    head = first_bytes(path, 1024)
+    return b"<annotation>" in head or b"<annotation " in head
 
 
 def voc_files(files: Iterable[Path], stems: Container[str]) -> list[Path]:
@@ -109,7 +105,7 @@ def _object(element: ElementTree.Element) -> Entry:
         raise SourceError(f"{where}: an object has one <bndbox>, found {len(boxes)}")
     entry: Entry = {
         "name": class_name(name),
-        "bbox": box_between([_number(boxes[0], tag) for tag in _CORNERS], _where(boxes[0])),
+        "bbox": box_between([_number(boxes[0], tag) for tag in CORNERS], _where(boxes[0])),
         "pose": _text(element, "pose") or "Unspecified",
     }
     for flag in _FLAGS:

@@ -10,7 +10,7 @@ from typing import Any
 from ....records.errors import SourceError
 from ...messages import brief, counted, some
 from ..folders.importer import files_of_kind
-from ..folders.scan import Listing, split_of_folder
+from ..folders.scan import Listing, in_splits, split_of_folder
 from ..open_text import numbered_lines
 from ..options import ImportOptions, option
 from .picture_index import (
@@ -42,7 +42,7 @@ class YoloReader(AnnotationReader):
         super().__init__(options)
         self._listing = listing
         self._settings = settings = settings_of(listing, settings_file, options.encoding)
-        self._root = Path(options.media_root or listing.root).expanduser()
+        self._root = options.media_folder or listing.root
         self.files += settings.files
         splits = self._as_stated() if settings.splits else self._as_found()
         if not any(splits.values()):
@@ -99,10 +99,7 @@ class YoloReader(AnnotationReader):
         if lists := [path for path in lists if path.stem not in stems]:
             return {path.stem.lower(): list(self._listed_in(path)) for path in lists}
         names = [path.relative_to(self._root).as_posix() for path in pictures]
-        splits: dict[str, list[Path]] = {}
-        for path, split in zip(pictures, splits_by_path(names, self.notes), strict=True):
-            splits.setdefault(split, []).append(path)
-        return splits
+        return in_splits(pictures, splits_by_path(names, self.notes))
 
     def _pair_labels(self, pictures: list[Path]) -> None:
         self._labels = {p: file for p in pictures if (file := _labels_by_rule(p))}

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from pathlib import Path
 
 from ....records.errors import SourceError
 from ...messages import brief
-from ..open_text import numbered_lines
+from ..open_text import first_bytes, numbered_lines
 from .reader import Entry, number_in
 from .yolo_settings import MOST_CLASSES, YoloSettings
 
@@ -20,9 +19,7 @@ _VISIBLE = 2.0
 
 def looks_like_labels(path: Path) -> bool:
     """Whether a text file starts with a class and four numbers or more."""
-    with contextlib.suppress(OSError), open(path, "rb") as file:
-        return bool(_STARTS_AS_LABELS.match(file.read(1 << 16).replace(b"\0", b"")))
-    return False
+    return bool(_STARTS_AS_LABELS.match(first_bytes(path, 1 << 16)))
 
 
 def read_labels(path: Path, settings: YoloSettings, encoding: str) -> list[Entry]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import Any
 from ....records.errors import SourceError, UsageError
 from ....records.optional_imports import import_extra
 from ...messages import brief, some
+from ..columns.bare_names import bare_name
 from ..folders.scan import Listing, split_of_folder
-from ..open_text import numbered_lines, open_text
+from ..open_text import first_bytes, numbered_lines, open_text
 
 MOST_CLASSES = 100_000
 _NAMES_FILE = re.compile(r".*\.names|_darknet\.labels|classes\.txt|labels\.txt", re.IGNORECASE)
@@ -45,10 +45,8 @@ class YoloSettings:
 
 def is_settings_file(path: Path) -> bool:
     """Whether a file is Ultralytics's `data.yaml` or Darknet's `obj.data`, under any name."""
-    if mark := _MARKS.get(path.suffix.lower()):
-        with contextlib.suppress(OSError), open(path, "rb") as file:
-            return bool(re.search(mark, file.read(1 << 16).replace(b"\0", b""), re.MULTILINE))
-    return False
+    mark = _MARKS.get(path.suffix.lower())
+    return bool(mark and re.search(mark, first_bytes(path, 1 << 16), re.MULTILINE))
 
 
 def is_names_file(path: Path) -> bool:
@@ -174,7 +172,7 @@ def _add_names_from_files(
     settings: YoloSettings, listing: Listing, written: str, encoding: str
 ) -> None:
     """Each split's folder may have a copy of the names."""
-    wanted = written.replace("\\", "/").rpartition("/")[2]
+    wanted = bare_name(written)
     files = [path for path in listing.files if path.name == wanted]
     files = files or list(filter(is_names_file, listing.files))
     if written and not files:

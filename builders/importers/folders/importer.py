@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from ..open_text import open_text
 from ..options import option
 from ..source_rows import Rows
 from ..table_batches import BATCH_BYTES
-from .scan import Listing, split_of_folder, train_first
+from .scan import Listing, as_split_name, in_splits, split_of_folder, train_first
 
 # The key is also the name of the feature.
 EXTENSIONS = {
@@ -90,7 +89,7 @@ class FolderImporter(Importer):
             return {}
         are_distinct = len(set(found)) == len(found)
         return {
-            top: split if split and are_distinct else re.sub(r"[^\w-]+", "_", top)
+            top: split if split and are_distinct else as_split_name(top)
             for top, split in named.items()
         }
 
@@ -162,10 +161,7 @@ class FolderImporter(Importer):
     @functools.cached_property
     def files_by_split(self) -> dict[str, list[Path]]:
         """The files of each split."""
-        splits: dict[str, list[Path]] = {}
-        for path in self.files:
-            splits.setdefault(self.split_of(path), []).append(path)
-        return train_first(splits)
+        return train_first(in_splits(self.files, map(self.split_of, self.files)))
 
     def column_types(self) -> Mapping[str, Any]:
         labels = {LABEL: "label"} if self.classes else {}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
-import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,7 +19,7 @@ from ..assign_splits import TRAIN
 from ..csv.dialect import no_header
 from ..csv.reader import CsvImporter
 from ..importer import FileImporter
-from ..source_rows import Rows, one_array
+from ..source_rows import Rows, one_array, plain_name
 from .importer import FILE_NAME, LABEL, FolderImporter
 from .scan import Listing, split_of_file
 
@@ -68,7 +67,7 @@ class DescribedFolderImporter(FolderImporter):
                     texts = parts.setdefault(split, {}).setdefault(table, [])
                     if self.kind == "text":  # A part carries them, so that a change is noticed.
                         texts.append(path)
-                if any(_plain(name) == LABEL for name in rows.table.column_names):
+                if any(plain_name(name) == LABEL for name in rows.table.column_names):
                     self.classes = set()
         bare = {
             split: [path for path in self.files_by_split[split] if path not in named]
@@ -95,8 +94,7 @@ class DescribedFolderImporter(FolderImporter):
         """Whether a table is about the folder's files at all."""
         first = next(iter(self.reader.read(table)), None)
         return (
-            first is not None
-            and self._file_column(table, _sliced(first, 0, _MOST_ROWS)) is not None
+            first is not None and self._file_column(table, first.slice(0, _MOST_ROWS)) is not None
         )
 
     def _split_of_row(self, table: Path, path: Path) -> str:
@@ -121,7 +119,7 @@ class DescribedFolderImporter(FolderImporter):
             rows = rows.where(np.array(chosen, np.bool_))
             kept = list(itertools.compress(paths, chosen))
             for run in self.runs_of(kept):
-                yield self._with_files(_sliced(rows, run.start, run.stop - run.start), kept[run])
+                yield self._with_files(rows.slice(run.start, run.stop - run.start), kept[run])
 
     def _with_files(self, rows: Rows, paths: list[Path]) -> Rows:
         own = self.columns_for(paths)
@@ -135,7 +133,7 @@ class DescribedFolderImporter(FolderImporter):
         column = None
         for block in self.reader.read(table):
             for start in range(0, block.table.num_rows, _MOST_ROWS):
-                rows = _sliced(block, start, _MOST_ROWS)
+                rows = block.slice(start, _MOST_ROWS)
                 column = self._file_column(table, rows) if column is None else column
                 if column is None:
                     raise SourceError(
@@ -151,7 +149,7 @@ class DescribedFolderImporter(FolderImporter):
                 yield Rows(rest, rows.place), list(filter(None, paths))
 
     def _file_column(self, table: Path, rows: Rows) -> int | None:
-        names = [_plain(name) for name in rows.table.column_names]
+        names = [plain_name(name) for name in rows.table.column_names]
         for known in _FILE_COLUMNS:
             if known in names:
                 return names.index(known)
@@ -204,16 +202,8 @@ class DescribedFolderImporter(FolderImporter):
         return f"there is no {self.kind} file {brief(name)} in {self.listing.root}"
 
 
-def _sliced(rows: Rows, start: int, count: int) -> Rows:
-    return Rows(rows.table.slice(start, count), lambda index: rows.place(start + index))
-
-
 def _have_suffixes(names: Any) -> bool:
     return all("." in name for name in names.to_pylist())
-
-
-def _plain(column: str) -> str:
-    return re.sub(r"[\W_]", "", column).lower()
 
 
 def _tidied(name: str) -> str:

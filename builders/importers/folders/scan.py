@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -70,6 +70,10 @@ class Listing:
         """A file's path inside the folder, with forward slashes."""
         return path.relative_to(self.root).as_posix()
 
+    def by_split(self, files: Sequence[Path]) -> dict[str, list[Path]]:
+        """Some of its files, by the splits that their paths inside the folder give."""
+        return by_split(files, list(map(self.name_of, files)))
+
     def note_skipped(self, used: Sequence[Path], notes: Notes) -> None:
         """Counts all that was not used."""
         taken = set(used)
@@ -115,10 +119,20 @@ def by_split(files: Sequence[Path], names: Sequence[str]) -> dict[str, list[Path
             f"some files name a split, but not {some(others)}; name the files to import, "
             "and not their folder"
         )
-    grouped: dict[str, list[Path]] = {}
-    for file, split in zip(files, splits, strict=True):
-        grouped.setdefault(split or TRAIN, []).append(file)
-    return train_first(grouped)
+    return train_first(in_splits(files, (split or TRAIN for split in splits)))
+
+
+def in_splits(items: Iterable[_T], splits: Iterable[str]) -> dict[str, list[_T]]:
+    """Items by split, given the split of each."""
+    grouped: dict[str, list[_T]] = {}
+    for item, split in zip(items, splits, strict=True):
+        grouped.setdefault(split, []).append(item)
+    return grouped
+
+
+def as_split_name(name: str) -> str:
+    """A folder's or a file's name, with only the characters that a split's may have."""
+    return re.sub(r"[^\w-]+", "_", name)
 
 
 def train_first(splits: dict[str, _T]) -> dict[str, _T]:

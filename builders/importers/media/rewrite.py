@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ....features.schema.layout import join_key
+from ....records.cores import own_cores
 from ...engine.input_batches import Batch
 
 # By path, what makes the file to store from a value that is not missing.
@@ -32,7 +32,7 @@ def rewritten(batch: Batch, rewriters: Rewriters) -> Iterator[Batch]:
 
     names = [field.name for field in batch.columns.type]
     changed = [n for n in names if any(f"{path}/".startswith(f"{n}/") for path in rewriters)]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+    with ThreadPoolExecutor(min(own_cores(), _MOST_THREADS)) as threads:
         for start in range(0, len(batch.columns), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             columns = dict(zip(names, batch.columns[rows].flatten(), strict=True))

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ....records.errors import SourceError, UsageError
 from ...messages import warn
 from ..assign_splits import TRAIN
-from ..folders.scan import by_split, split_of_file, train_first
+from ..folders.scan import as_split_name, by_split, in_splits, split_of_file, train_first
 from ..importer import Importer
 from ..options import ImportOptions, option
+from ..source_rows import PathsBySplit
 from . import nemo
 from .kaldi import KaldiImporter, is_kaldi_directory
 from .kaldi_tables import MATRICES, SOUNDS
@@ -23,11 +22,9 @@ SPEECH_FORMATS = ("kaldi", "nemo", "librispeech")
 # A folder with more JSON files than this has one for each of its pictures or sounds.
 _MOST_MANIFESTS = 64
 
-Sources = Mapping[str, Sequence[Path]]
-
 
 def speech_importer(
-    sources: Sources, format: str | None, options: dict[str, Any]
+    sources: PathsBySplit, format: str | None, options: dict[str, Any]
 ) -> Importer | None:
     """The importer for the files or folders of each split, if they are a speech corpus."""
     paths = [path for each in sources.values() for path in each]
@@ -42,7 +39,7 @@ def speech_importer(
     return nemo.NemoImporter(manifests, root, **options) if manifests else None
 
 
-def _kaldi_directories(sources: Sources) -> Sources | None:
+def _kaldi_directories(sources: PathsBySplit) -> PathsBySplit | None:
     """The directories that are named, or those in the one named folder, each as a split."""
     named = {
         split: [path.parent if path.name in (SOUNDS, MATRICES) else path for path in paths]
@@ -56,13 +53,12 @@ def _kaldi_directories(sources: Sources) -> Sources | None:
     inner = sorted(filter(is_kaldi_directory, folders[0].glob("[!.]*/")))
     if len(inner) == 1 and not split_of_file(inner[0].name):
         return {TRAIN: inner}
-    splits: dict[str, list[Path]] = {}
-    for folder in inner:
-        splits.setdefault(re.sub(r"[^\w-]+", "_", folder.name), []).append(folder)
-    return train_first(splits)
+    return train_first(in_splits(inner, (as_split_name(folder.name) for folder in inner)))
 
 
-def _manifests(sources: Sources, format: str | None, options: ImportOptions) -> Sources | None:
+def _manifests(
+    sources: PathsBySplit, format: str | None, options: ImportOptions
+) -> PathsBySplit | None:
     is_marked = nemo.is_marked_as_audio(options) is not None
     wants_paths = not is_marked and not options.types.keys().isdisjoint(nemo.PATH_KEYS)
     if format != "nemo" and (format not in (None, "jsonl" if is_marked else None) or wants_paths):

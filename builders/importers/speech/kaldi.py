@@ -78,11 +78,11 @@ class KaldiImporter(SpeechImporter):
     def _folder_for(self, part: dict[str, Path], name: str) -> Path:
         """Kaldi's paths start from the recipe's folder, which is a few above the directory."""
         here = Path(os.path.abspath(next(iter(part.values())))).parent
-        root = [Path(self.options.media_root).expanduser()] if self.options.media_root else []
         entries = (archive_of(entry) for _, entry in self._first_entries(part, name))
-        if root and name == SOUNDS:
-            return root[0]
-        return folder_with(entries, [*root, here, *here.parents[:3], Path()])
+        near = [here, *here.parents[:3], Path()]
+        if root := self.options.media_folder:
+            return root if name == SOUNDS else folder_with(entries, [root, *near])
+        return folder_with(entries, near)
 
     def _first_entries(self, part: dict[str, Path], name: str) -> list[tuple[str, str]]:
         """The first few entries of a file that are not commands, each with its place."""

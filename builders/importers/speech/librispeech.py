@@ -16,7 +16,7 @@ from ...messages import brief, counted, some
 from ..assign_splits import TRAIN
 from ..columns.stretches import STRETCH
 from ..folders.importer import EXTENSIONS, FILE_NAME, LABEL
-from ..folders.scan import split_of_file, train_first
+from ..folders.scan import as_split_name, split_of_file, train_first
 from ..options import option
 from ..source_rows import Rows
 from .utterances import AUDIO, ID, TEXT, SpeechImporter, Utterance, as_rows, keyed_lines, stretch
@@ -127,4 +127,4 @@ class LibriSpeechImporter(SpeechImporter):
 def _subset_of(transcripts: Path, root: Path) -> str | None:
     """The name of the folder above the speaker's, if it is inside `root` and names a split."""
     above = transcripts.relative_to(root).parts[-4:-3]
-    return re.sub(r"[^\w-]+", "_", above[0]) if above and split_of_file(above[0]) else None
+    return as_split_name(above[0]) if above and split_of_file(above[0]) else None

@@ -7,7 +7,7 @@ import functools
 import itertools
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from ..folders.importer import FILE_NAME
 from ..json.reader import JsonImporter
 from ..open_text import extension_of, open_text
 from ..options import ImportOptions
-from ..source_rows import Rows, one_array
+from ..source_rows import PathsBySplit, Rows, one_array
 from .utterances import AUDIO, TEXT, folder_with, seconds_in, stretch
 
 PATH_KEYS = ("audio_filepath", "audio_filename")
@@ -51,8 +51,8 @@ def _first_objects(path: Path, encoding: str) -> Iterator[dict[str, Any]]:
 
 def folder_of_recordings(manifest: Path, options: ImportOptions) -> Path:
     """What a manifest's paths start from: as in NeMo, its own folder or the working one."""
-    if options.media_root:
-        return Path(options.media_root).expanduser()
+    if root := options.media_folder:
+        return root
     here = Path(os.path.abspath(manifest)).parent
     return folder_with(first_recordings(manifest, options.encoding), [here, Path(), here.parent])
 
@@ -76,9 +76,7 @@ class NemoImporter(JsonImporter):
 
     takes_files = True
 
-    def __init__(
-        self, files: Mapping[str, Sequence[Path]], root: Path | None, **options: Any
-    ) -> None:
+    def __init__(self, files: PathsBySplit, root: Path | None, **options: Any) -> None:
         super().__init__(files, **options)
         self._named_folder = root
         self.key = FILE_NAME if root else None

@@ -42,9 +42,6 @@ class SpeechImporter(Importer):
         super().__init__(**options)
         self._listed = parts
 
-    def parts(self) -> Mapping[str, Sequence[Any]]:
-        return self._listed
-
     def column_types(self) -> Mapping[str, Any]:
         return {AUDIO: "audio"}
 

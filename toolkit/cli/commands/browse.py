@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from ...builders.messages import warn
-from ...caught_warnings import overhearing
+from ...caught_warnings import collecting_warnings
 from ...records.errors import UsageError
 from ...records.optional_imports import import_extra
 from ..open_dataset import find_files, parser_for
@@ -41,10 +41,10 @@ def browse(port: int | None, **reading: Any) -> None:
         import_extra(module, "browse")
     from ...browse import app, links, server, session
 
-    with overhearing() as heard:
+    with collecting_warnings() as warned:
         found = find_files(reading)
         parser = parser_for(found, reading | {"on_damage": "skip"})
-    for remark in (remarks := list(dict.fromkeys(heard))):
+    for remark in (remarks := list(dict.fromkeys(warned))):
         warn(remark)
     if not found.splits:
         raise UsageError(f"{found.label} has no splits to browse")

@@ -10,7 +10,7 @@ from ... import builders
 from ...builders.run_export import Format
 from ...pipelines import load
 from ..options import damage_option, out_option, reading_options, where_option
-from ..terminal import examples, printable, say
+from ..terminal import examples, say
 
 
 @click.command(
@@ -43,5 +43,4 @@ def export(
 
         dataset = filtered(dataset, where)
     result = builders.export(dataset.select(select) if select else dataset, out, to=to)
-    for line in repr(result).splitlines():
-        say(printable(line))
+    say(result)

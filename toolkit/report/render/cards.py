@@ -15,7 +15,7 @@ from ...features.columns.types import Column
 from ...records.errors import Error
 from ..stats.collect import Survey
 from ..stats.feature_stats import flat
-from ..stats.fields import Field, FieldValues, Kind, cells_of
+from ..stats.fields import Field, FieldValues, Kind, values_of
 from . import audio_preview, text_format
 from .audio_preview import Sound
 from .figures import Detail, Placed, Strip, strips_of
@@ -155,7 +155,7 @@ class CardLayout:
         sounds = list(itertools.islice(sounds_of(self._heard, example, url), _MOST_SOUNDS))
         media = [*(canvas.image for canvas in self._canvases), *self._heard]
         written = [field for field in media if not example[field]] + self._written
-        entries = [entry_of(field, cells_of(field, row, 1)) for field in written]
+        entries = [entry_of(field, values_of(field, row, 1)) for field in written]
         return Card(split, caption, strips, sounds, entries)
 
     def gallery(self, cards: list[Card], notes: Sequence[str] = ()) -> Gallery:
@@ -211,8 +211,8 @@ class Example(dict[Field, Placed]):
         self.row = row
 
     def __missing__(self, field: Field) -> Placed:
-        cells = cells_of(field, self.row, 1)
-        placed = list(zip(map(tuple, cells.places[:, 1:].tolist()), cells.items(), strict=True))
+        found = values_of(field, self.row, 1)
+        placed = list(zip(map(tuple, found.places[:, 1:].tolist()), found.items(), strict=True))
         if (
             field.kind in (Kind.IMAGE, Kind.AUDIO)
             and field.dtype == "string"
@@ -235,14 +235,14 @@ def sounds_of(heard: list[Field], example: Example, url: SoundUrl | None) -> Ite
                 yield Sound(name, text_format.clip(str(error), 200))
 
 
-def entry_of(field: Field, cells: FieldValues) -> Entry:
+def entry_of(field: Field, found: FieldValues) -> Entry:
     """A feature's values in one example, cut short."""
-    values = flat(cells.values)
+    values = flat(found.values)
     if not values.size:
-        return Entry(field.path, "absent", ["missing" if cells.missing else "empty"])
+        return Entry(field.path, "absent", ["missing" if found.missing else "empty"])
     is_words = field.kind in (Kind.TEXT, Kind.BYTES, Kind.LABEL)
-    entry = _words(field, values) if is_words else _numbers(field, values, cells)
-    notes = [entry.note, f"{cells.missing:,} missing" if cells.missing else ""]
+    entry = _words(field, values) if is_words else _numbers(field, values, found)
+    notes = [entry.note, f"{found.missing:,} missing" if found.missing else ""]
     return replace(entry, note=", ".join(filter(None, notes)))
 
 
@@ -269,16 +269,16 @@ def _word(field: Field, value: Any) -> str:
     return text_format.clip(text, _MOST_CHARACTERS) or "“”"
 
 
-def _numbers(field: Field, values: NDArray[Any], cells: FieldValues) -> Entry:
+def _numbers(field: Field, values: NDArray[Any], found: FieldValues) -> Entry:
     if not field.shape:
         return Entry(field.path, "number", [str(values[0])])
     is_cut = len(values) > _MOST_ITEMS
     line = ", ".join([*map(short_number, values[:_MOST_ITEMS]), *"…" * is_cut])
     note = counted(len(values), "value")
     if not field.lists:
-        note = f"shape {cells.items()[0].shape}"
-    elif len(field.lists) == 1 and isinstance(cells.values, np.ndarray):
-        note = f"shape {cells.values.shape}"
+        note = f"shape {found.items()[0].shape}"
+    elif len(field.lists) == 1 and isinstance(found.values, np.ndarray):
+        note = f"shape {found.values.shape}"
     style = "box" if field.kind is Kind.BOX else "number"
     return Entry(field.path, style, [f"[{line}]"], note if is_cut or field.shape[1:] else "")
 

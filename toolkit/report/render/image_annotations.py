@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import features as F
+from ...builders.coco_keys import CORNERS
 from ...features.media.codecs.run_lengths import unpacked_runs
 from ..stats.fields import Field, Kind
 from .thumbnails import centres
@@ -24,8 +25,6 @@ _NAME_WORDS = ("text", "name", "label", "labels", "category", "class")
 _LEAST_SIDE = 8
 # Of each kind. Finding the picture of one takes a search through all features.
 _MOST_PLACED = 50
-
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 @dataclass

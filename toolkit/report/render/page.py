@@ -28,7 +28,7 @@ _UNPRINTABLE = re.compile(
 
 
 @dataclass(frozen=True)
-class Room:
+class PageLimits:
     """How much a page may hold.
 
     Attributes:
@@ -44,14 +44,14 @@ class Room:
     schema_rows: int
 
 
-FILE = Room(charts=3_000, bars=12_000, card_bytes=6_000_000, findings=500, schema_rows=3_000)
-CELL = Room(charts=120, bars=1_000, card_bytes=1_000_000, findings=50, schema_rows=200)
+FILE = PageLimits(charts=3_000, bars=12_000, card_bytes=6_000_000, findings=500, schema_rows=3_000)
+CELL = PageLimits(charts=120, bars=1_000, card_bytes=1_000_000, findings=50, schema_rows=200)
 # The cards of a file may take so much, where their number was asked for.
 ASKED_CARD_BYTES = 100_000_000
 _LEAST_CLASSES, _MOST_CLASSES = 4, 1_000
 
 
-def report_html(survey: Survey, findings: list[Finding], gallery: Gallery, room: Room) -> str:
+def report_html(survey: Survey, findings: list[Finding], gallery: Gallery, room: PageLimits) -> str:
     """A report as one element, with its styles."""
     sections = sections_of(survey, findings, room)
     splits = survey.splits + survey.skipped
@@ -72,7 +72,7 @@ def report_html(survey: Survey, findings: list[Finding], gallery: Gallery, room:
     )
 
 
-def sections_of(survey: Survey, findings: list[Finding], room: Room) -> list[Section]:
+def sections_of(survey: Survey, findings: list[Finding], room: PageLimits) -> list[Section]:
     """The charts of as many features as there is room for."""
     by_feature: defaultdict[str | None, list[Finding]] = defaultdict(list)
     for finding in findings:

@@ -32,7 +32,7 @@ from ...records.record_batch import UNKNOWN, Records
 from ..render.image_annotations import box_sources
 from .choose_records import Budget, Sample, draw, indices_in, spread, stored_bytes
 from .feature_stats import FieldStatistics, fingerprint, flat, sniff
-from .fields import Field, Kind, cells_of, fields_of
+from .fields import Field, Kind, fields_of, values_of
 from .impossible_boxes import faults_of
 
 MOST_SPLITS = 8
@@ -234,7 +234,7 @@ class _Reader:
         for row in spread(range(len(records)), _RECORDS_TRIED):
             with contextlib.suppress(RecordError):
                 columns = self._view.columns(records[row : row + 1])
-                values = sum(flat(cells_of(f, columns, 1).values).size for f in self.fields)
+                values = sum(flat(values_of(f, columns, 1).values).size for f in self.fields)
                 most = max(most, values / max(len(records[row]), 1))
         return most
 
@@ -258,12 +258,12 @@ class _Reader:
             split.box_faults += faults_of(source, columns, count)
         values = 0
         for stats in split.statistics:
-            cells = cells_of(stats.field, columns, count)
-            if stats.field in self._unsniffed and (kind := sniff(cells)):
+            found = values_of(stats.field, columns, count)
+            if stats.field in self._unsniffed and (kind := sniff(found)):
                 self._unsniffed.remove(stats.field)
                 stats.field.kind = kind
-            stats.add(cells)
-            values += flat(cells.values).size
+            stats.add(found)
+            values += flat(found.values).size
         return values
 
 

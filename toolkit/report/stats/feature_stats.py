@@ -51,29 +51,29 @@ class FieldStatistics:
         self.counts: Counter[Any] | None = Counter()
         self.fingerprints = Counter[int]()
 
-    def add(self, cells: FieldValues) -> None:
+    def add(self, found: FieldValues) -> None:
         """Counts more examples."""
         field = self.field
-        self.missing += cells.missing
-        self.slots += cells.slots
-        for depth, lengths in enumerate(cells.lengths):
+        self.missing += found.missing
+        self.slots += found.slots
+        for depth, lengths in enumerate(found.lengths):
             if field.lists[depth][1].length is None and depth >= field.lists_seen:
                 self.measures[list_title(field, depth)].add(lengths)
         if field.kind in (Kind.AUDIO, Kind.VIDEO):
-            self.count += len(cells.places)
+            self.count += len(found.places)
             add_clips = self._add_sounds if field.kind is Kind.AUDIO else self._add_videos
-            clips = _singles(field, cells)
+            clips = _singles(field, found)
             self.fingerprints.update(fingerprint(clip) for clip in clips if len(clip))
             add_clips(spread(clips, _HEADERS_READ_AT_ONCE))
         elif field.kind is Kind.IMAGE:
-            self.count += len(cells.places)
-            self._add_images(_singles(field, cells))
+            self.count += len(found.places)
+            self._add_images(_singles(field, found))
         elif field.kind is Kind.BOX:
-            self._add_boxes(np.asarray(cells.values))
+            self._add_boxes(np.asarray(found.values))
         else:
             if None in field.feature.shape:
-                self._add_shapes(cells.values)
-            values = flat(cells.values)
+                self._add_shapes(found.values)
+            values = flat(found.values)
             self.count += len(values)
             add_values = self._add_strings if values.dtype.kind == "O" else self._add_numbers
             add_values(values)
@@ -103,9 +103,8 @@ class FieldStatistics:
     def _add_strings(self, values: NDArray[Any]) -> None:
         assert self.counts is not None
         strings = values.tolist()
-        if self.field.kind is Kind.TEXT:
+        if is_text := self.field.kind is Kind.TEXT:
             strings = [s if isinstance(s, str) else s.decode(errors="replace") for s in strings]
-        is_text = self.field.kind is Kind.TEXT
         # Empty values may be counted before any other shows whether the feature is text.
         self.counts.update(strings if is_text else (hash(s) if s else "" for s in strings))
         self.fingerprints.update(fingerprint(s) for s in strings if len(s) >= _LEAST_LONG_STRING)
@@ -191,15 +190,15 @@ def flat(column: Column) -> NDArray[Any]:
     return np.asarray(column).reshape(-1)
 
 
-def _singles(field: Field, cells: FieldValues) -> list[Any]:
+def _singles(field: Field, found: FieldValues) -> list[Any]:
     """Each image or clip, also where a tensor of strings holds several."""
-    is_strings = field.kind is not Kind.VIDEO and flat(cells.values).dtype.kind == "O"
-    return flat(cells.values).tolist() if is_strings else cells.items()
+    is_strings = field.kind is not Kind.VIDEO and flat(found.values).dtype.kind == "O"
+    return flat(found.values).tolist() if is_strings else found.items()
 
 
-def sniff(cells: FieldValues) -> Kind | None:
+def sniff(found: FieldValues) -> Kind | None:
     """What a feature of bytes holds, or None if these values do not tell."""
-    values = [value for value in spread(flat(cells.values).tolist(), _VALUES_SNIFFED) if value]
+    values = [value for value in spread(flat(found.values).tolist(), _VALUES_SNIFFED) if value]
     if not values:
         return None
     if all(text_format.as_text(value) is not None for value in values):

@@ -162,8 +162,8 @@ class FieldValues:
         return to_examples(self.values, len(self.places))
 
 
-def cells_of(field: Field, columns: Column, count: int) -> FieldValues:
-    """The cells of `field` in the column of `count` examples."""
+def values_of(field: Field, columns: Column, count: int) -> FieldValues:
+    """The values of `field` in the column of `count` examples."""
     column = pick(columns, field.keys, NUMPY)
     places = np.arange(count)[:, None]
     lengths: list[NDArray[np.int64]] = []

@@ -12,7 +12,7 @@ from ...features.columns.types import Arrays, Column, Lists
 from ...features.label_map import LABEL_KEY
 from ..render.image_annotations import BoxSource, corners_of
 from .feature_stats import flat
-from .fields import Field, Kind, cells_of
+from .fields import Field, Kind, values_of
 
 # Under other names, four corners may as well be pixels.
 _FRACTIONS = "image/object/bbox/xmin"
@@ -26,7 +26,7 @@ OUTSIDE = "Boxes with a corner outside 0 to 1, the picture's edges"
 def faults_of(source: BoxSource, columns: Column, count: int) -> Counter[tuple[str, str]]:
     """By the boxes' path and by fault, how often it occurs in the column of `count` examples."""
     first, faults = source.fields[0], Counter[str]()
-    values = [flat(cells_of(field, columns, count).values) for field in source.fields]
+    values = [flat(values_of(field, columns, count).values) for field in source.fields]
     if first.kind is Kind.BOX:
         path, (corners, is_relative) = first.path, corners_of(first.feature, values[0])
     else:
@@ -41,8 +41,7 @@ def faults_of(source: BoxSource, columns: Column, count: int) -> Counter[tuple[s
         corners = np.stack(list(kept), axis=1)
     faults[REVERSED] = _count(corners[:, 2:] < corners[:, :2])
     if is_relative:
-        outside = (corners < 0) | (corners > 1)
-        faults[OUTSIDE] = _count(outside)
+        faults[OUTSIDE] = _count((corners < 0) | (corners > 1))
     return Counter({(path, fault): number for fault, number in faults.items() if number})
 
 
@@ -52,12 +51,12 @@ def _count(wrong: NDArray[np.bool_]) -> int:
 
 def _lengths(field: Field, columns: Column, count: int) -> NDArray[Any]:
     """How many numbers each example has."""
-    cells = cells_of(field, columns, count)
-    sizes: Any = flat(cells.values).size // max(len(cells.places), 1)
-    if isinstance(cells.values, Arrays):
-        sizes = cells.values.shapes.prod(axis=1)
-    elif isinstance(cells.values, Lists):
-        offsets = cells.values.offsets
-        sizes = np.diff(offsets) * (flat(cells.values).size // max(offsets[-1], 1))
-    weights = np.broadcast_to(sizes, len(cells.places))
-    return np.bincount(cells.places[:, 0], weights, count).astype(np.int64)
+    found = values_of(field, columns, count)
+    sizes: Any = flat(found.values).size // max(len(found.places), 1)
+    if isinstance(found.values, Arrays):
+        sizes = found.values.shapes.prod(axis=1)
+    elif isinstance(found.values, Lists):
+        offsets = found.values.offsets
+        sizes = np.diff(offsets) * (flat(found.values).size // max(offsets[-1], 1))
+    weights = np.broadcast_to(sizes, len(found.places))
+    return np.bincount(found.places[:, 0], weights, count).astype(np.int64)
