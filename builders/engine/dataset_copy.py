@@ -11,7 +11,8 @@ from ...features import Audio, FeatureConnector, Image
 from ...features.columns.to_examples import to_examples
 from ...features.columns.types import Column, concatenate
 from ...features.conversion.apply_changes import changed_column
-from ...features.conversion.find_changes import compare, counterparts
+from ...features.conversion.counterparts import counterparts
+from ...features.conversion.find_changes import compare
 from ...features.deferred import as_deferred, leafwise
 from ...features.schema.replace_leaves import as_declared, with_leaves
 from ...features.stored_marks import marks_of, taking_stored

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...features import ClassLabel, FeatureConnector, FeaturesDict
-from ...features.conversion.find_changes import counterparts
+from ...features.conversion.counterparts import counterparts
 from ...pipelines.output.tables import CLASSES
 from ...records.errors import SchemaError
 from ..hugging_face import is_hugging_face, types_in

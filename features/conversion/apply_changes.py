@@ -21,7 +21,8 @@ from ..connectors.sequence import Sequence
 from ..media import Image, Video
 from ..media.codecs.png import encode_png
 from ..schema.layout import join_key
-from .find_changes import Change, inside
+from .counterparts import inside
+from .find_changes import Change
 
 
 def changed_lists(

@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from ...features import FeatureConnector, Image, as_connector
-from ...features.conversion.find_changes import compare, counterparts
+from ...features.conversion.counterparts import counterparts
+from ...features.conversion.find_changes import compare
 from ...features.example_codec import IN_FEATURE_LIST
 from ...features.feature_lists import Place, stored_list_keys
 from ...features.inference import Source, Survey, with_overrides
