@@ -97,7 +97,7 @@ def checked_padding(
             raise UsageError(f"pad_value names {path!r}, which has no variable axis to pad")
     values = _by_path(pad_value)
     fills = {
-        path: _fill(value, path, spec.dtype)
+        path: fill_value(value, path, spec.dtype)
         for path, spec in specs.items()
         if None in spec.shape
         and (returned is None or path in returned)
@@ -168,7 +168,7 @@ def _side(cut: Any) -> Side | None:
     return "start" if cut == "start" else "end"
 
 
-def _fill(value: Any, path: str, dtype: np.dtype[Any]) -> Any:
+def fill_value(value: Any, path: str, dtype: np.dtype[Any]) -> Any:
     """`value` as a scalar of `dtype`."""
     try:
         if dtype.kind != "O":

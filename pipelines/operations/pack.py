@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...features import FeatureConnector, FeaturesDict
+from ...features.columns.pad_option import fill_value
 from ...features.connectors.features_dict import did_you_mean
-from ...features.inputs.scalars import to_numbers
 from ...records.arguments import as_count, require_one_of
 from ...records.errors import ExampleError, SchemaError, UsageError
 from ...records.example.value_lists import offsets_of
@@ -124,15 +124,7 @@ def _fillers(features: FeaturesDict, pad_value: Any) -> dict[str, Any]:
         if path not in list(features):
             hint = did_you_mean(path, features)
             raise UsageError(f"pad_value names {path!r}, which is not packed{hint}")
-    fillers = {}
-    for path, feature in features.items():
-        try:
-            fillers[path] = to_numbers([values.get(path, 0)], feature.dtype)[0]
-        except ExampleError as error:
-            raise UsageError(
-                f"pad_value does not suit {path!r}: {error.reason}; a dict gives each path its own"
-            ) from None
-    return fillers
+    return {path: fill_value(values.get(path, 0), path, f.dtype) for path, f in features.items()}
 
 
 def _row_features(

@@ -160,11 +160,11 @@ class View:
             yield records[start:stop]
 
     def in_groups(
-        self, decode: Callable[[Records], _T], records: Records, multiple: int = 1
+        self, decode: Callable[[Records], _T], records: Records
     ) -> Iterator[tuple[int, _T]]:
         """The size and `decode` of each of the `groups`."""
-        for group in self.groups(records, multiple):
-            yield from up_to_the_fault(decode, group, multiple)
+        for group in self.groups(records):
+            yield from up_to_the_fault(decode, group, 1)
 
     def columns(self, records: Records) -> Column:
         """The NumPy column of `records`, as readers return it."""
