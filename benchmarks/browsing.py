@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from measuring import peak_bytes
 
 import recordloom as rl
 from recordloom import features as F
@@ -72,8 +73,7 @@ def browse(path, label):
                 pass  # The charts take memory too.
             for name, query in _QUERIES.items():
                 times = " | ".join(f"{seconds:.2f} s" for seconds in measure(address, query))
-                status = Path(f"/proc/{server.pid}/status").read_text()
-                peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+                peak = peak_bytes(server.pid) / 1e6
                 print(f"| {label} | {name} | {times} | {peak:.0f} MB |", flush=True)
         finally:
             server.terminate()

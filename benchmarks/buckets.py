@@ -10,7 +10,6 @@ import argparse
 import contextlib
 import mmap
 import multiprocessing
-import resource
 import sys
 import tempfile
 import time
@@ -21,7 +20,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import numpy as np
-from measuring import exhaust
+from measuring import exhaust, peak_bytes
 
 import recordloom as rl
 from recordloom.records.io.location import Location
@@ -134,7 +133,7 @@ class Client:
         """The seconds, the share of the dataset's bytes, and the peak memory in MB."""
         dataset = self._load()
         seconds, _, size, _ = self._timed(lambda: exhaust(dataset.batches(256, **order)))
-        return seconds, size / self.bytes, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        return seconds, size / self.bytes, peak_bytes() / 2**20
 
     def shuffled(self):
         """The share of the bytes that were needed, and the requests for each record."""

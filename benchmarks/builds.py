@@ -9,7 +9,6 @@ included, so it needs two idle cores.
 
 import argparse
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from measuring import peak_bytes
 
 import recordloom as rl
 from recordloom import features as F
@@ -68,10 +68,9 @@ def measure(kind, arguments, workers, folder):
         seconds = time.perf_counter() - start
     split = result.info.splits["train"]
     assert split.num_examples == builder.count
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     report = {
         "seconds": seconds,
-        "peak_mb": peak * (1 if sys.platform == "darwin" else 1024) / 1e6,
+        "peak_mb": peak_bytes() / 1e6,
         "size_mb": sum(shard.size for shard in split.shards) / 1e6,
         "checksums": [shard.checksum for shard in split.shards],
     }

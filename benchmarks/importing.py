@@ -18,7 +18,6 @@ import io
 import itertools
 import json
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -33,7 +32,7 @@ import PIL.Image
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from measuring import side_by_side
+from measuring import peak_bytes, side_by_side
 
 LEAST_SPEEDUP, MOST_GROWTH, MOST_PHOTOGRAPH_RATIO = 5.0, 1.5, 2.0
 FORMATS = ("csv", "parquet")
@@ -122,13 +121,6 @@ def in_own_process(side: str, source: Path, out: Path) -> dict[str, float]:
     return json.loads(done.stdout)
 
 
-def peak_megabytes() -> float:
-    # On Linux, ru_maxrss starts from the peak of the parent process.
-    if (status := Path("/proc/self/status")).exists():
-        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-
-
 def require_equal(dataset: Path, records: Path, rows: int) -> None:
     import recordloom as rl
     from recordloom import features as F
@@ -191,7 +183,7 @@ def main() -> int:
     if arguments.measure:
         side, source, out = arguments.measure
         seconds = {"recordloom": with_recordloom, "by hand": by_hand}[side](Path(source), Path(out))
-        print(json.dumps({"seconds": seconds, "peak": peak_megabytes()}))
+        print(json.dumps({"seconds": seconds, "peak": peak_bytes() / 1e6}))
         return 0
     rows, fewer, passed = arguments.rows, arguments.rows // 10, True
     print(f"| {rows:,} rows | recordloom | by hand | speedup | peak, {fewer:,} rows | peak, all |")

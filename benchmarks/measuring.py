@@ -1,8 +1,12 @@
-"""Timing, and the table of ratios."""
+"""Timing, peak memory, and the table of ratios."""
 
 import collections
+import resource
 import statistics
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 
 def side_by_side(jobs, *, rounds=9, patience=6.0, before=None):
@@ -25,6 +29,20 @@ def side_by_side(jobs, *, rounds=9, patience=6.0, before=None):
             job()
             times[name].append(time.process_time() - start)
     return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def peak_bytes(pid="self"):
+    """The most memory that a process has held. That of another is known only on Linux."""
+    # On Linux, ru_maxrss starts from the peak of the parent process.
+    if (status := Path(f"/proc/{pid}/status")).exists() or pid != "self":
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) << 10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def peak_bytes_of(script, *arguments):
+    """The peak of a script that runs in a process of its own, and prints nothing."""
+    report = f"import runpy; print(runpy.run_path({__file__!r})['peak_bytes']())"
+    return int(subprocess.check_output([sys.executable, "-c", f"{script}\n{report}", *arguments]))
 
 
 class Results:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from measuring import Results, exhaust, side_by_side
+from measuring import Results, exhaust, peak_bytes, side_by_side
 
 import recordloom as rl
 from recordloom import features as F
@@ -177,8 +177,7 @@ def memory(folder, count):
 def peak(job, path):
     with tempfile.TemporaryDirectory() as out:
         MEMORY_JOBS[job](rl.load(path), Path(out) / "copy")
-    status = Path("/proc/self/status").read_text()
-    print(int(status.partition("VmHWM:")[2].split()[0]) << 10)
+    print(peak_bytes())
 
 
 def main():

@@ -12,7 +12,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from measuring import Results, exhaust, side_by_side
+from measuring import Results, exhaust, peak_bytes, side_by_side
 
 import recordloom as rl
 from recordloom import features as F
@@ -112,9 +112,7 @@ def peak_megabytes(name, path, count):
     write(name, path, examples(count))
     exhaust(rl.load(path).batches(BATCH))
     shutil.rmtree(path)
-    # Unlike getrusage, this does not start from the parent's peak.
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) >> 10
+    return peak_bytes() >> 20
 
 
 def main():

@@ -1,14 +1,12 @@
 """Datasets as Arrow tables beside their NumPy batches, and the memory that scans take."""
 
 import argparse
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from measuring import Results, exhaust, side_by_side
+from measuring import Results, exhaust, peak_bytes_of, side_by_side
 from workloads import core_workloads, further_workloads
 
 import recordloom as rl
@@ -19,12 +17,7 @@ _SCANS = {
     "`stats`": "ds.stats()",
     "`overlap`": "rl.overlap(ds[: len(ds) // 2], ds[len(ds) // 2 :], on='text')",
 }
-_PEAK = """
-import re, sys, pathlib, pyarrow as pa, recordloom as rl
-ds = rl.load(sys.argv[1])
-{job}
-print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
-"""
+_OPEN = "import sys, pyarrow as pa, recordloom as rl; ds = rl.load(sys.argv[1])"
 
 
 def compare_speed(workload, scale, folder, results):
@@ -58,11 +51,6 @@ def write_rows(folder, count):
     rl.write(folder, {"train": batches()}, features=features)
 
 
-def peak_bytes(job, folder):
-    command = [sys.executable, "-c", _PEAK.format(job=job), folder]
-    return 1024 * int(subprocess.run(command, check=True, capture_output=True).stdout)
-
-
 def compare_memory(count, folder):
     folders = folder / "small", folder / "large"
     write_rows(folders[0], count)
@@ -70,7 +58,7 @@ def compare_memory(count, folder):
     print(f"\n| Peak memory | {count:,} rows | {10 * count:,} rows | Bytes for each added row |")
     print("|---|--:|--:|--:|")
     for label, job in _SCANS.items():
-        small, large = (peak_bytes(job, path) for path in folders)
+        small, large = (peak_bytes_of(f"{_OPEN}\n{job}", path) for path in folders)
         each = (large - small) / (9 * count)
         print(f"| {label} | {small / 1e6:.0f} MB | {large / 1e6:.0f} MB | {each:.1f} |")
 

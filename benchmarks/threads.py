@@ -3,8 +3,6 @@
 import argparse
 import io
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 import wave
@@ -12,16 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
-from measuring import exhaust
+from measuring import exhaust, peak_bytes_of
 
 import recordloom as rl
 from recordloom import features as F
 
-_PEAK = """
+_SLOW_READER = """
 import sys, time, recordloom as rl
 for _ in rl.load(sys.argv[1]).batches(32, shuffle=True, seed=0):
     time.sleep(0.05)  # A slow reader lets the read-ahead fill.
-print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
 
 
@@ -79,11 +76,6 @@ def timed(dataset, size, choices, rounds):
     return {n: tuple(map(statistics.median, zip(*t, strict=True))) for n, t in times.items()}
 
 
-def peak_megabytes(path):
-    run = subprocess.run([sys.executable, "-c", _PEAK, path], capture_output=True, check=True)
-    return int(run.stdout) / 1024
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="a factor on the sizes")
@@ -104,7 +96,8 @@ def main():
     for count in (400, 4000):
         with tempfile.TemporaryDirectory() as folder:
             written(path := Path(folder, "data"), feature, make, count)
-            print(f"Peak memory for {count:,} JPEG files: {peak_megabytes(path):,.0f} MB")
+            peak = peak_bytes_of(_SLOW_READER, path) / 2**20
+            print(f"Peak memory for {count:,} JPEG files: {peak:,.0f} MB")
 
 
 if __name__ == "__main__":
