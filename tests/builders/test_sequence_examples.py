@@ -13,17 +13,8 @@ from recordloom import features as F
 from recordloom.cli import main
 from support import DATA, needs_data
 from support.building import tree
-from support.foreign import (
-    KINDLESS,
-    flip,
-    floats,
-    ints,
-    picture,
-    plain,
-    save,
-    sequence_example,
-    strings,
-)
+from support.foreign import KINDLESS, flip, floats, ints, picture, save, sequence_example, strings
+from support.values import plain
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*TFDS reads only the context")
 

@@ -3,8 +3,6 @@
 import errno
 import io
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 import numpy as np
@@ -15,14 +13,14 @@ import pytest
 from recordloom import features as F
 from recordloom.builders import Builder, build, write
 from recordloom.records.errors import BuildError, DataWarning
+from support.media import saved
+from support.web import QuietHandler, web_server
 
 FEATURES = {"image": F.Image()}
-_buffer = io.BytesIO()
-PIL.Image.fromarray(np.zeros((2, 2, 3), np.uint8)).save(_buffer, "png")
-PNG = _buffer.getvalue()
+PNG = saved(np.zeros((2, 2, 3), np.uint8))
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     def do_GET(self):
         status = int(self.path.split("/")[1])
         if status != 200:
@@ -32,16 +30,11 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(PNG[:20] if self.path.endswith("cut") else PNG)
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture(scope="module")
 def url():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with web_server(Handler) as server:
+        yield server.url
 
 
 def write_images(path, images, **options):

@@ -6,7 +6,8 @@ import recordloom as rl
 from recordloom import features as F
 from support import DATA, ROOT, needs_data
 from support.examples import field
-from support.foreign import example, ints, plain, save, strings
+from support.foreign import example, ints, save, strings
+from support.values import plain
 
 
 def converted(files, path):

@@ -8,7 +8,7 @@ import pytest
 import recordloom as rl
 from recordloom import features as F
 from support.building import tree
-from support.foreign import plain
+from support.values import plain
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*TFDS reads")
 

@@ -1,11 +1,11 @@
 """Files as other people's programs write them, put together byte by byte."""
 
-import io
 import struct
 
 import numpy as np
 
 from .examples import field, framed, varint
+from .media import saved
 
 KINDLESS = b""
 
@@ -54,32 +54,8 @@ def flip(path, position):
 
 def picture(shape=(4, 5, 3), dtype=np.uint8, format="png"):
     """The bytes of an image file, and its pixels."""
-    from PIL import Image
-
     pixels = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape).astype(dtype)
-    file = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if shape[2] == 1 else pixels).save(file, format)
-    return file.getvalue(), pixels
-
-
-def sound(samples, rate=8000, format="wav", subtype="PCM_16"):
-    import soundfile
-
-    file = io.BytesIO()
-    soundfile.write(file, samples, rate, subtype, format=format)
-    return file.getvalue()
-
-
-def plain(value):
-    """A NumPy or TensorFlow example as Python values, with text as bytes."""
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(plain, value))
-    for method in ("to_list", "numpy", "tolist"):
-        if hasattr(value, method):
-            return plain(getattr(value, method)())
-    return value.encode() if isinstance(value, str) else value
+    return saved(pixels, format), pixels
 
 
 def ids(dataset):

@@ -12,18 +12,7 @@ from recordloom.features.columns.to_examples import to_examples
 from recordloom.pipelines.transforms.chain import Chain
 from recordloom.records.errors import MismatchError
 from recordloom.records.record_batch import Records
-
-
-def plain(value):
-    """Arrays and tensors as nested lists, with strings as text."""
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [plain(item) for item in value]
-    for method in ("to_list", "tolist", "numpy"):
-        if hasattr(value, method):
-            return plain(getattr(value, method)())
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+from support.values import plain_text
 
 
 def _readers(features, examples, transforms, traced):
@@ -57,14 +46,14 @@ def transformed(features, examples, *transforms, traced=True):
     columns, tensors = in_numpy(), in_graph()
     arrays = to_batch(columns, NUMPY)
     names = [name for name in chain.features if name not in features]
-    assert plain(tensors) == plain(arrays)
+    assert plain_text(tensors) == plain_text(arrays)
     for name in names:
         if not isinstance(tensors[name], dict):
             assert np.dtype(tensors[name].dtype.as_numpy_dtype) == chain.features[name].dtype
     rows = to_examples(columns, len(examples))
     again = chain.features.decode_batch(Records.from_arrow(chain.features.encode_batch(rows)))
-    assert plain(to_examples(again, len(rows))) == plain(rows)
-    return {name: [plain(row[name]) for row in rows] for name in names}
+    assert plain_text(to_examples(again, len(rows))) == plain_text(rows)
+    return {name: [plain_text(row[name]) for row in rows] for name in names}
 
 
 def transformed_nearly(features, examples, *transforms, atol, traced=False):

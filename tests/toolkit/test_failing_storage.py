@@ -1,39 +1,30 @@
 """Storage that fails says nothing about the data, so it is not reported as damage."""
 
-import functools
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 
 import recordloom as rl
+from support.web import FolderHandler, web_server
 
 
-class Handler(SimpleHTTPRequestHandler):
+class Handler(FolderHandler):
     def send_head(self):
         part, methods, status = self.server.fault
         if part in self.path and self.command in methods:
             return self.send_error(status)
         return super().send_head()
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture
 def serve(tmp_path):
     rows = [{"n": n} for n in range(10)]
     rl.write(tmp_path / "data", {"train": rows}, features={"n": "int64"}, num_shards=2)
-    handler = functools.partial(Handler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with web_server(Handler, directory=tmp_path) as server:
 
         def serve(*fault):
             server.fault = fault
-            return f"http://127.0.0.1:{server.server_port}/data/"
+            return f"{server.url}/data/"
 
         yield serve
-        server.shutdown()
 
 
 @pytest.mark.parametrize("command", [["verify"], ["repair", "--out=out"], ["show", "--out=a.html"]])

@@ -1,7 +1,6 @@
 """Exporting to Parquet, JSON Lines and plain files."""
 
 import errno
-import io
 import json
 import shutil
 
@@ -15,6 +14,7 @@ import recordloom as rl
 from recordloom import features as F
 from recordloom.builders.exporters.file_names import MediaFolder
 from recordloom.cli import main
+from support.media import saved
 from support.schemas import schemas_with_cases
 
 FEATURES = {
@@ -27,8 +27,7 @@ FEATURES = {
 
 
 def jpeg(shade):
-    PIL.Image.new("RGB", (4, 3), (shade,) * 3).save(file := io.BytesIO(), "jpeg")
-    return file.getvalue()
+    return saved(PIL.Image.new("RGB", (4, 3), (shade,) * 3), "JPEG")
 
 
 def pet(number, name=None):

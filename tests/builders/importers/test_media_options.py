@@ -1,17 +1,16 @@
 """Shrinking pictures, resampling sounds and keeping their files, whatever the source."""
 
-import io
 import json
 
 import numpy as np
 import PIL.Image
 import pyarrow as pa
 import pytest
-import soundfile
 
 import recordloom as rl
 from recordloom import features as F
 from support.importing import imported
+from support.media import recorded, saved, tone
 
 
 def photo(height, width):
@@ -20,16 +19,8 @@ def photo(height, width):
     return np.dstack(ramps).astype(np.uint8)
 
 
-def file_of(pixels, format, **options):
-    file = io.BytesIO()
-    PIL.Image.fromarray(pixels).save(file, format, **options)
-    return file.getvalue()
-
-
 def sound_file(rate, format="FLAC"):
-    file = io.BytesIO()
-    soundfile.write(file, np.sin(np.arange(rate) * 2 * np.pi * 440 / rate) / 2, rate, format=format)
-    return file.getvalue()
+    return recorded(tone(rate, rate), rate, format)
 
 
 def stored(done):
@@ -42,8 +33,8 @@ def pictures(folder, *files, kind="image", **options):
 
 
 def test_large_pictures_shrink_and_small_ones_keep_their_bytes(tmp_path):
-    files = [file_of(photo(*size), "JPEG") for size in ((301, 403), (30, 40))]
-    files.append(file_of(photo(400, 100), "PNG"))
+    files = [saved(photo(*size), "JPEG") for size in ((301, 403), (30, 40))]
+    files.append(saved(photo(400, 100), "PNG"))
     done = pictures(tmp_path, *files, max_side=40)
     wide, _, tall = done.column("image")
     assert (wide.shape, tall.shape) == ((30, 40, 3), (40, 10, 3))
@@ -54,10 +45,10 @@ def test_large_pictures_shrink_and_small_ones_keep_their_bytes(tmp_path):
 
 def test_quality_alone_recodes_only_what_jpeg_holds_and_makes_smaller(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 4), np.uint8)
-    files = [file_of(noise[..., :3], "PNG"), file_of(noise, "PNG")]
-    files.append(file_of(noise[..., :3], "JPEG", quality=10))
+    files = [saved(noise[..., :3], "PNG"), saved(noise, "PNG")]
+    files.append(saved(noise[..., :3], "JPEG", quality=10))
     recoded, *kept = stored(pictures(tmp_path, *files, jpeg_quality=60))
-    assert recoded == file_of(noise[..., :3], "JPEG", quality=60)
+    assert recoded == saved(noise[..., :3], "JPEG", quality=60)
     assert kept == files[1:]
 
 
@@ -68,11 +59,11 @@ def test_masks_get_no_new_values(tmp_path):
     palette.putpalette(bytes(range(256)) * 3)
     palette.save(tmp_path / "classes.png")
     columns = {"unnamed": few, "seg_map": many, "wide": few.astype(np.uint16) * 999}
-    table = {name: [file_of(pixels, "PNG")] for name, pixels in columns.items()}
+    table = {name: [saved(pixels, "PNG")] for name, pixels in columns.items()}
     table["classes"] = [str(tmp_path / "classes.png")]
     types = dict.fromkeys(columns, "mask") | {"classes": F.LabeledImage(labels=256)}
     types["seg_map"] = "image"
-    types["photo"], table["photo"] = "image", [file_of(photo(40, 80), "JPEG")]
+    types["photo"], table["photo"] = "image", [saved(photo(40, 80), "JPEG")]
     (row,) = imported(pa.table(table), tmp_path, types=types, max_side=30, jpeg_quality=50).rows()
     for name, pixels in (columns | {"classes": many}).items():
         assert np.array_equal(row[name][..., 0], pixels[1::3, 1::3]), name
@@ -80,28 +71,28 @@ def test_masks_get_no_new_values(tmp_path):
 
 def test_a_picture_s_pixels_never_make_it_a_mask(tmp_path):
     stripes = np.tile(np.uint8([0, 255]), (20, 20))
-    done = pictures(tmp_path, file_of(stripes, "PNG"), max_side=20)
+    done = pictures(tmp_path, saved(stripes, "PNG"), max_side=20)
     assert 120 < done.column("image")[0][5, 5, 0] < 135
     assert 'if they are masks, pass types={"image": "mask"}' in done.said
-    assert pictures(tmp_path, file_of(stripes, "PNG"), max_side=40).warnings == []
+    assert pictures(tmp_path, saved(stripes, "PNG"), max_side=40).warnings == []
 
 
 def test_deep_pictures_keep_their_depth(tmp_path):
     ramp = np.tile(np.arange(200, dtype=np.uint16) * 300, (20, 1))
-    (found,) = pictures(tmp_path, file_of(ramp, "PNG"), max_side=100).column("image")
+    (found,) = pictures(tmp_path, saved(ramp, "PNG"), max_side=100).column("image")
     assert found[3, 5:8, 0].tolist() == [3150, 3750, 4350]
 
 
 def test_upright_pictures_are_turned_once(tmp_path):
     exif = PIL.Image.Exif()
     exif[0x0112] = 6
-    file = file_of(photo(40, 80), "JPEG", exif=exif)
+    file = saved(photo(40, 80), "JPEG", exif=exif)
     for kind, shape in (("upright", (20, 10, 3)), ("image", (10, 20, 3))):
         assert pictures(tmp_path, file, kind=kind, max_side=20).column("image")[0].shape == shape
 
 
 def test_a_picture_that_cannot_be_shrunk_is_a_bad_example(tmp_path):
-    good = file_of(photo(200, 200), "JPEG")
+    good = saved(photo(200, 200), "JPEG")
     files = [good] * 20 + [good[:900] + good[-2:]]
     with pytest.raises(rl.ExampleError, match=r"row 21.*damaged"):
         pictures(tmp_path, *files, max_side=20, check="structure")
@@ -109,7 +100,7 @@ def test_a_picture_that_cannot_be_shrunk_is_a_bad_example(tmp_path):
 
 
 def test_check_chooses_whether_pictures_are_decoded(tmp_path):
-    good = file_of(photo(200, 200), "JPEG")
+    good = saved(photo(200, 200), "JPEG")
     table, types = pa.table({"image": [good[:900] + good[-2:]]}), {"image": "image"}
     with pytest.raises(rl.ExampleError, match="damaged"):
         rl.import_dataset(table, tmp_path / "a", types=types)
@@ -119,7 +110,7 @@ def test_check_chooses_whether_pictures_are_decoded(tmp_path):
 
 def test_objects_are_scaled_with_their_picture(tmp_path):
     codec = pytest.importorskip("pycocotools.mask")
-    (tmp_path / "a.jpg").write_bytes(file_of(photo(40, 80), "JPEG"))
+    (tmp_path / "a.jpg").write_bytes(saved(photo(40, 80), "JPEG"))
     mask = np.zeros((40, 80), np.uint8, order="F")
     mask[:, 20:40] = 1
     shapes = [
@@ -150,7 +141,7 @@ def test_objects_are_scaled_with_their_picture(tmp_path):
 
 
 def test_other_columns_in_pixels_need_a_decision(tmp_path):
-    table = pa.table({"image": [file_of(photo(40, 80), "JPEG")], "width": [80]})
+    table = pa.table({"image": [saved(photo(40, 80), "JPEG")], "width": [80]})
     with pytest.raises(rl.UsageError, match="'width' may count their pixels"):
         imported(table, tmp_path, types={"image": "rgb"}, max_side=20)
     for types, side in (({"width": "int64"}, 20), ({}, 80)):

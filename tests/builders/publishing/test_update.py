@@ -130,10 +130,8 @@ def test_the_report_forgets_the_bad_examples_of_a_replaced_split(path):
     assert not report.exists()
 
 
-def test_tfds_reads_its_own_dataset_after_updates(tmp_path, monkeypatch):
+def test_tfds_reads_its_own_dataset_after_updates(tmp_path, offline_tfds):
     import tensorflow_datasets as tfds
-
-    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
 
     class Pets(tfds.core.GeneratorBasedBuilder):
         VERSION = tfds.core.Version("3.0.0")

@@ -1,10 +1,7 @@
-import functools
 import gzip
 import hashlib
-import http.server
 import io
 import tarfile
-import threading
 import zipfile
 
 import pytest
@@ -12,6 +9,7 @@ import pytest
 from recordloom.builders import Builder, build
 from recordloom.records.errors import BuildError, UsageError
 from support.building import Numbers, stored_ids, tree
+from support.web import web_server
 
 
 @pytest.fixture
@@ -19,11 +17,8 @@ def served(tmp_path):
     """A folder, and the URL at which a loopback server offers it."""
     folder = tmp_path / "served"
     folder.mkdir()
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield folder, f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with web_server(directory=folder) as server:
+        yield folder, server.url
 
 
 @pytest.fixture

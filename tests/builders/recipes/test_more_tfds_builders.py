@@ -12,10 +12,7 @@ from tensorflow_datasets.object_detection import coco
 
 import recordloom as rl
 
-
-@pytest.fixture(autouse=True)
-def offline(monkeypatch):
-    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+pytestmark = pytest.mark.usefixtures("offline_tfds")
 
 
 def numbered(number):

@@ -21,10 +21,7 @@ from recordloom.records.errors import (
 )
 from support.building import FEATURES, directory, hash_order, rows, stored, stored_ids, tree
 
-
-@pytest.fixture(autouse=True)
-def offline(monkeypatch):
-    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+pytestmark = pytest.mark.usefixtures("offline_tfds")
 
 
 class LoomPets(tfds.core.GeneratorBasedBuilder, skip_registration=True):

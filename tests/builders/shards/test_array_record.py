@@ -11,7 +11,8 @@ import recordloom as rl
 from recordloom import features as F
 from recordloom.cli import main
 from support.building import Numbers, tree
-from support.foreign import flip, ids, plain
+from support.foreign import flip, ids
+from support.values import plain
 
 ARRAY_RECORD = {"file_format": "array_record"}
 FEATURES = F.FeaturesDict({"id": "int64", "noise": F.Tensor(shape=(None,), dtype="float32")})

@@ -12,7 +12,8 @@ from recordloom.cli import main
 from recordloom.features.schema.dtypes import as_dtype
 from recordloom.records.example.tensor_protos import WIRE_TYPES
 from recordloom.testing import check_connector
-from support.foreign import example, plain, save, strings
+from support.foreign import example, save, strings
+from support.values import plain
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*TFDS reads each tensor as its bytes")
 

@@ -1,15 +1,13 @@
 """A nested value may be given in a dict or under its whole path, however it is declared."""
 
-import io
-
 import numpy as np
-import PIL.Image
 import pyarrow as pa
 import pytest
 
 import recordloom as rl
 from recordloom import features as F
 from support.building import shard_bytes
+from support.media import saved
 
 
 def spellings(c, d, e):
@@ -84,9 +82,7 @@ def test_lists_take_both_spellings():
 
 
 def png(shade):
-    file = io.BytesIO()
-    PIL.Image.fromarray(np.full((2, 2, 3), shade, np.uint8)).save(file, "png")
-    return file.getvalue()
+    return saved(np.full((2, 2, 3), shade, np.uint8))
 
 
 @pytest.mark.parametrize(

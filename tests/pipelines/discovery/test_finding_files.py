@@ -3,9 +3,7 @@ import gzip
 import pickle
 import shutil
 import tarfile
-import threading
 import zlib
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -13,6 +11,7 @@ import recordloom as rl
 from support.examples import framed
 from support.foreign import ids, numbered, save
 from support.stores import serving
+from support.web import web_server
 
 pytestmark = pytest.mark.filterwarnings("error::recordloom.DataWarning")
 
@@ -130,24 +129,14 @@ def test_empty_files(tmp_path):
 
 def test_http(parts, tmp_path):
     write(tmp_path / "ours", [5, 6])
-
-    class Quiet(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
-    handler = functools.partial(Quiet, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        try:
-            assert ids(rl.load(f"{url}/data/part-2?signature=1")) == [2]
-            assert ids(rl.load(f"{url}/data/")) == ids(rl.load(f"{url}/data/part*")) == [1, 2, 10]
-            assert ids(rl.load(f"{url}/ours/")) == ids(rl.load(f"{url}/ours")) == [5, 6]
-            assert rl.verify(f"{url}/ours").ok
-            with pytest.raises(rl.NotFoundError, match="gone"):
-                rl.load(f"{url}/gone")
-        finally:
-            server.shutdown()
+    with web_server(directory=tmp_path) as server:
+        url = server.url
+        assert ids(rl.load(f"{url}/data/part-2?signature=1")) == [2]
+        assert ids(rl.load(f"{url}/data/")) == ids(rl.load(f"{url}/data/part*")) == [1, 2, 10]
+        assert ids(rl.load(f"{url}/ours/")) == ids(rl.load(f"{url}/ours")) == [5, 6]
+        assert rl.verify(f"{url}/ours").ok
+        with pytest.raises(rl.NotFoundError, match="gone"):
+            rl.load(f"{url}/gone")
 
 
 def test_files_in_an_archive(tmp_path):

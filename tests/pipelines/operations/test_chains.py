@@ -9,6 +9,7 @@ import pytest
 
 import recordloom as rl
 from recordloom import features as F
+from support.values import plain_text
 
 NAMES = ["ant", "bee", "cow", "doe"]
 
@@ -51,23 +52,13 @@ def stored(tmp_path_factory):
     return pairs
 
 
-def plain(value):
-    if isinstance(value, dict):
-        return {name: plain(inner) for name, inner in value.items()}
-    if hasattr(value, "tolist") or hasattr(value, "to_list"):
-        return plain(value.to_list() if hasattr(value, "to_list") else value.tolist())
-    if isinstance(value, list):
-        return list(map(plain, value))
-    return value.decode() if isinstance(value, bytes) else value
-
-
 def named(dataset, examples):
     names = dataset.features["label"].names
-    return [row | {"label": names[row["label"]]} for row in map(plain, examples)]
+    return [row | {"label": names[row["label"]]} for row in map(plain_text, examples)]
 
 
 def unbatched(batches):
-    for batch in map(plain, batches):
+    for batch in map(plain_text, batches):
         for at in range(len(batch["id"])):
             yield row_of(batch, at)
 
@@ -121,7 +112,7 @@ def some_pictures_changed(dataset, rows, chance, stored):
         return {"image": 255 - np.array(e["image"], np.uint8)} if e["id"] % 2 else {}
 
     result = dataset.map(change, inputs=["id", "image"])
-    return result, [row | plain(change(row)) for row in rows]
+    return result, [row | plain_text(change(row)) for row in rows]
 
 
 def added_inside(dataset, rows, chance, stored):
@@ -199,7 +190,7 @@ def test_every_reader_gives_what_a_list_would(stored, seed, tmp_path):
     assert named(dataset, unbatched(dataset.batches(7))) == rows
     parsed = map(dataset.features.deserialize_example_np, dataset.records())
     assert named(dataset, parsed) == rows
-    assert [plain(e) for e in dataset.select({"t": "steps/tag"})] == [
+    assert [plain_text(e) for e in dataset.select({"t": "steps/tag"})] == [
         {"t": row["steps"]["tag"]} for row in rows
     ]
     hosts = [dataset.batches(4, shard=(host, 3)) for host in range(3)]
@@ -218,12 +209,12 @@ def test_a_shuffle_has_each_example_once_and_resumes_exactly(stored, seed):
     if "mix" in dataset.path:
         dataset = dataset[:]
     options = {"shuffle": True, "seed": seed, "repeat": 2}
-    whole = [plain(batch) for batch in dataset.batches(5, **options)]
+    whole = [plain_text(batch) for batch in dataset.batches(5, **options)]
     assert in_any_order(named(dataset, unbatched(whole))) == in_any_order(rows * 2)
     batches = dataset.batches(5, **options)
     taken = list(itertools.islice(batches, chance.randint(0, len(whole))))
     rest = pickle.loads(pickle.dumps(dataset)).batches(5, **options, state=batches.state)
-    assert [plain(batch) for batch in [*taken, *rest]] == whole
+    assert [plain_text(batch) for batch in [*taken, *rest]] == whole
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -232,5 +223,5 @@ def test_tf_data_gives_the_same_batches(stored, seed):
     dataset, _, _ = chain(stored, seed)
     options = {"shuffle": True, "seed": 1, "epoch": 1, "pad": True}
     tensors = dataset.as_tf(6, **options)
-    found = [plain(tf.nest.map_structure(lambda t: t.numpy(), batch)) for batch in tensors]
-    assert found == [plain(batch) for batch in dataset.batches(6, **options)]
+    found = [plain_text(tf.nest.map_structure(lambda t: t.numpy(), batch)) for batch in tensors]
+    assert found == [plain_text(batch) for batch in dataset.batches(6, **options)]

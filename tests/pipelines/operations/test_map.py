@@ -1,13 +1,12 @@
-import io
 import os
 import pickle
 
 import numpy as np
-import PIL.Image
 import pytest
 
 import recordloom as rl
 from recordloom import features as F
+from support.media import saved
 
 
 def column(dataset, name):
@@ -15,9 +14,7 @@ def column(dataset, name):
 
 
 def jpeg(seed):
-    pixels = np.random.default_rng(seed).integers(0, 255, (16, 24, 3), np.uint8)
-    PIL.Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG")
-    return file.getvalue()
+    return saved(np.random.default_rng(seed).integers(0, 255, (16, 24, 3), np.uint8), "JPEG")
 
 
 @pytest.fixture

@@ -1,15 +1,15 @@
-import io
 import pickle
 import random
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import recordloom as rl
 from recordloom import features as F
 from recordloom import transforms as T
 from support import DATA
+from support.media import saved
+from support.values import plain_text
 
 STEP = {
     "action": F.Tensor(shape=(2,), dtype="float64"),
@@ -55,16 +55,6 @@ def decoded(monkeypatch):
     return counts
 
 
-def plain(value):
-    if isinstance(value, dict):
-        return {name: plain(inner) for name, inner in value.items()}
-    if hasattr(value, "tolist") or hasattr(value, "to_list"):
-        return plain(value.to_list() if hasattr(value, "to_list") else value.tolist())
-    if isinstance(value, list | rl.Dataset):
-        return list(map(plain, value))
-    return value.decode() if isinstance(value, bytes) else value
-
-
 def windows_by_hand(example, size, future):
     """`future` goes by a member's own name."""
     count = len(example["steps"]["action"])
@@ -108,22 +98,22 @@ def test_every_reader_gives_the_windows_of_a_plain_list(episodes, seed, tmp_path
     size, future = chance.randint(1, 4), FUTURES[seed % len(FUTURES)]
     ds = given.windows("steps", size=size, future=future)
     by_name = {path.rpartition("/")[2]: count for path, count in future.items()}
-    rows = [row for example in plain(given) for row in windows_by_hand(example, size, by_name)]
+    rows = [row for example in plain_text(given) for row in windows_by_hand(example, size, by_name)]
     assert len(ds) == len(rows)
-    assert plain(ds) == rows
-    assert plain(pickle.loads(pickle.dumps(ds))) == rows
+    assert plain_text(ds) == rows
+    assert plain_text(pickle.loads(pickle.dumps(ds))) == rows
     some = [chance.randrange(len(rows)) for _ in range(9)]
-    assert plain(ds[some]) == plain([ds[at] for at in some]) == [rows[at] for at in some]
-    assert plain(ds.select(["steps_mask"])) == [{"steps_mask": r["steps_mask"]} for r in rows]
+    assert plain_text(ds[some]) == plain_text([ds[at] for at in some]) == [rows[at] for at in some]
+    assert plain_text(ds.select(["steps_mask"])) == [{"steps_mask": r["steps_mask"]} for r in rows]
     assert ds.to_arrow()["name"].to_pylist() == [row["name"] for row in rows]
     rl.write(tmp_path / "copy", ds)
-    assert plain(rl.load(tmp_path / "copy")) == rows
+    assert plain_text(rl.load(tmp_path / "copy")) == rows
 
     options = {"shuffle": True, "select": {"action": "steps/action"}}
     batches = ds.batches(2, seed=seed, **options)
-    first, state = plain(next(batches)), batches.state
-    rest = plain(list(batches))
-    assert plain(list(ds.batches(2, state=state, threads=2, **options))) == rest
+    first, state = plain_text(next(batches)), batches.state
+    rest = plain_text(list(batches))
+    assert plain_text(list(ds.batches(2, state=state, threads=2, **options))) == rest
     actions = [action for batch in (first, *rest) for action in batch["action"]]
     assert sorted(actions) == sorted(row["steps"]["action"] for row in rows)
 
@@ -152,8 +142,7 @@ def test_a_write_keeps_the_bytes_of_each_frame(dataset_of, tmp_path, decoded):
     files = []
     for seed in range(3):
         pixels = np.random.default_rng(seed).integers(256, size=(8, 8, 3), dtype=np.uint8)
-        Image.fromarray(pixels).save(file := io.BytesIO(), "jpeg")
-        files.append(file.getvalue())
+        files.append(saved(pixels, "JPEG"))
     ds = dataset_of({"clip": F.Video(encoding_format="jpeg")}, [{"clip": files}])
     rl.write(tmp_path / "copy", ds.windows("clip", 2))
     assert not decoded
@@ -176,7 +165,7 @@ def test_a_list_or_an_array_inside_a_dict(dataset_of, feature):
     rows = [{"log": {"id": 7, "values": [1, 2, 3]}}]
     rows += [{"log": {"id": 8, "values": None}}] * feature.optional
     ds = dataset_of({"log": {"id": "int64", "values": feature}}, rows)
-    assert plain(ds.windows("log/values", 2, future={"log/values": 1})) == [
+    assert plain_text(ds.windows("log/values", 2, future={"log/values": 1})) == [
         {"log": {"id": 7, "values": [1, 1, 2], "values_mask": [False, True, True]}},
         {"log": {"id": 7, "values": [1, 2, 3], "values_mask": [True, True, True]}},
         {"log": {"id": 7, "values": [2, 3, 3], "values_mask": [True, True, False]}},
@@ -192,8 +181,8 @@ def test_operations_follow_in_every_split(dataset_of):
         *([10, 11], [11, 12], [30, 31])
     ]
     resized = ds["test"].transform(T.Resize((4, 6), inputs={"image": "steps/seen/image"}))
-    assert plain(resized[1]["resized"]) == [np.full((4, 6, 1), n).tolist() for n in (30, 31)]
-    assert plain(rl.mix([ds["train"], ds["test"]]))[1::2] == plain(ds["test"])
+    assert plain_text(resized[1]["resized"]) == [np.full((4, 6, 1), n).tolist() for n in (30, 31)]
+    assert plain_text(rl.mix([ds["train"], ds["test"]]))[1::2] == plain_text(ds["test"])
     assert "steps_mask" in ds._repr_html_()
 
 
@@ -206,11 +195,10 @@ def test_lengths_that_change_after_the_scan_are_an_error(dataset_of):
 
 
 def test_a_damaged_frame_is_named_and_spares_the_other_windows(dataset_of, tmp_path):
-    Image.new("RGB", (2, 2)).save(file := io.BytesIO(), "png")
-    frames = [file.getvalue(), b"no picture"]
+    frames = [saved(np.zeros((2, 2, 3), np.uint8)), b"no picture"]
     files = dataset_of({"frames": F.Sequence("bytes")}, [{"frames": frames}]).files
     ds = rl.load(files, features={"frames": F.Sequence(F.Image())}).windows("frames", 1)
-    assert not np.any(plain(ds[0]["frames"]))
+    assert not np.any(plain_text(ds[0]["frames"]))
     with pytest.raises(rl.MismatchError, match=r"record 0.*frames\[1\]"):
         ds[1]
 
@@ -222,15 +210,15 @@ def test_tf_data_gives_the_same_windows(episodes):
     tensors = ds.as_tf(3, **options)
     assert tensors.element_spec["steps"]["seen"]["image"].shape.as_list() == [None, 2, 2, 2, 1]
     found = [tf.nest.map_structure(lambda t: t.numpy(), batch) for batch in tensors]
-    assert plain(found) == plain(list(ds.batches(3, **options)))
+    assert plain_text(found) == plain_text(list(ds.batches(3, **options)))
 
 
 @pytest.mark.skipif(not (DATA / "tfds/bridge_dataset").exists(), reason="needs the public files")
 def test_robot_episodes():
     bridge = rl.load(DATA / "tfds/bridge_dataset")["train[:2]"]
     bridge = bridge.select(["steps/action", "steps/language_instruction", "episode_metadata"])
-    rows = [row for e in plain(bridge) for row in windows_by_hand(e, 2, {"action": 3})]
-    assert plain(bridge.windows("steps", 2, future={"action": 3})) == rows != []
+    rows = [row for e in plain_text(bridge) for row in windows_by_hand(e, 2, {"action": 3})]
+    assert plain_text(bridge.windows("steps", 2, future={"action": 3})) == rows != []
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from recordloom.pipelines.order import read_plan
 from recordloom.records.metadata.manifest import OWN_FOLDER
 from support.media import saved
 from support.numbered import FEATURES, flat_ids, ids_of, write_numbered
+from support.values import plain
 
 RGB = np.random.default_rng(0).integers(256, size=(24, 32, 3), dtype=np.uint8)
 
@@ -34,18 +35,6 @@ def dataset(request, tmp_path_factory):
     path, (compression, features) = tmp_path_factory.mktemp("data") / "d", request.param
     write_numbered(path, 103, num_shards=4, compression=compression)
     return rl.load(path, features=features)
-
-
-def plain(value):
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(plain, value))
-    if isinstance(value, str | bytes | int | float):
-        return value.encode() if isinstance(value, str) else value
-    if isinstance(value, tf.RaggedTensor):
-        return plain(value.to_list())
-    return plain((value if isinstance(value, rl.Ragged) else np.asarray(value)).tolist())
 
 
 @pytest.mark.parametrize(

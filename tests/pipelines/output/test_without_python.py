@@ -1,20 +1,20 @@
 """`as_tf(portable=True)` and `serving_function`."""
 
-import io
 import json
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-import PIL.Image
 import pytest
 import tensorflow as tf
 
 import recordloom as rl
 from recordloom import features as F
 from recordloom import transforms as T
+from support.media import saved
 from support.numbered import FEATURES, flat_ids, ids_of, write_numbered
+from support.values import plain
 
 service = tf.data.experimental.service
 
@@ -71,14 +71,6 @@ def captioned(tmp_path_factory):
     )
 
 
-def plain(value):
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return tuple(map(plain, value))
-    return value.to_list() if isinstance(value, tf.RaggedTensor) else np.array(value).tolist()
-
-
 @pytest.mark.parametrize(
     ("part", "size", "options"),
     [
@@ -122,8 +114,8 @@ def test_a_checkpoint_resumes_a_shuffle(dataset, tmp_path):
     options = {"portable": True, "select": ["id"], "shuffle": True, "seed": 0, "repeat": 2}
     first, second = (iter(dataset.as_tf(10, epoch=0, **options)) for _ in range(2))
     next(first)
-    saved = tf.train.Checkpoint(iterator=first).write(str(tmp_path / "place"))
-    tf.train.Checkpoint(iterator=second).read(saved)
+    place = tf.train.Checkpoint(iterator=first).write(str(tmp_path / "place"))
+    tf.train.Checkpoint(iterator=second).read(place)
     assert ids_of(second) == ids_of(first)
 
 
@@ -210,10 +202,9 @@ def test_serving_refuses_only_the_python_that_it_would_need(dataset):
 
 
 def request_of(image, format="JPEG"):
-    file = io.BytesIO()
-    PIL.Image.fromarray(image).save(file, format)
+    file = saved(image, format)
     features = F.FeaturesDict({"image": F.Scalar(bytes), "words": F.Sequence(F.Text())})
-    return features.serialize_example({"image": file.getvalue(), "words": ["\N{FOX FACE}", "ox"]})
+    return features.serialize_example({"image": file, "words": ["\N{FOX FACE}", "ox"]})
 
 
 def test_pictures_in_requests(tmp_path):

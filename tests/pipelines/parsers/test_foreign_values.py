@@ -23,11 +23,11 @@ from support.foreign import (
     ids,
     ints,
     numbered,
-    plain,
     save,
     sequence_example,
     strings,
 )
+from support.values import plain
 
 EXPECTED = json.loads((DATA / "records/expected.json").read_text()) if DATA.is_dir() else {}
 
@@ -275,10 +275,8 @@ def test_mutated_shards_give_intact_records_or_an_error(tmp_path):
 
 
 @pytest.mark.parametrize("file_format", ["tfrecord", "array_record", "parquet"])
-def test_directories_that_tfds_wrote(tmp_path, monkeypatch, file_format):
+def test_directories_that_tfds_wrote(tmp_path, offline_tfds, file_format):
     import tensorflow_datasets as tfds
-
-    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
 
     class Numbers(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         VERSION = "1.0.0"

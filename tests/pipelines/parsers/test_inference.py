@@ -17,12 +17,12 @@ from support.foreign import (
     ints,
     numbered,
     picture,
-    plain,
     save,
     sequence_example,
-    sound,
     strings,
 )
+from support.media import recorded
+from support.values import plain
 
 pytestmark = pytest.mark.filterwarnings("error::recordloom.DataWarning")
 
@@ -173,7 +173,7 @@ def test_images(load, shapes, dtype, declared):
     [
         ([picture((2, 2, 1)), picture((2, 2, 1), np.uint16)], "uint16 .* and a uint8"),
         ([picture(), picture(), [b"<html>"]], "only 2 of 3"),
-        ([[sound([0.0], rate)] for rate in (8000, 16000)], "16000 Hz.* and .*8000 Hz"),
+        ([[recorded([0.0], rate)] for rate in (8000, 16000)], "16000 Hz.* and .*8000 Hz"),
     ],
 )
 def test_media_that_no_one_feature_holds_stays_bytes(load, files, why):
@@ -184,7 +184,7 @@ def test_media_that_no_one_feature_holds_stays_bytes(load, files, why):
 @pytest.mark.parametrize("format", ["wav", "flac"])
 def test_audio(load, format):
     samples = [[0.5, -0.25], [0.0, 0.125]]
-    dataset = load(images([sound(samples, format=format)]))
+    dataset = load(images([recorded(samples, format=format)]))
     assert (dataset.features["x"].sample_rate, plain(dataset[0])) == (8000, {"x": samples})
 
 
@@ -253,7 +253,7 @@ LATE = {
     "not an image": ({"x": strings(picture()[0])}, {"x": strings("none")}),
     "channels": ({"x": strings(picture()[0])}, {"x": strings(picture((4, 5, 4))[0])}),
     "depth": tuple({"x": strings(picture((2, 2, 1), t)[0])} for t in (np.uint8, np.uint16)),
-    "a rate": tuple({"x": strings(sound([0.0], rate))} for rate in (8000, 16000)),
+    "a rate": tuple({"x": strings(recorded([0.0], rate))} for rate in (8000, 16000)),
     "feature lists": ({"y": ints(1)}, sequence_example({"y": ints(1)}, {"x": [ints(1)]})),
     "a new feature list": (STEPS, sequence_example({}, {"x": [ints(1)], "y": [ints(1)]})),
     "an absent feature list": (STEPS, sequence_example({}, {})),

@@ -10,7 +10,9 @@ import recordloom as rl
 from recordloom import features as F
 from recordloom import transforms as T
 from recordloom.features import elements as E
-from support.foreign import picture, plain, save, sound, strings
+from support.foreign import picture, save, strings
+from support.media import recorded
+from support.values import plain
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*TFDS would decode")
 
@@ -233,7 +235,7 @@ def test_sounds_are_resampled_where_that_is_declared(stored, copy):
 
 
 def test_a_rate_that_only_the_file_knows_is_checked(stored, copy):
-    dataset = rl.load(stored(audio(None, lazy_decode=True), [sound(np.zeros(80))]))
+    dataset = rl.load(stored(audio(None, lazy_decode=True), [recorded(np.zeros(80))]))
     assert len(copy(dataset, audio(8000))[0]["x"]) == 80
     with pytest.raises(rl.ExampleError, match="found 8000 Hz"):
         copy(dataset.select({"x": "x"}), audio(16000))

@@ -6,7 +6,8 @@ from recordloom import features as F
 from recordloom import transforms as T
 from recordloom.features import elements as E
 from recordloom.pipelines.transforms.chain import Chain
-from support.transforms import plain, transformed_nearly
+from support.transforms import transformed_nearly
+from support.values import plain_text
 
 STATS = {"mean": [1, 10], "std": [2, 0]}
 FRAMES = F.Tensor(shape=(None, 2), dtype="float32")
@@ -17,7 +18,7 @@ def normalized(feature, values, stats=None):
     _, rows = transformed_nearly(
         {"values": feature}, examples, T.Normalize(stats), atol=1e-6, traced=feature is FRAMES
     )
-    return [plain(row["normalized"]) for row in rows]
+    return [plain_text(row["normalized"]) for row in rows]
 
 
 def made_of(feature, transform):

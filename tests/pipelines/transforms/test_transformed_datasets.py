@@ -11,7 +11,7 @@ from recordloom import features as F
 from recordloom import transforms as T
 from recordloom.features import elements as E
 from support import DATA, needs_data
-from support.transforms import plain
+from support.values import plain_text
 
 FEATURES = F.FeaturesDict(
     {
@@ -48,15 +48,15 @@ def test_single_examples(ds, stored):
     assert list(ds.features) == [*FEATURES, "spliced", "masks"]
     assert stored.features == FEATURES
     for examples in (list(ds), [ds[i] for i in range(3)], list(ds.as_tf())):
-        assert [plain(example["spliced"]) for example in examples] == SPLICED
-        assert [plain(example["masks"]) for example in examples] == MASKS
+        assert [plain_text(example["spliced"]) for example in examples] == SPLICED
+        assert [plain_text(example["masks"]) for example in examples] == MASKS
 
 
 @pytest.mark.parametrize("reader", ["batches", "as_tf"])
 def test_ragged_and_padded_batches(ds, reader):
-    [ragged] = map(plain, getattr(ds, reader)(batch_size=3))
+    [ragged] = map(plain_text, getattr(ds, reader)(batch_size=3))
     assert (ragged["spliced"], ragged["masks"]) == (SPLICED, MASKS)
-    [padded] = map(plain, getattr(ds, reader)(batch_size=3, pad=True))
+    [padded] = map(plain_text, getattr(ds, reader)(batch_size=3, pad=True))
     assert padded["spliced"] == [[[1, 2], [1, 2]], [[0, 0], [0, 0]], [[3, 3], [0, 0]]]
     assert padded["spliced.length"] == [2, 0, 1]
 
@@ -74,17 +74,17 @@ def test_transforms_add_no_python_to_a_graph_that_can_be_saved(stored, tmp_path)
     )
     assert with_transforms == without
     iterator = iter(batches)
-    assert plain(next(iterator)["indices"]) == [[0, -1], []]
+    assert plain_text(next(iterator)["indices"]) == [[0, -1], []]
     saved = tf.train.Checkpoint(iterator=iterator).save(str(tmp_path / "state"))
     tf.train.Checkpoint(iterator=(resumed := iter(batches))).restore(saved)
-    assert plain(next(resumed)["indices"]) == [[1, 0, 0]]
+    assert plain_text(next(resumed)["indices"]) == [[1, 0, 0]]
 
 
 def test_a_transformed_dataset_pickles_and_can_be_written(ds, tmp_path):
     rl.write(tmp_path / "copy", {"train": pickle.loads(pickle.dumps(ds))}, features=ds.features)
     copy = rl.load(tmp_path / "copy", split="train")
     assert copy.features == ds.features
-    assert list(map(plain, copy)) == list(map(plain, ds))
+    assert list(map(plain_text, copy)) == list(map(plain_text, ds))
     copy.require({"spliced": E.NeuralType(("b", "t", "d"), E.SpectrogramType())})
 
 

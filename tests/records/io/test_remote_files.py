@@ -1,8 +1,6 @@
 import gzip
 import pickle
 import random
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -12,11 +10,12 @@ from recordloom.records.tfrecord.file import RecordFile
 from recordloom.records.tfrecord.index import encode_index
 from support.examples import framed, read_all
 from support.stores import serving
+from support.web import QuietHandler, web_server
 
 PAYLOADS = [random.Random(number).randbytes(1000) for number in range(2000)]
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     def do_HEAD(self):
         body = self.server.files.get(self.path.partition("?")[0])
         if body is None:
@@ -37,18 +36,13 @@ class Handler(BaseHTTPRequestHandler):
             self.server.sent.append(len(body))
             self.wfile.write(body)
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with web_server(Handler) as server:
         server.files, server.sent, server.ranges, server.lengths = {}, [], True, True
-        server.url = Location(f"http://127.0.0.1:{server.server_port}")
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        server.url = Location(server.url)
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize(("ranges", "lengths"), [(True, True), (False, True), (False, False)])

@@ -20,12 +20,12 @@ from support.foreign import (
     ints,
     numbered,
     picture,
-    plain,
     save,
     sequence_example,
-    sound,
     strings,
 )
+from support.media import recorded
+from support.values import plain
 
 AWKWARD = "a'\"\\\n\x1b[2J\x9b\u202e); import os #"
 FEATURES = F.FeaturesDict(
@@ -198,7 +198,7 @@ def test_cat(run, pets):
 
 
 def test_cat_of_foreign_and_raw_records(run, tmp_path):
-    wav = sound([0.0] * 4)
+    wav = recorded([0.0] * 4)
     save(tmp_path / "a", [{"b": strings(b"\xff"), "k": KINDLESS, "w": strings(wav)}])
     summary = {"audio": "wav", "length": 4, "channels": 1, "sample_rate": 8000, "bytes": len(wav)}
     assert lines_of(run("cat", "a")[0]) == [{"b": {"base64": "/w=="}, "k": None, "w": summary}]

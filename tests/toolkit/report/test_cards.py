@@ -1,23 +1,15 @@
-import io
-
 import numpy as np
-import PIL.Image
 import pytest
 import soundfile
 
 import recordloom as rl
 from recordloom import features as F
 from support import DATA, needs_data
+from support.media import saved
 from support.pages import boxes, content, of_class, page_of, parse, pixels, text
 
 IMAGE = np.full((100, 200, 3), 90, np.uint8)
 PETS = F.ClassLabel(names=["cat", "dog"])
-
-
-def png(array):
-    file = io.BytesIO()
-    PIL.Image.fromarray(array).save(file, "png")
-    return file.getvalue()
 
 
 def figures(page):
@@ -72,11 +64,11 @@ def test_object_detection_api_lists_in_a_foreign_file(tmp_path, count, scale):
     mask = np.zeros((100, 200), np.uint8)
     mask[:, :50] = 1
     example = lists | {
-        "image/encoded": png(IMAGE),
+        "image/encoded": saved(IMAGE),
         "image/class/text": "room",
         "image/object/class/label": [1, 2][:count],
         "image/object/class/text": ["cat", "dog"][:count],
-        "image/object/mask": [png(mask)] * count,
+        "image/object/mask": [saved(mask)] * count,
     }
     page = foreign_page(tmp_path, features, example)
     assert list(figures(page)) == ["image/encoded"]
@@ -142,8 +134,8 @@ def test_coco_polygons_are_filled(tmp_path):
         (F.Image(shape=(1, 1, 4)), np.uint8([[[1, 2, 3, 99]]]), [[[1, 2, 3, 99]]]),
         (F.Video(shape=(None, 1, 2, 1)), np.uint8([[[[0], [200]]]]), [[0, 200]]),
         (F.Tensor(shape=(8, 8, 3), dtype="uint8"), IMAGE[:8, :8], IMAGE[:8, :8].tolist()),
-        (bytes, png(np.uint8([[0, 200]])), [[0, 200]]),
-        (F.Tensor(shape=(1,), dtype=bytes), [png(np.uint8([[0, 200]]))], [[0, 200]]),
+        (bytes, saved(np.uint8([[0, 200]])), [[0, 200]]),
+        (F.Tensor(shape=(1,), dtype=bytes), [saved(np.uint8([[0, 200]]))], [[0, 200]]),
     ],
 )
 def test_every_kind_of_picture(tmp_path, feature, value, shown):

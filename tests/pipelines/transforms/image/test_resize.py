@@ -1,7 +1,6 @@
 """Resizing, with Pillow as the judge."""
 
 import functools
-import io
 
 import numpy as np
 import PIL.Image
@@ -15,7 +14,9 @@ from recordloom.pipelines.transforms.chain import Chain
 from recordloom.records.core import kernels, reference
 from support import DATA, needs_data
 from support import transforms as readers
-from support.transforms import plain, transformed_nearly
+from support.media import saved
+from support.transforms import transformed_nearly
+from support.values import plain_text
 
 transformed = functools.partial(readers.transformed, traced=False)
 failure = functools.partial(readers.failure, traced=False)
@@ -31,8 +32,7 @@ def noise(*shape, dtype=np.uint8):
 def jpeg_of(height, width, mode="RGB", **options):
     """A smooth picture."""
     picture = PIL.Image.fromarray(noise(3, 4, 3)).resize((width, height), PIL.Image.BICUBIC)
-    picture.convert(mode).save(file := io.BytesIO(), "JPEG", quality=95, **options)
-    return file.getvalue()
+    return saved(picture.convert(mode), "JPEG", quality=95, **options)
 
 
 def by_pillow(pixels, size, method=PIL.Image.BILINEAR):
@@ -191,9 +191,9 @@ def test_files_are_decoded_at_a_reduced_scale(fit, channels):
 def test_a_graph_that_may_be_saved_refuses_what_only_python_decodes():
     import tensorflow as tf
 
-    PIL.Image.fromarray(noise(4, 4, 3)).save(file := io.BytesIO(), "TIFF")
+    file = saved(noise(4, 4, 3), "TIFF")
     with pytest.raises(tf.errors.InvalidArgumentError, match="expected a PNG or JPEG file"):
-        resized(F.Image(decode=False), [file.getvalue()], T.Resize((2, 2)), traced=True)
+        resized(F.Image(decode=False), [file], T.Resize((2, 2)), traced=True)
 
 
 @needs_data
@@ -265,7 +265,7 @@ def test_a_batch_past_the_limit_is_refused(tmp_path):
     )
     ds = rl.load(tmp_path / "d", split="train", limits=rl.Limits(batch_bytes=40_000))
     ds = ds.transform(T.Resize((100, 100)))
-    assert plain(ds[0]["resized"][0, 0]) == plain(noise(2, 2, 3)[0, 0])
+    assert plain_text(ds[0]["resized"][0, 0]) == plain_text(noise(2, 2, 3)[0, 0])
     with pytest.raises(rl.LimitError, match="60,000 bytes"):
         next(ds.batches(2))
 
