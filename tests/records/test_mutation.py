@@ -72,11 +72,18 @@ def test_mutated_sequence_examples(seed):
             with pytest.raises(MismatchError):
                 decode_sequence_examples(Records.of(payloads))
             continue
-        try:
-            context, lists = decode_sequence_examples(Records.of(payloads))
-        except MismatchError as error:
-            assert "expected a list of" in str(error)
+        in_context = [(key, kind) for view in views for key, (kind, _) in view[0].items()]
+        in_lists = [
+            (key, step[0])
+            for view in views
+            for key, steps in view[1].items()
+            for step in filter(None, steps)
+        ]
+        if not (has_one_kind_per_key(in_context) and has_one_kind_per_key(in_lists)):
+            with pytest.raises(MismatchError, match="expected a list of"):
+                decode_sequence_examples(Records.of(payloads))
             continue
+        context, lists = decode_sequence_examples(Records.of(payloads))
         assert columns_view(context, count) == [view[0] for view in views]
         valued = {key for view in views for key, steps in view[1].items() if any(steps)}
         assert lists_view(lists, count) == [
