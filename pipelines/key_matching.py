@@ -27,11 +27,6 @@ class Matches(NamedTuple):
     firsts: Positions
 
     @property
-    def missing(self) -> Positions:
-        """The left rows whose key the right side lacks."""
-        return np.flatnonzero(self.rows < 0)
-
-    @property
     def repeated(self) -> Positions:
         """The right rows whose key an earlier right row has."""
         return np.flatnonzero(self.firsts != np.arange(len(self.firsts)))
