@@ -29,7 +29,7 @@ from ..records.tfrecord.index import encode_index
 from ..records.tfrecord.resync import Damage
 from .engine.stored_form import require_local
 from .messages import counted
-from .publishing.commit import Declaration, Publication, fixed_names, settle
+from .publishing.commit import Publication, StoredFeatures, fixed_names, settle
 from .publishing.workspace import Workspace
 from .settings import PathLike
 from .shards.array_record_shard import write_array_record
@@ -243,7 +243,7 @@ def _repair_directory(
             publication.add_split(name, [count for _, count, _ in kept], sum(s for *_, s in kept))
         texts = {name: old.read_text(name) for name in fixed_names(old) if name != FEATURES_FILE}
         beside = {name: text for name, text in texts.items() if text is not None}
-        publication.begin(Declaration(old.schema, old.tfds_features, beside), "")
+        publication.begin(StoredFeatures(old.schema, old.tfds_features, beside), "")
         written = {}
         for name, kept in survivors.items():
             for (file, *_), shard in zip(kept, publication.new_shards[name], strict=True):

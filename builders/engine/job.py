@@ -24,7 +24,7 @@ from ...records.tfrecord.frames import FRAME_OVERHEAD
 from ..description import checked_info
 from ..executors.local import Executor, InProcess, ProcessPool
 from ..messages import counted, warn
-from ..publishing.commit import Declaration, Publication, settle
+from ..publishing.commit import Publication, StoredFeatures, settle
 from ..publishing.file_names import FileNames
 from ..publishing.revision import keeps_features, nothing_to_update, revised_info
 from ..publishing.workspace import Workspace
@@ -129,7 +129,7 @@ class Job:
             for split in self.info.splits:
                 self._split_names.keep(split)
             if is_declared:
-                self._declaration = Declaration.of(kept)
+                self._declaration = StoredFeatures.of(kept)
                 return
         else:
             info = replace(info, compression=compression, ordered=order is not Order.HASH)
@@ -137,7 +137,7 @@ class Job:
         described = describe_for_tfds(features, form.list_keys)
         schema = stored_schema(features, form.list_keys)
         texts = {**described.label_files, **label_map_files(features)}
-        self._declaration = Declaration(schema, described.json, texts)
+        self._declaration = StoredFeatures(schema, described.json, texts)
         self._notes += described.notes
         if depth > _TFDS_DEPTH:
             self._notes.append(f"TFDS cannot read features that nest more than {_TFDS_DEPTH} deep")

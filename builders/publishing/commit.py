@@ -55,7 +55,7 @@ from .workspace import WORK_FOLDER, Workspace
 
 
 @dataclass(frozen=True)
-class Declaration:
+class StoredFeatures:
     """The features of a dataset, in the forms that are stored."""
 
     schema: Any
@@ -63,7 +63,7 @@ class Declaration:
     label_files: Mapping[str, str]
 
     @classmethod
-    def of(cls, directory: Directory) -> Declaration:
+    def of(cls, directory: Directory) -> StoredFeatures:
         """The features that a dataset has already, which need no files written."""
         return cls(directory.schema, directory.tfds_features, {})
 
@@ -121,7 +121,7 @@ class Publication:
             return self._workspace.staging / re.sub("[./]", "_", name)
         return self._workspace.target / name
 
-    def begin(self, declaration: Declaration, skipped: str) -> str:
+    def begin(self, declaration: StoredFeatures, skipped: str) -> str:
         """Writes the journal. Returns the fingerprint that the dataset will have."""
         target = self._workspace.target
         self._declaration = declaration
@@ -162,7 +162,7 @@ class Publication:
         """The text that each file with a fixed name will have; None removes the file."""
         kept, declaration = self._kept, self._declaration
         texts: dict[str, str | None] = {} if kept else dict.fromkeys(fixed_names(self._old))
-        if not kept or declaration != Declaration.of(kept):
+        if not kept or declaration != StoredFeatures.of(kept):
             texts |= dict.fromkeys(_label_files(kept and kept.tfds_features))
             texts[FEATURES_FILE] = atomic_files.json_bytes(declaration.tfds_features).decode()
             texts |= {inside(name): text for name, text in declaration.label_files.items()}

@@ -18,7 +18,7 @@ from ...records.io.location import Location
 from ...records.record_batch import Records
 from ...records.tfrecord.frames import FRAME_OVERHEAD, HEADER_BYTES
 from .keys import Order
-from .merge import Span, read_spans
+from .merge import RunSpan, read_spans
 
 # Random access needs a chunk for each record. The library's own threads do not survive a fork.
 _OPTIONS = "group_size:1,max_parallelism:1"
@@ -29,7 +29,7 @@ class ArrayRecordTask:
     """The writing of one shard, which holds its own index, from spans of the runs in `folder`."""
 
     folder: Location
-    spans: list[Span]
+    spans: list[RunSpan]
     order: Order
     shard: Location
 

@@ -27,7 +27,7 @@ _READ_BYTES = 128 << 10
 
 
 @dataclass(frozen=True)
-class Span:
+class RunSpan:
     """The records of a run from `start` up to `stop`."""
 
     run: Run
@@ -35,13 +35,13 @@ class Span:
     stop: int
 
 
-def whole(runs: Sequence[Run]) -> list[Span]:
+def whole(runs: Sequence[Run]) -> list[RunSpan]:
     """Spans that cover the runs."""
-    return [Span(run, 0, run.count) for run in runs]
+    return [RunSpan(run, 0, run.count) for run in runs]
 
 
 def read_spans(
-    folder: Location, spans: Sequence[Span], order: Order
+    folder: Location, spans: Sequence[RunSpan], order: Order
 ) -> Iterator[tuple[Any, Table]]:
     """Yields the records of the spans in order, as frames and their table entries.
 
@@ -65,7 +65,7 @@ def merge_runs(folder: Location, runs: Sequence[Run]) -> Run:
         writer.close()
 
 
-def cut_in_sequence(runs: Sequence[Run], ends: Sequence[int]) -> list[list[Span]]:
+def cut_in_sequence(runs: Sequence[Run], ends: Sequence[int]) -> list[list[RunSpan]]:
     """Divides runs, one after another, into shards that end at the given counts."""
     firsts = [0, *itertools.accumulate(run.count for run in runs)]
     shards = []
@@ -73,7 +73,7 @@ def cut_in_sequence(runs: Sequence[Run], ends: Sequence[int]) -> list[list[Span]
         numbers = range(bisect.bisect_right(firsts, start) - 1, bisect.bisect_left(firsts, stop))
         shards.append(
             [
-                Span(runs[n], max(start - firsts[n], 0), min(stop - firsts[n], runs[n].count))
+                RunSpan(runs[n], max(start - firsts[n], 0), min(stop - firsts[n], runs[n].count))
                 for n in numbers
             ]
         )
@@ -84,7 +84,7 @@ class RepeatedRankError(Exception):
     """Two records have the same rank, which is the only argument."""
 
 
-def cut_merged(folder: Location, runs: Sequence[Run], ends: Sequence[int]) -> list[list[Span]]:
+def cut_merged(folder: Location, runs: Sequence[Run], ends: Sequence[int]) -> list[list[RunSpan]]:
     """Divides the merge of sorted runs into shards that end at the given counts.
 
     It reads only the tables, and raises `RepeatedRankError` if two keys are alike.
@@ -99,7 +99,11 @@ def cut_merged(folder: Location, runs: Sequence[Run], ends: Sequence[int]) -> li
         taken = taken + np.bincount(sources, minlength=len(runs))
         seen, last = seen + len(table), table[-1:]
     return [
-        [Span(run, int(a), int(b)) for run, a, b in zip(runs, starts, stops, strict=True) if a < b]
+        [
+            RunSpan(run, int(a), int(b))
+            for run, a, b in zip(runs, starts, stops, strict=True)
+            if a < b
+        ]
         for starts, stops in itertools.pairwise(cuts)
     ]
 
@@ -131,7 +135,7 @@ def _rank(entry: Any) -> tuple[int, int]:
 class _Cursor:
     """The next few table entries of a span."""
 
-    def __init__(self, folder: Location, span: Span, capacity: int) -> None:
+    def __init__(self, folder: Location, span: RunSpan, capacity: int) -> None:
         self._file = span.run.file(folder, "table")
         self._next, self._stop, self._capacity = span.start, span.stop, capacity
         self.entries: Table = np.empty(0, ENTRY)
@@ -181,7 +185,7 @@ def _joined(tables: Sequence[Table]) -> Table:
 
 
 def _merged_tables(
-    folder: Location, spans: Sequence[Span]
+    folder: Location, spans: Sequence[RunSpan]
 ) -> Iterator[tuple[Table, NDArray[np.intp]]]:
     """Yields table entries in order of rank, each with the number of its span."""
     cursors = [_Cursor(folder, span, max(WINDOW_ENTRIES // len(spans), 2)) for span in spans]
@@ -199,7 +203,7 @@ def _merged_tables(
             yield table.take(order), sources[order]
 
 
-def _merged_frames(folder: Location, spans: Sequence[Span]) -> Iterator[tuple[Any, Table]]:
+def _merged_frames(folder: Location, spans: Sequence[RunSpan]) -> Iterator[tuple[Any, Table]]:
     locations = [span.run.file(folder, "frames") for span in spans]
     # An object store charges by the request; a local read is best while it fits the cache.
     window = max(BLOCK_BYTES, _READ_BYTES * len(spans)) if folder.is_local else WINDOW_BYTES

@@ -24,7 +24,7 @@ from ..publishing.commit import Publication
 from . import merge
 from .array_record_shard import ArrayRecordTask
 from .keys import Order
-from .merge import RepeatedRankError, Span
+from .merge import RepeatedRankError, RunSpan
 from .runs import Run
 from .shard_writer import ShardTask, shard_ends
 
@@ -36,7 +36,7 @@ class ShardPlan:
 
     def __init__(self, folder: Location, order: Order, executor: Executor) -> None:
         self._folder, self._order, self._executor = folder, order, executor
-        self._spans: dict[str, list[list[Span]]] = {}
+        self._spans: dict[str, list[list[RunSpan]]] = {}
 
     def plan(
         self, split: str, runs: list[Run], num_shards: int | None, shard_size: int | None
@@ -76,7 +76,7 @@ class ShardPlan:
         return written
 
     def _task(
-        self, publication: Publication, shard: Shard, spans: list[Span]
+        self, publication: Publication, shard: Shard, spans: list[RunSpan]
     ) -> ShardTask | ArrayRecordTask:
         info, file = publication.info, publication.place_of(shard.name)
         if info.file_format == "array_record":

@@ -20,7 +20,7 @@ from ...records.io.uploads import Upload, request
 from ...records.tfrecord.frames import FRAME_OVERHEAD
 from ...records.tfrecord.index import encode_index
 from .keys import Order
-from .merge import Span, read_spans, whole
+from .merge import RunSpan, read_spans, whole
 from .runs import Sizes
 
 _SMALLEST_SHARD = 64 << 20
@@ -64,7 +64,7 @@ class ShardTask:
     """
 
     folder: Location
-    spans: list[Span]
+    spans: list[RunSpan]
     order: Order
     compression: str | None
     shard: Location

@@ -175,10 +175,10 @@ class _RemoteSource:
     def __init__(
         self, location: Location, version: Stat | None, head_bytes: int, checksum: str | None
     ) -> None:
-        from .remote.pinned import PinnedObject, ReadAhead
+        from .remote.pinned import PinnedObject, SequentialReader
 
         self._location, self._is_new = location, version is None
-        self._ahead: ReadAhead | None = None
+        self._ahead: SequentialReader | None = None
         with explaining(location, holds_records=True):
             name = f"{location} {checksum}"
             self._pinned = PinnedObject(

@@ -42,7 +42,7 @@ def needs_frames(file: RecordFile) -> bool:
     return first is not None and first.nbytes < _SMALL_RECORD * len(first)
 
 
-class Frames:
+class FramePlaces:
     """Where the records of a plain file lie: all that its stored index lists, or those added."""
 
     def __init__(self, file: RecordFile) -> None:

@@ -17,7 +17,7 @@ from ..records.errors import Error, RecordError
 from ..records.io.storage_failures import raise_if_storage_failed
 from ..records.record_batch import UNKNOWN, Records
 from ..records.tfrecord.file import Damage, RecordFile
-from .frames import Frames, needs_frames
+from .frames import FramePlaces, needs_frames
 from .scratch import PlainCopy, Scratch, numbers_of, offsets_in_file
 
 
@@ -106,15 +106,15 @@ class NumberedFile:
 
     @functools.cached_property
     def needs_frames(self) -> bool:
-        """Whether its records are better found by `Frames` than by the file's own index."""
+        """Whether its records are better found by `FramePlaces` than by the file's own index."""
         with self._noting_damage():
             return needs_frames(self._file)
         return False
 
     @functools.cached_property
-    def _passed(self) -> Frames | PlainCopy:
+    def _passed(self) -> FramePlaces | PlainCopy:
         """Finds the records that `read` has passed."""
-        return Frames(self._file) if self.needs_frames else PlainCopy(self.name, self._scratch)
+        return FramePlaces(self._file) if self.needs_frames else PlainCopy(self.name, self._scratch)
 
     @property
     def _can_seek(self) -> bool:

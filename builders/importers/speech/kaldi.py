@@ -20,7 +20,7 @@ from ...messages import brief, counted
 from ..columns.stretches import STRETCH
 from ..source_rows import Rows
 from .kaldi_archives import archive_of, read_matrix
-from .kaldi_tables import MATRICES, SEGMENTS, SOUNDS, Tables, is_command
+from .kaldi_tables import MATRICES, SEGMENTS, SOUNDS, KaldiTables, is_command
 from .utterances import (
     AUDIO,
     ID,
@@ -99,11 +99,11 @@ class KaldiImporter(SpeechImporter):
             columns |= {"recording": pa.string(), "start": pa.float64(), "end": pa.float64()}
         if self._first_entries(part, MATRICES):
             columns[FEATURES] = np.ndarray
-        with contextlib.closing(Tables(part, self.options.encoding)) as tables:
+        with contextlib.closing(KaldiTables(part, self.options.encoding)) as tables:
             self._explain(tables)
             yield from as_rows(self._utterances(tables), columns)
 
-    def _explain(self, tables: Tables) -> None:
+    def _explain(self, tables: KaldiTables) -> None:
         for name, column in ((SOUNDS, AUDIO), (MATRICES, FEATURES)):
             if commands := tables.commands[name]:
                 self.notes.warn(
@@ -115,7 +115,7 @@ class KaldiImporter(SpeechImporter):
             if name in tables.files and (count := tables.count_lacking(name)):
                 self.notes.warn(f"{tables.files[name]} lacks {counted(count, 'utterance')}")
 
-    def _utterances(self, tables: Tables) -> Iterator[Utterance]:
+    def _utterances(self, tables: KaldiTables) -> Iterator[Utterance]:
         archives = self._folder_for(tables.files, MATRICES)
         for where, key, rest in tables.lines(tables.leader):
             row: dict[str, Any] = {ID: key}

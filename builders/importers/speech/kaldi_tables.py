@@ -22,7 +22,7 @@ def is_command(entry: str) -> bool:
     return entry.startswith("|") or entry.endswith("|")
 
 
-class Tables:
+class KaldiTables:
     """The lines of a directory's files, by their ids.
 
     Attributes:

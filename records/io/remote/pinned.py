@@ -58,9 +58,11 @@ class PinnedObject:
         if self._cached and run(self._remote.stat()).version != self.stat.version:
             raise VersionError
 
-    def read_ahead(self, offset: int, end: int, first_bytes: int, most_bytes: int) -> ReadAhead:
+    def read_ahead(
+        self, offset: int, end: int, first_bytes: int, most_bytes: int
+    ) -> SequentialReader:
         """Begins to read in order."""
-        return ReadAhead(self, offset, end, first_bytes, most_bytes)
+        return SequentialReader(self, offset, end, first_bytes, most_bytes)
 
     def read_ranges(self, starts: Positions, stops: Positions, in_order: bool) -> Bytes:
         """Ascending ranges that do not overlap, end to end."""
@@ -121,7 +123,7 @@ def _wanted_of(fetched: Body, request: Request) -> Bytes:
     return data if request.parts is None else join_ranges(data, *request.parts)[0]
 
 
-class ReadAhead:
+class SequentialReader:
     """Reads an object in order, with requests under way for what comes next.
 
     Args:
