@@ -1,5 +1,7 @@
 """Typed transforms of whole batches, which run alike in NumPy and in tf.data."""
 
+import sys
+
 from ...features.columns.types import Arrays, Lists, Masked
 from .audio.mel import MFCC, LogMel
 from .image.resize import Resize
@@ -35,3 +37,7 @@ __all__ = [
     "Transform",
     "Vocabulary",
 ]
+
+# Pickles of earlier releases name these modules.
+for _old in ("vocabulary", "words"):
+    sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]
