@@ -165,7 +165,9 @@ def import_dataset(
     given: dict[str, Any] = {name: value for name, value in reading.items() if value is not None}
     if isinstance(source, Importer) and given:
         raise UsageError(f"give {', '.join(given)} to the importer itself, when it is made")
-    importer = source if isinstance(source, Importer) else importer_for(source, **given)
+    importer = (
+        source if isinstance(source, Importer) else importer_for(source, stored=stored, **given)
+    )
     if not importer.name:
         importer.name, importer.version = identity_from(location)
     importer.shuffle, importer.appends_to = shuffle, stored

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...features import FeatureConnector
 from ...pipelines import Dataset
 from ...records.errors import Error, SourceError, UsageError
 from ..exporters.manifest import Manifest
@@ -19,7 +20,7 @@ from .csv.reader import CsvImporter
 from .detection import choose_reader
 from .detection.coco_file import lists_images, looks_like_coco
 from .detection.importer import DetectionImporter
-from .detection.recognize import annotation_format
+from .detection.recognize import annotation_format, is_sorted_by_class
 from .detection.yolo_settings import is_settings_file
 from .exported import ExportImporter, find_export
 from .folders.importer import EXTENSIONS, FolderImporter, files_of_kind
@@ -28,6 +29,7 @@ from .folders.scan import Listing, is_dataset, split_of_file
 from .importer import FileImporter, Importer
 from .in_memory import MemoryImporter, is_in_memory
 from .json.reader import JsonImporter
+from .match_existing import lacks
 from .named_paths import files_among, grouped, paths_of
 from .open_text import extension_of
 from .options import ImportOptions, option
@@ -48,14 +50,21 @@ _MOST_BOX_TABLES = 64
 _CSV_OPTIONS = ("delimiter", "header_line", "missing", "decimal", "date_order")
 
 
-def importer_for(source: Any, format: str | None = None, **options: Any) -> Importer:
-    """The importer for anything that `import_dataset` takes."""
+def importer_for(
+    source: Any, format: str | None = None, stored: FeatureConnector | None = None, **options: Any
+) -> Importer:
+    """The importer for anything that `import_dataset` takes.
+
+    Args:
+        stored: The features of the dataset that is added to. A source is not taken for a format
+            whose features that dataset lacks, but for plain files or a plain table.
+    """
     if format not in (None, *FORMATS):
         raise UsageError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
     root = ImportOptions(**options).media_root
     if root and not os.path.isdir(os.path.expanduser(root)):
         warn(f"{option('media_root', os.fspath(root))} is not a folder on this machine")
-    importer = _choose(source, format, options)
+    importer = _choose(source, format, stored, options)
     _check_use_of_options(importer, format)
     return importer
 
@@ -86,7 +95,9 @@ def _check_use_of_options(importer: Importer, format: str | None) -> None:
         warn(f"{option('format', format)} is for files, and the source has none")
 
 
-def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importer:
+def _choose(
+    source: Any, format: str | None, stored: FeatureConnector | None, options: dict[str, Any]
+) -> Importer:
     if is_in_memory(source):
         source = {TRAIN: source}
     if isinstance(source, Mapping) and source and all(map(is_in_memory, source.values())):
@@ -99,11 +110,11 @@ def _choose(source: Any, format: str | None, options: dict[str, Any]) -> Importe
         named = grouped(paths_of(source))
     if (found := find_export(named, format)) and (exported := _for_export(*found, options)):
         return exported
-    if speech := speech_importer(named, format, options):
+    if speech := speech_importer(named, format, stored, options):
         return speech
     paths = [path for each in named.values() for path in each]
     if not has_splits and len(paths) == 1 and paths[0].is_dir():
-        return _for_folder(paths[0], format, options)
+        return _for_folder(paths[0], format, stored, options)
     files = {split: files_among(each) for split, each in named.items()}
     if format == "webdataset" or (format is None and all(map(is_shard, paths))):
         return WebDatasetImporter(files, **options)
@@ -162,7 +173,9 @@ def _one_format(paths: Sequence[Path], options: ImportOptions) -> str:
     return str(next(iter(formats)))
 
 
-def _for_folder(root: Path, format: str | None, options: dict[str, Any]) -> Importer:
+def _for_folder(
+    root: Path, format: str | None, stored: FeatureConnector | None, options: dict[str, Any]
+) -> Importer:
     if is_dataset(root):
         raise UsageError(f"{root} is already a dataset; there is nothing to import")
     listing, checked = Listing.of(root), ImportOptions(**options)
@@ -173,17 +186,27 @@ def _for_folder(root: Path, format: str | None, options: dict[str, Any]) -> Impo
         if found := _format_of(path, checked):
             tables.setdefault(found, []).append(path)
     has_coco = any(lists_images(path, checked.encoding) for path in tables.get("coco", ()))
-    if format is None and not has_coco:
+    wants_boxes = checked.layout or not lacks(stored, "objects", checked)
+    prefers_classes = stored is None and not checked.layout
+    if format is None and not has_coco and wants_boxes:
         format = annotation_format(listing) or (
             "boxes" if checked.layout and _plain_tables(tables) else None
         )
+        if format and prefers_classes and is_sorted_by_class(listing):
+            return _without_boxes(listing, format, tables, options)
     if format in choose_reader.FOLDER_READERS:
         return choose_reader.from_folder(format, listing, options)
     if format == "boxes":
         return _for_boxes(listing, _plain_tables(tables), options)
     if format is None:
         format = _likeliest(listing, tables)
-        if format == "image" and (boxes := _unmistakable_boxes(listing, tables, options)):
+        if (
+            format == "image"
+            and wants_boxes
+            and (boxes := _unmistakable_boxes(listing, tables, options))
+        ):
+            if prefers_classes and is_sorted_by_class(listing):
+                return _without_boxes(listing, "boxes", tables, options)
             return _for_boxes(listing, boxes, options)
     if format in EXTENSIONS:
         return _with_hint_of_boxes(_for_files(listing, format, tables, options))
@@ -222,6 +245,17 @@ def _unmistakable_boxes(
             with contextlib.suppress(Error):  # A table about something else may be anything.
                 found += [table] * _has_boxes(table, options)
     return found
+
+
+def _without_boxes(
+    listing: Listing, format: str, tables: dict[str, list[Path]], options: dict[str, Any]
+) -> Importer:
+    importer = _for_files(listing, "image", tables, options)
+    importer.notes.warn(
+        f"the folders are taken for classes; {option('format', format)} imports the pictures' "
+        "boxes instead"
+    )
+    return importer
 
 
 def _with_hint_of_boxes(importer: Importer) -> Importer:

@@ -9,8 +9,14 @@ from ...features import ClassLabel, FeatureConnector, FeaturesDict, Image, Seque
 from ...features.schema.layout import join_key
 from ...records.errors import SchemaError
 from .columns.scalar import optional_if
+from .options import ImportOptions
 
 _UNIT = re.compile(r"(days|\w*seconds)( since .*)?")
+
+
+def lacks(stored: FeatureConnector | None, name: str, options: ImportOptions) -> bool:
+    """Whether there is a dataset, and it has no such feature, though the user does not skip it."""
+    return isinstance(stored, FeaturesDict) and name not in {*stored, *options.types}
 
 
 def classes_in(stored: FeatureConnector | None, path: str = "") -> dict[str, list[str]]:

@@ -15,7 +15,7 @@ from ....records.errors import SourceError
 from ...messages import brief, some
 from ..folders.scan import train_first
 from ..importer import FileImporter
-from ..options import ImportOptions
+from ..options import ImportOptions, option
 from ..source_rows import Notes
 
 Entry = dict[str, Any]
@@ -86,7 +86,9 @@ class AnnotationReader(abc.ABC):
     def _number_classes(self, names: set[str], source: object) -> dict[str, int]:
         """Gives ids from 1 to classes that have only names."""
         if not names:
-            raise SourceError(f"{source} has no boxes")
+            raise SourceError(
+                f"{source} has no boxes; {option('format', 'image')} imports pictures without them"
+            )
         times = collections.Counter(name.casefold() for name in names if len(name) > 1)
         if alike := sorted(name for name in names if times[name.casefold()] > 1):
             self.notes.warn(f"{some(alike)} look alike, but are separate classes")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
-from ....records.errors import UsageError
-from ..folders.importer import files_of_kind
+from ....records.errors import SourceError, UsageError
+from ..folders.importer import FolderImporter, files_of_kind
 from ..folders.scan import Listing
 from ..options import option
 from .voc_file import looks_like_voc
@@ -14,6 +15,8 @@ from .yolo_settings import is_names_file, is_settings_file
 
 # A folder may have a caption beside each of millions of pictures.
 _MOST_OPENED = 1000
+# What annotation tools call their folders of pictures.
+_LAYOUT_FOLDER = re.compile(r"image|img|segmentation|mask|obj_\w+_data", re.IGNORECASE)
 
 
 def annotation_format(listing: Listing) -> str | None:
@@ -26,6 +29,21 @@ def annotation_format(listing: Listing) -> str | None:
             f"{option('format', 'voc')} or {option('format', 'yolo')}"
         )
     return "voc" if is_voc else "yolo" if is_yolo else None
+
+
+def is_sorted_by_class(listing: Listing) -> bool:
+    """Whether a folder is `[SPLIT/]CLASS/PICTURE`, and nothing declares it a set of boxes."""
+    if any(is_settings_file(path) or "ImageSets" in path.parts[-3:] for path in listing.files):
+        return False
+    try:
+        plain = FolderImporter(listing, "image")
+    except SourceError:  # The pictures are elsewhere.
+        return False
+    return (
+        len(plain.classes) > 1
+        and all(plain.class_of(path) == path.parent.name for path in plain.files)
+        and not any(_LAYOUT_FOLDER.search(str(name)) for name in plain.classes)
+    )
 
 
 def _has_voc_files(listing: Listing, stems: set[str]) -> bool:

@@ -6,17 +6,20 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ....features import FeatureConnector
 from ....records.errors import SourceError, UsageError
 from ...messages import warn
 from ..assign_splits import TRAIN
 from ..folders.scan import as_split_name, by_split, in_splits, split_of_file, train_first
 from ..importer import Importer
+from ..match_existing import lacks
 from ..options import ImportOptions, option
 from ..source_rows import PathsBySplit
 from . import nemo
 from .kaldi import KaldiImporter, is_kaldi_directory
 from .kaldi_tables import MATRICES, SOUNDS
 from .librispeech import LibriSpeechImporter, is_librispeech
+from .utterances import AUDIO, ID
 
 SPEECH_FORMATS = ("kaldi", "nemo", "librispeech")
 # A folder with more JSON files than this has one for each of its pictures or sounds.
@@ -24,19 +27,32 @@ _MOST_MANIFESTS = 64
 
 
 def speech_importer(
-    sources: PathsBySplit, format: str | None, options: dict[str, Any]
+    sources: PathsBySplit,
+    format: str | None,
+    stored: FeatureConnector | None,
+    options: dict[str, Any],
 ) -> Importer | None:
     """The importer for the files or folders of each split, if they are a speech corpus."""
     paths = [path for each in sources.values() for path in each]
-    if format in (None, "kaldi") and (directories := _kaldi_directories(sources)):
+    checked = ImportOptions(**options)
+    may_guess = format is None and not lacks(stored, ID, checked)
+    if (may_guess or format == "kaldi") and (directories := _kaldi_directories(sources)):
         return KaldiImporter(directories, **options)
     if format == "kaldi":
         raise SourceError(f"{paths[0]} has neither {SOUNDS} nor {MATRICES}, nor have its folders")
-    if format == "librispeech" or (format is None and all(map(is_librispeech, paths))):
+    if format == "librispeech" or (may_guess and all(map(is_librispeech, paths))):
         return LibriSpeechImporter(sources, **options)
-    manifests = _manifests(sources, format, ImportOptions(**options))
+    if format != "nemo" and _holds_no_manifest(stored, checked):
+        return None
+    manifests = _manifests(sources, format, checked)
     root = paths[0] if paths[0].is_dir() else None
     return nemo.NemoImporter(manifests, root, **options) if manifests else None
+
+
+def _holds_no_manifest(stored: FeatureConnector | None, options: ImportOptions) -> bool:
+    """An imported manifest has both its paths and its sounds, if only as one feature."""
+    has_sounds = nemo.is_marked_as_audio(options) or not lacks(stored, AUDIO, options)
+    return not has_sounds or all(lacks(stored, key, options) for key in nemo.PATH_KEYS)
 
 
 def _kaldi_directories(sources: PathsBySplit) -> PathsBySplit | None:
