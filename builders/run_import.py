@@ -25,7 +25,15 @@ from .engine.storage_errors import storage_errors
 from .messages import warn
 from .result import WriteResult
 from .run_builder import build
-from .settings import Compression, FileFormat, Mode, PathLike, Settings, suggests_mode
+from .settings import (
+    CHOOSE_A_MODE,
+    Compression,
+    FileFormat,
+    Mode,
+    PathLike,
+    Settings,
+    suggests_mode,
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -210,6 +218,4 @@ def import_dataset(
 
 
 def _already_there(location: Location) -> ExistsError:
-    return ExistsError(
-        f'{location} already holds a dataset; use mode="overwrite", mode="append" or another path'
-    )
+    return ExistsError(f"{location} already holds a dataset; {CHOOSE_A_MODE}")

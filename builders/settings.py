@@ -16,6 +16,7 @@ from ..records.io.location import Location
 from .messages import warn
 
 Mode = Literal["create", "overwrite", "append", "update"]
+CHOOSE_A_MODE = 'use mode="overwrite", mode="append" or mode="update", or another path'
 Compression = Literal["gzip"]
 FileFormat = Literal["tfrecord", "array_record"]
 PathLike = str | os.PathLike[str] | Location

@@ -90,7 +90,7 @@ def main() -> None:
 
         last = rl.load(work / "dataset", split="train", decode=False)[-1]
         truth = dataset.features["label"].int2str(last["label"])
-        print(f"A picture of {truth} is served as {served_name(work / 'model', last['image'])}")
+        print(f"An image of {truth} is served as {served_name(work / 'model', last['image'])}")
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ from ..publishing.file_names import FileNames
 from ..publishing.revision import keeps_features, nothing_to_update, revised_info
 from ..publishing.workspace import Workspace
 from ..result import WriteResult
-from ..settings import Settings
+from ..settings import CHOOSE_A_MODE, Settings
 from ..shards.keys import Order
 from ..shards.runs import Run, Spill
 from ..shards.shard_plan import ShardPlan
@@ -113,7 +113,7 @@ class Job:
         if self.old is not None and mode == "create":
             raise ExistsError(
                 f"{self.location} already holds the dataset {self.old.info.name} "
-                f'{self.old.info.version}; use mode="overwrite" or mode="append", or another path'
+                f"{self.old.info.version}; {CHOOSE_A_MODE}"
             )
         if self.old is None and mode == "update":
             raise nothing_to_update(self.location)

@@ -59,7 +59,7 @@ class DetectionExporter(Exporter):
                 raise split.refusal(number, error) from error
             name = folder.save(scene.content, scene.name or f"{number:06d}")
             if scene.name and name != scene.name:
-                self.losses["pictures have other names, which are safe and distinct as files"] += 1
+                self.losses["images have other names, which are safe and distinct as files"] += 1
             yield number, scene, name
 
     def leave_out(self, paths: list[str]) -> None:

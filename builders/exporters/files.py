@@ -44,7 +44,7 @@ class FilesExporter(Exporter):
             converter(f, lambda _, leaf: str if is_saved(leaf) else None) for f in columns.values()
         ):
             raise UsageError(
-                "the dataset has no pictures, and no sounds with a sample rate, to save as files; "
+                "the dataset has no images, and no sounds with a sample rate, to save as files; "
                 "export it as jsonl or parquet"
             )
         media = [name for name, each in columns.items() if is_saved(each)]

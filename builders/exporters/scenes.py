@@ -53,7 +53,7 @@ class SceneLayout:
     def __init__(self, features: FeatureConnector, format: str) -> None:
         self.rest = dict(flattened(columns_of(features)))
         pictures = [p for p, f in self.rest.items() if isinstance(f, Image) and not f.use_colormap]
-        self._picture = _only(pictures, ("image", "image/encoded"), "picture", format)
+        self._picture = _only(pictures, ("image", "image/encoded"), "image", format)
         self._name = name_key({path: shape_of(each) for path, each in self.rest.items()})
         groups = {group.path: group for group in _groups(self.rest)}
         self._group = groups[_only(list(groups), ("objects",), "list of boxes", format)]
@@ -77,7 +77,7 @@ class SceneLayout:
         flat = dict(flattened(row))
         content = flat.get(self._picture)
         if content is None or (header := image_header(content)) is None:
-            raise ValueError(f"{self._picture!r} holds no picture")
+            raise ValueError(f"{self._picture!r} holds no image")
         objects = [
             {"bbox": self._pixels(each, header), "label": each.get(self._label or "", 0)}
             | {key: each.get(key) for key in self.object_rest}
@@ -103,7 +103,7 @@ class SceneLayout:
             raise ValueError(f"a box ends before it starts: {named}")
         if is_relative:
             if max(corners) > 2:
-                raise ValueError(f"a box must be in fractions of the picture's sides: {named}")
+                raise ValueError(f"a box must be in fractions of the image's sides: {named}")
             if (exact := entry.get("bbox_xywh")) and _agree(exact, corners, sides):
                 return list(exact)
             corners = list(map(_in_pixels, corners, sides))

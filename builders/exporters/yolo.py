@@ -81,7 +81,7 @@ class YoloExporter(DetectionExporter):
                 if each.get("polygons"):
                     self.losses[
                         "objects have a box in place of their polygons, since YOLO holds those "
-                        "only where each object of a picture has one, which fills its box"
+                        "only where each object of an image has one, which fills its box"
                     ] += 1
             if each.get("is_crowd"):
                 self.losses["crowds are plain objects"] += 1
@@ -94,7 +94,7 @@ class YoloExporter(DetectionExporter):
         xs = [x / header.width for x in points[::2]]
         ys = [y / header.height for y in points[1::2]]
         if not all(-1e-6 <= number <= 1 + 1e-6 for number in (*xs, *ys)):
-            self.losses["objects are cut at the picture's edge"] += 1
+            self.losses["objects are cut at the image's edge"] += 1
             xs, ys = ([min(max(number, 0), 1) for number in each] for each in (xs, ys))
         is_swapped, *are_reversed = _TURNS.get(header.orientation, (False, False, False))
         axes = zip((ys, xs) if is_swapped else (xs, ys), are_reversed, strict=True)

@@ -84,7 +84,7 @@ def _check_use_of_options(importer: Importer, format: str | None) -> None:
     if not isinstance(reader, JsonImporter):
         unused.append(("field", options.field, "JSON tables"))
     if not isinstance(importer, DetectionImporter):
-        unused.append(("layout", options.layout, "pictures with boxes"))
+        unused.append(("layout", options.layout, "images with boxes"))
     for name, value, use in unused:
         if value is not None:
             raise UsageError(f"{option(name, value)} is for {use}, and the source has none")
@@ -262,7 +262,7 @@ def _with_hint_of_boxes(importer: Importer) -> Importer:
     if isinstance(importer, DescribedFolderImporter) and choose_reader.has_boxes(importer.reader):
         importer.notes.warn(
             f"each row of the table is an example; {option('format', 'boxes')} makes one for each "
-            "picture, with its boxes as 'objects'"
+            "image, with its boxes as 'objects'"
         )
     return importer
 

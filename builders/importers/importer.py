@@ -29,8 +29,8 @@ from .source_rows import Notes, PathsBySplit, Rows, changed_source, one_array, r
 
 _ALIASES = {"str": "text", "string": "text", "int": "int64", "float": "float64"}
 _MEDIA_OPTIONS = {
-    "max_side": ("pictures", "image"),
-    "jpeg_quality": ("pictures that are not masks", "image"),
+    "max_side": ("images", "image"),
+    "jpeg_quality": ("images that are not masks", "image"),
     "sample_rate": ("sounds", "audio"),
     "keep_audio": ("sounds", "audio"),
 }

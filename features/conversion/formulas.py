@@ -131,7 +131,7 @@ def for_boxes(old: BBoxFeature, new: BBoxFeature) -> Formula | None:
     if was is None or now is None or was is now:
         return None
     if was.value.startswith("REL_") != now.value.startswith("REL_"):
-        raise SchemaError("between pixels and fractions, a box needs the size of its picture")
+        raise SchemaError("between pixels and fractions, a box needs the size of its image")
     if BBoxFormat.XYWH not in (was, now):
         return for_fields(old, new)
     return functools.partial(_with_other_fields, old.fields or (), new.fields or ())

@@ -140,7 +140,7 @@ class Image(Media):
             width or found[1],
             channels or found[2],
         ):
-            raise ValueError(f"expected a picture of shape {self.decoded_shape}, found {found}")
+            raise ValueError(f"expected an image of shape {self.decoded_shape}, found {found}")
 
     # Writing.
 
@@ -166,7 +166,7 @@ class Image(Media):
         stored = self._stored_file(ImageFile(data, self.max_pixels, strict=True))
         if self.encoding_format and (format := sniff_image(stored)) != self.encoding_format:
             warn_once(
-                f"a picture is stored as {str(format).upper()}, though encoding_format is "
+                f"an image is stored as {str(format).upper()}, though encoding_format is "
                 f"{self.encoding_format!r}: so that no pixel is lost, a file is kept as it is or "
                 "converted to PNG; pass a PIL image to have it encoded as declared"
             )
@@ -182,9 +182,7 @@ class Image(Media):
             array = array[..., None]
         self._check_shape(array.shape)
         if not array.size or array.shape[2] > 4:
-            raise ValueError(
-                f"a picture has pixels, and 1 to 4 channels; found shape {array.shape}"
-            )
+            raise ValueError(f"an image has pixels, and 1 to 4 channels; found shape {array.shape}")
         check_pixels(array.shape[0], array.shape[1], self.max_pixels)
         return self._exactly(array)
 

@@ -194,7 +194,7 @@ def _tensor_node(tensor: Tensor, shape: Shape, optional: bool = False) -> Node:
 def _picture_options(image: Image, place: _Place) -> dict[str, Any]:
     channels = image.decoded_shape[2]
     if channels == 2:
-        place.note("TFDS cannot decode pictures with two channels in tf.data")
+        place.note("TFDS cannot decode images with two channels in tf.data")
     return {
         "shape": shape_json(image.decoded_shape),
         "dtype": dtype_name(image.decoded_dtype),

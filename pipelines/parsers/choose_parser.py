@@ -155,7 +155,7 @@ def _check_nesting(stored: FeatureConnector, declared: FeatureConnector) -> None
 
 def _narrowed_pictures(inferred: FeatureConnector, declared: FeatureConnector) -> list[str]:
     return [
-        f"{path!r} holds 16-bit pictures, of which a uint8 Image keeps the high byte; "
+        f"{path!r} holds 16-bit images, of which a uint8 Image keeps the high byte; "
         "declare dtype='uint16' to keep all"
         for path, was, now in counterparts(inferred, declared, stored=True)
         if type(was) is type(now) is Image and was.dtype == "uint16" and now.dtype == "uint8"

@@ -15,7 +15,7 @@ def test_the_picture_classifier_is_trained_exported_and_served(tmp_path):
     command = [sys.executable, ROOT / "examples/pictures.py"]
     printed = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert float(re.search(r"Test accuracy: ([\d.]+)%", printed)[1]) > 90
-    assert re.search(r"A picture of (\w+) is served as \1\n", printed)
+    assert re.search(r"An image of (\w+) is served as \1\n", printed)
 
 
 def test_the_language_model_learns_and_resumes_exactly_on_more_hosts(tmp_path, monkeypatch):

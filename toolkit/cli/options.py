@@ -136,7 +136,7 @@ loading_options = _together(
         "--split",
         metavar="SPLIT",
         callback=_not_empty,
-        help="A split, or a split string such as 'train[:100]'.",
+        help="A split. Commands other than browse also take a part, such as 'train[:100]'.",
     ),
     _switch(
         "--infer-all",

@@ -214,30 +214,28 @@ class Pictures(Wrapper):
         if len(self._channels) > 1 and self._channels.keys() != {1, 3}:
             channels = None
             notes.tell(
-                f"column {self.path!r}: each picture keeps its own channels, since "
+                f"column {self.path!r}: each image keeps its own channels, since "
                 f"{self._channels[2] + self._channels[4]:,} of {self._channels.total():,} have "
                 f"transparency; {fix} makes all of them RGB"
             )
         if "float32" in self._dtypes and len(self._dtypes) > 1:
-            notes.warn(
-                f"column {self.path!r} mixes float and integer pictures; it holds their files"
-            )
+            notes.warn(f"column {self.path!r} mixes float and integer images; it holds their files")
             return Image(shape=(None, None, None), decode=False, optional=self._is_optional())
         if len(self._dtypes) > 1:
             notes.warn(
                 f"column {self.path!r} is uint16 for the sake of "
-                f"{counted(self._dtypes['uint16'], 'picture')}, so 255 in the others becomes "
+                f"{counted(self._dtypes['uint16'], 'image')}, so 255 in the others becomes "
                 f"65535; {fix} makes all of them 8-bit RGB"
             )
         if self._like_masks:
             notes.warn(
-                f"column {self.path!r}: {counted(self._like_masks, 'picture')} in grey or with a "
+                f"column {self.path!r}: {counted(self._like_masks, 'image')} in grey or with a "
                 f"palette may get new values; if they are masks, pass "
                 f"{option('types', {self.path: 'mask'})}"
             )
         if self._turned:
             notes.tell(
-                f"column {self.path!r}: the EXIF orientation of {counted(self._turned, 'picture')} "
+                f"column {self.path!r}: the EXIF orientation of {counted(self._turned, 'image')} "
                 f"is not applied; {option('types', {self.path: 'upright'})} applies it"
             )
         dtype = next((name for name in ("float32", "uint16") if name in self._dtypes), "uint8")

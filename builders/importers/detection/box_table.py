@@ -110,7 +110,7 @@ class BoxTableReader(AnnotationReader):
         self._ids = self._number_classes(self._names, some(map(str, tables.all_files)))
         if not self._found_any:
             raise SourceError(
-                f"{tables.all_files[0]}: cannot find its pictures, such as "
+                f"{tables.all_files[0]}: cannot find its images, such as "
                 f"{next(iter(self._numbers))[1].name!r}, in {folders[0].root}; "
                 f"name their folder with {option('media_root', 'DIR')}"
             )
@@ -140,7 +140,7 @@ class BoxTableReader(AnnotationReader):
                 where = block.place(at)
                 cells = {role: self._cell(row[name]) for role, name in columns.items()}
                 if not cells["file"]:
-                    raise SourceError(f"{where}: the row names no picture")
+                    raise SourceError(f"{where}: the row names no image")
                 picture = self._index.find(cells["file"], path, where)
                 self._found_any |= picture is not None
                 # The write names an absent picture, or skips it.
@@ -149,7 +149,7 @@ class BoxTableReader(AnnotationReader):
                 if folder and (other := self._written.setdefault(key, folder)) != folder:
                     raise SourceError(
                         f"{where}: {brief(cells['file'])} and its namesake in {brief(other)} both "
-                        f"lead to {picture}; correct the paths, or add the missing picture"
+                        f"lead to {picture}; correct the paths, or add the missing image"
                     )
                 others = {name: row[name] for name in row if name not in columns.values()}
                 content = (

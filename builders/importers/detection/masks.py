@@ -39,7 +39,7 @@ def _drawn(entry: Entry, height: int, width: int) -> Entry:
         raise ValueError("it has only a box, and no polygon or run lengths")
     # Its work and memory grow with the length of an outline.
     if not np.abs(np.concatenate(outlines)).max() <= 4 * max(height, width):
-        raise ValueError("its polygon lies far outside the picture")
+        raise ValueError("its polygon lies far outside the image")
     codec = import_extra("pycocotools.mask", "coco")
     counts = codec.merge(codec.frPyObjects(outlines, height, width))["counts"]
     return {"size": [height, width], "counts": counts.decode()}

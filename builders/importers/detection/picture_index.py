@@ -67,7 +67,7 @@ def splits_by_path(names: Sequence[str], notes: Notes) -> list[str]:
     if any(splits) and not all(splits):
         loose = [name for name, split in zip(names, splits, strict=True) if not split]
         notes.warn(
-            f"{TRAIN!r} also has {counted(len(loose), 'picture')} outside the folders of the "
+            f"{TRAIN!r} also has {counted(len(loose), 'image')} outside the folders of the "
             f"splits: {some(loose)}"
         )
     return [split or TRAIN for split in splits]
@@ -103,7 +103,7 @@ def note_repeats(splits: dict[str, list[Path]], notes: Notes) -> None:
     times = collections.Counter(itertools.chain.from_iterable(splits.values()))
     if repeated := [path.name for path, count in times.items() if count > 1]:
         notes.warn(
-            f"the splits list {counted(len(repeated), 'picture')} more than once, and each time "
+            f"the splits list {counted(len(repeated), 'image')} more than once, and each time "
             f"makes an example: {some(repeated)}"
         )
 
@@ -112,7 +112,7 @@ def note_bare(pictures: Sequence[Path], lacking: str, notes: Notes) -> None:
     """Warns of pictures that are imported though nothing is said of them."""
     if pictures:
         notes.warn(
-            f"there is no {lacking} for {counted(len(pictures), 'picture')}, so each is an example "
+            f"there is no {lacking} for {counted(len(pictures), 'image')}, so each is an example "
             f"with no objects: {some(path.name for path in pictures)}"
         )
 
@@ -122,9 +122,9 @@ def note_unused(listing: Listing, used: Sequence[Path], notes: Notes) -> None:
     taken = set(used)
     if pictures := [path for path in files_of_kind(listing, "image") if path not in taken]:
         notes.warn(
-            f"skipped {counted(len(pictures), 'picture')} that the annotations do not cover: "
+            f"skipped {counted(len(pictures), 'image')} that the annotations do not cover: "
             f"{some(map(listing.name_of, pictures))}; {option('format', 'image')} imports a "
-            "folder's pictures without their boxes"
+            "folder's images without their boxes"
         )
     listing.note_skipped([*used, *pictures], notes)
 

@@ -65,7 +65,7 @@ class PictureSizes:
             )
         masks = (m for each in image.objects if isinstance(m := each.get("segmentation"), dict))
         if any(mask.get("size") not in (None, [size[1], size[0]]) for mask in masks):
-            doubts.append("the 'size' of a run-length mask is not the picture's [height, width]")
+            doubts.append("the 'size' of a run-length mask is not the image's [height, width]")
         for doubt in doubts:
             self._doubted[doubt].append(entry["file_name"])
         return size
@@ -76,7 +76,7 @@ class PictureSizes:
         """What to say of a wrong size. It is an error if any object depends on it."""
         turn = option("types", {"image": "upright"})
         if not is_turned:
-            fix = "use the pictures that were annotated, or correct 'width' and 'height'"
+            fix = "use the images that were annotated, or correct 'width' and 'height'"
         elif self._turns:
             fix = f"they are for the pixels as stored, so leave out {turn}"
         else:
@@ -87,16 +87,16 @@ class PictureSizes:
                 f"{image.file} has {size[0]}x{size[1]}; {fix}"
             )
         return (
-            "'width' and 'height' were not the picture's, and are corrected, since no object "
+            "'width' and 'height' were not the image's, and are corrected, since no object "
             f"depends on them; {fix}"
         )
 
     def explain(self, notes: Notes) -> None:
         """Says what was corrected, and what is in doubt."""
         for doubt, names in self._doubted.items():
-            notes.warn(f"{counted(len(names), 'picture')} ({some(names, 3)}): {doubt}")
+            notes.warn(f"{counted(len(names), 'image')} ({some(names, 3)}): {doubt}")
         if self.must_turn:
             notes.tell(
-                "pictures are turned as their EXIF orientation says, since this format's tools "
+                "images are turned as their EXIF orientation says, since this format's tools "
                 f"show them so; {option('types', {'image': 'image'})} keeps the pixels as stored"
             )

@@ -35,7 +35,7 @@ class TfOdImporter(DetectionImporter):
         super().__init__(reader, **options)
         layout = option("layout", "tf-od")
         if not reader.has_objects:
-            raise UsageError(f"{layout} is for pictures with boxes, and the source has no boxes")
+            raise UsageError(f"{layout} is for images with boxes, and the source has no boxes")
         for path, wanted in self.given_types().items():
             is_picture = wanted in ("image", "rgb", "upright") or isinstance(wanted, Image)
             if path != "image" or not is_picture:
@@ -78,7 +78,7 @@ class TfOdImporter(DetectionImporter):
             if new and not self.adds_classes:
                 raise SchemaError(
                     f"cannot append: the dataset has no class {some(new)}; import the old and the "
-                    "new pictures together"
+                    "new images together"
                 )
             return classes | dict(enumerate(new, max(classes) + 1))
         ids = list(self._labels)

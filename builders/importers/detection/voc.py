@@ -60,7 +60,7 @@ class VocReader(AnnotationReader):
         used = {path for paths in self._splits.values() for path in paths}
         if unlisted := [path for path in self._annotations if path not in used]:
             self.notes.warn(
-                f"skipped {counted(len(unlisted), 'annotated picture')} that no list of a split "
+                f"skipped {counted(len(unlisted), 'annotated image')} that no list of a split "
                 f"names: {some(path.name for path in unlisted)}"
             )
         note_bare(sorted(used - self._annotations.keys()), "XML file", self.notes)
@@ -83,7 +83,7 @@ class VocReader(AnnotationReader):
                 raise SourceError(f"{other} and {path} both describe {picture}; keep one of them")
         if not found_any:
             raise SourceError(
-                f"{files[0]}: cannot find its picture, nor any of the others; name their folder "
+                f"{files[0]}: cannot find its image, nor any of the others; name their folder "
                 f"with {option('media_root', 'DIR')}"
             )
         self._ids = self._number_classes(names, self._listing.root)
@@ -130,7 +130,7 @@ class VocReader(AnnotationReader):
                 if picture := self._listed(name, path, where, files, pictures):
                     splits.setdefault(split, []).append(picture)
                 else:
-                    raise SourceError(f"{where}: there is no picture or XML file for {brief(name)}")
+                    raise SourceError(f"{where}: there is no image or XML file for {brief(name)}")
         note_repeats(splits, self.notes)
         return splits
 

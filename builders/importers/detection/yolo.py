@@ -49,7 +49,7 @@ class YoloReader(AnnotationReader):
             entries = [entry for each in settings.splits.values() for entry in each]
             stated = f" at {some(entries)}" if entries else ""
             raise SourceError(
-                f"{settings.file or listing.root}: cannot find any pictures{stated}; correct the "
+                f"{settings.file or listing.root}: cannot find any images{stated}; correct the "
                 f"paths, or name the folder that they start from with {option('media_root', 'DIR')}"
             )
         note_repeats(splits, self.notes)
@@ -85,8 +85,8 @@ class YoloReader(AnnotationReader):
                 path = index.find(line, file, where)
             if path is None:
                 raise SourceError(
-                    f"{where}: there is no picture {brief(line)}; correct the path, or name the "
-                    f"pictures' folder with {option('media_root', 'DIR')}"
+                    f"{where}: there is no image {brief(line)}; correct the path, or name the "
+                    f"images' folder with {option('media_root', 'DIR')}"
                 )
             yield path
 
@@ -116,12 +116,12 @@ class YoloReader(AnnotationReader):
                 unpaired.append(file)
         if not self._labels:
             raise SourceError(
-                f"{self._listing.root} has no label file for any picture, such as {pictures[0]}; "
-                "each has the name of its picture, and lies beside it or under labels/"
+                f"{self._listing.root} has no label file for any image, such as {pictures[0]}; "
+                "each has the name of its image, and lies beside it or under labels/"
             )
         if unpaired:
             self.notes.warn(
-                f"skipped the objects in {counted(len(unpaired), 'label file')} with no picture in "
+                f"skipped the objects in {counted(len(unpaired), 'label file')} with no image in "
                 f"any split: {some(map(self._listing.name_of, unpaired))}"
             )
         note_bare([path for path in pictures if path not in self._labels], "label file", self.notes)

@@ -77,6 +77,6 @@ def _require_fractions(numbers: list[float], where: str) -> None:
     for number in numbers:
         if not -_MARGIN <= number <= 1 + _MARGIN:
             raise SourceError(
-                f"{where}: coordinates are fractions of the picture's sides, from 0 to 1; "
+                f"{where}: coordinates are fractions of the image's sides, from 0 to 1; "
                 f"found {number:g}"
             )

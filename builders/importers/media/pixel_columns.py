@@ -102,9 +102,7 @@ def _resized(mask: dict[str, Any] | None, old: list[int], new: list[int]) -> dic
     is_packed = isinstance(mask["counts"], str)
     counts = unpacked_runs(mask["counts"].encode()) if is_packed else mask["counts"]
     if mask["size"] != old or sum(counts) != old[0] * old[1]:
-        raise ValueError(
-            f"a run-length mask does not cover its picture of {old[1]}x{old[0]} pixels"
-        )
+        raise ValueError(f"a run-length mask does not cover its image of {old[1]}x{old[0]} pixels")
     inside = np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(old, order="F")
     runs = {"size": new, "counts": runs_in(nearest(inside, *new))}
     if is_packed:
@@ -139,7 +137,7 @@ def refuse_stale_pixels(
     if stale:
         few = dict(list(stale.items())[:8])
         raise UsageError(
-            f"{option('max_side', side)} shrinks pictures, and {some(stale)} may count their "
+            f"{option('max_side', side)} shrinks images, and {some(stale)} may count their "
             f"pixels; leave them out with {option('types', dict.fromkeys(few, 'skip'))}, or keep "
             f"them as they are by naming their types, as in {option('types', few)}"
         )

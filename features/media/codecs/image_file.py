@@ -42,13 +42,13 @@ def check_pixels(height: int, width: int, max_pixels: int) -> None:
     """Refuses a picture that is past the limit."""
     if height * width > max_pixels:
         raise TooLargeError(
-            f"the picture has {width}x{height} pixels, and the limit is {max_pixels:,}; "
+            f"the image has {width}x{height} pixels, and the limit is {max_pixels:,}; "
             f"to allow it, declare the feature with max_pixels={height * width:_} or more, "
             "in overrides= when you load"
         )
     if height > png.MAX_SIDE or width > png.MAX_SIDE:
         raise ValueError(
-            f"the picture has {width}x{height} pixels, and a side may have {png.MAX_SIDE:,} at most"
+            f"the image has {width}x{height} pixels, and a side may have {png.MAX_SIDE:,} at most"
         )
 
 

@@ -92,7 +92,7 @@ class Picture:
         colour = self.samples[..., : 3 if self.samples.shape[2] > 2 else 1]
         if colour.shape[2] > 1 and (colour != colour[..., :1]).any():
             raise ValueError(
-                "expected a grey or palette picture of class indices, found one in colour; "
+                "expected a grey or palette image of class indices, found one in colour; "
                 "map its colours to indices, or declare it as an Image"
             )
         return colour[..., :1]

@@ -99,8 +99,8 @@ class Resize(Transform):
         for name in given.keys() - {"image"}:
             if len(nestings[name].lists) < bound._paired_lists:
                 raise SchemaError(
-                    f"the pictures in a list may differ in size, so {name} must be a list too, "
-                    "with an entry for each picture"
+                    f"the images in a list may differ in size, so {name} must be a list too, "
+                    "with an entry for each image"
                 )
         return bound
 
@@ -149,7 +149,7 @@ class Resize(Transform):
     def _images(self, column: Column, ops: Ops) -> Column:
         feature = self._nestings["image"].item
         pictures = Pictures.of(feature, column, ops)
-        message = "expected a picture with pixels, found a side of"
+        message = "expected an image with pixels, found a side of"
         sizes = ops.check(pictures.sizes, pictures.sizes > 0, message, pictures.sizes)
         placement = Placement.of(sizes, self.size, self.fit, ops)
         resized = self._resized(feature, pictures, placement, _holds_labels(feature))
@@ -168,7 +168,7 @@ class Resize(Transform):
         nesting = self._nestings[name]
         column = nesting.map(lambda items: items, column, ops)
         sizes = sizes_of_owners(picture_sizes, column, self._paired_lists, len(nesting.lists), ops)
-        message = f"{name} have no picture: it is missing, or their lists differ in length"
+        message = f"{name} have no image: it is missing, or their lists differ in length"
 
         def converted(items: Column) -> Column:
             checked = ops.check(sizes, sizes > 0, message)
@@ -183,7 +183,7 @@ class Resize(Transform):
     def _masks(self, column: Column, placement: Placement) -> Column:
         feature, ops = self._nestings["masks"].item, placement.ops
         masks = Pictures.of(feature, column, ops)
-        message = "expected a mask and its picture to have one size, found sides of"
+        message = "expected a mask and its image to have one size, found sides of"
         same = masks.sizes == placement.sizes
         masks.sizes = ops.check(masks.sizes, same, message, masks.sizes, placement.sizes)
         return self._resized(feature, masks, placement, True)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..ops import Ops
 from . import analysis, evaluate_row
-from .evaluate_batch import Edges, Frames, NodeSpec, Plan, check_options
+from .evaluate_batch import Edges, EvaluationPlan, Frames, NodeSpec, check_options
 from .evaluate_row import Address, Existing, Rows
 from .parser import DescriptorError, parse
 from .terms import Node, Term, modulus_of, parts_of, walk
@@ -35,7 +35,7 @@ class Descriptor:
         if not isinstance(term, Term):
             raise DescriptorError("make a descriptor with Descriptor.parse(text)")
         self._term = term
-        self._plans: dict[object, Plan] = {}
+        self._plans: dict[object, EvaluationPlan] = {}
 
     @classmethod
     def parse(cls, text: str) -> Descriptor:
@@ -162,7 +162,7 @@ class Descriptor:
             specs[name] = NodeSpec(array.shape[-1], array.dtype, is_vector=array.ndim == 1)
         # Planning takes longer than splicing a few hundred frames.
         if (key := (*specs.items(), edges, step)) not in self._plans:
-            self._plans[key] = Plan.of(self._term, specs, edges, step)
+            self._plans[key] = EvaluationPlan.of(self._term, specs, edges, step)
         plan = self._plans[key]
         if plan.window is not None:  # One example needs none of a batch's bookkeeping.
             name, shifts = plan.window

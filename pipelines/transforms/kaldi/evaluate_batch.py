@@ -38,7 +38,7 @@ class NodeSpec(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class EvaluationPlan:
     """A descriptor, checked against its nodes and ready to run.
 
     Attributes:
@@ -64,7 +64,7 @@ class Plan:
         edges: Edges,
         step: int,
         clock: str | None = None,
-    ) -> Plan:
+    ) -> EvaluationPlan:
         reads = reads_of(term)
         for read in reads:
             if nodes[read.node].is_vector and read.t != 0:
@@ -146,7 +146,7 @@ _Result = tuple[Any, Any]
 class _Run:
     """One batch's evaluation. Every array has one entry for each output row."""
 
-    def __init__(self, plan: Plan, frames: Mapping[str, Frames], ops: Ops) -> None:
+    def __init__(self, plan: EvaluationPlan, frames: Mapping[str, Frames], ops: Ops) -> None:
         self.plan, self.frames, self.ops = plan, frames, ops
         self.sources: dict[str, tuple[Any, Any, Any]] = {}
         counts = self.frame_counts()

@@ -19,7 +19,7 @@ from ..requirements import Need
 from ..transform import Given, Transform
 from .analysis import reads_of
 from .descriptor import Descriptor, OneExampleOps
-from .evaluate_batch import Edges, Frames, NodeSpec, Plan, check_options
+from .evaluate_batch import Edges, EvaluationPlan, Frames, NodeSpec, check_options
 
 
 class SpliceFrames(Transform):
@@ -46,7 +46,7 @@ class SpliceFrames(Transform):
         inputs: The path of each node whose feature has another name.
     """
 
-    _plan: Plan
+    _plan: EvaluationPlan
     _nodes: Mapping[str, NodeSpec]
 
     def __init__(
@@ -83,7 +83,7 @@ class SpliceFrames(Transform):
         if self.frames_of and nodes[self.frames_of].is_vector:
             raise SchemaError(f"frames_of={self.frames_of!r} has no time axis")
         bound = copy.copy(self)
-        bound._plan = plan = Plan.of(
+        bound._plan = plan = EvaluationPlan.of(
             self.descriptor._term, nodes, self.edges, self.step, self.frames_of
         )
         length = _fixed_length(plan, given, nodes)
@@ -134,7 +134,7 @@ def _spec_of(feature: FeatureConnector) -> NodeSpec:
     return NodeSpec(shape[0] or 0 if shape else 1, feature.dtype, is_vector=True)
 
 
-def _fixed_length(plan: Plan, given: Given, nodes: Mapping[str, NodeSpec]) -> int | None:
+def _fixed_length(plan: EvaluationPlan, given: Given, nodes: Mapping[str, NodeSpec]) -> int | None:
     """The number of outputs, if every example has the same. A dry run finds it."""
     frames = {}
     for name, node in nodes.items():

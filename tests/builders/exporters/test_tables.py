@@ -188,7 +188,7 @@ def test_what_cannot_work_is_refused(pets, tmp_path):
     for source, path, to, message in [
         (pets, out, "csv", "to must be one of"),
         (pets, "memory://out", "jsonl", "a local path"),
-        (pets.select(["label"]), out, "files", "no pictures"),
+        (pets.select(["label"]), out, "files", "no images"),
         (pets, out, "coco", "needs one list of boxes"),
         ({"a": pets["test"], "A": pets["test"]}, out, "jsonl", "overwrite each other"),
         ({"../a": pets["test"]}, out, "jsonl", "a split's name"),

@@ -170,8 +170,8 @@ def test_sound_files_are_kept(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"max_side": 10}, "is for pictures"),
-        ({"jpeg_quality": 80}, "is for pictures"),
+        ({"max_side": 10}, "is for images"),
+        ({"jpeg_quality": 80}, "is for images"),
         ({"sample_rate": 8000}, "is for sounds"),
         ({"keep_audio": True}, "is for sounds"),
         ({"check": "structure"}, "is for media"),

@@ -249,7 +249,7 @@ def test_runs_that_do_not_cover_the_picture_are_not_drawn(tmp_path, counts):
     features = {"image": F.Image(), "segmentation": {"counts": F.Text()}}
     page = page_of(tmp_path, features, train=[{"image": IMAGE, "segmentation": {"counts": counts}}])
     assert not of_class(page, "mask")
-    assert "a run-length mask does not fit the picture" in text(page)
+    assert "a run-length mask does not fit the image" in text(page)
 
 
 def test_captions_come_before_other_text(tmp_path):

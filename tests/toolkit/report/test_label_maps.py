@@ -36,7 +36,7 @@ def test_impossible_boxes_are_findings(tmp_path):
         "Examples whose lists of corners differ in length: 1 in train.",
         "Examples without one label for each box: 1 in train.",
         "Boxes that end before they start: 1 in train.",
-        "Boxes with a corner outside 0 to 1, the picture's edges: 1 in train.",
+        "Boxes with a corner outside 0 to 1, the image's edges: 1 in train.",
     ]
     assert found(report, "unknown class") == ["No class has the index 0 and 2."]
 

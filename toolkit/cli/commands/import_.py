@@ -120,12 +120,12 @@ def _source(sources: tuple[str, ...]) -> Any:
 @click.option(
     "--field", metavar="KEY", help="JSON: the key of the rows in a file that is one object."
 )
-@click.option("--max-side", type=int, metavar="PIXELS", help="Shrink pictures that are larger.")
+@click.option("--max-side", type=int, metavar="PIXELS", help="Shrink images that are larger.")
 @click.option(
     "--jpeg-quality",
     type=int,
     metavar="1-100",
-    help="Store shrunken pictures as JPEG; without --max-side, all that it makes smaller.",
+    help="Store shrunken images as JPEG; without --max-side, all that it makes smaller.",
 )
 @click.option("--sample-rate", type=int, metavar="HZ", help="Resample sounds to this rate.")
 @click.option("--keep-audio", is_flag=True, help="Store sound files as they are, such as FLAC.")

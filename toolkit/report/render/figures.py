@@ -245,7 +245,7 @@ class _Painter:
         for at, runs in list(masks.items())[: self._detail.masks]:
             mask = image_annotations.mask_of(runs, figure.height, figure.width, size)
             if mask is None:
-                figure.notes.append("a run-length mask does not fit the picture")
+                figure.notes.append("a run-length mask does not fit the image")
             else:
                 colours[mask] = self._colours.get(at, at[-1] if at else 0) % len(thumbnails.PALETTE)
         if colours.max() >= 0:

@@ -20,7 +20,7 @@ _FRACTIONS = "image/object/bbox/xmin"
 UNEVEN = "Examples whose lists of corners differ in length"
 MISLABELLED = "Examples without one label for each box"
 REVERSED = "Boxes that end before they start"
-OUTSIDE = "Boxes with a corner outside 0 to 1, the picture's edges"
+OUTSIDE = "Boxes with a corner outside 0 to 1, the image's edges"
 
 
 def faults_of(source: BoxSource, columns: Column, count: int) -> Counter[tuple[str, str]]:

@@ -54,12 +54,12 @@ def test_a_picture_with_no_row_is_a_background_only_beside_roboflow_s_table(tmp_
     put(tmp_path / "robo/train", PICTURES | more | {"_annotations.csv": TABLE})
     done = imported(tmp_path / "robo", tmp_path)
     assert boxes_in(done) == BOXES | {"c.jpg": [], "d.jpg": []}
-    assert "there is no row for 2 pictures" in done.said
+    assert "there is no row for 2 images" in done.said
     put(tmp_path / "own/images", PICTURES | more)
     put(tmp_path / "own/data", {"train_labels.csv": TABLE, "log.csv": 'a,b\n"'})
     done = imported(tmp_path / "own", tmp_path)
     assert boxes_in(done) == BOXES
-    assert "skipped 2 pictures that the annotations do not cover" in done.said
+    assert "skipped 2 images that the annotations do not cover" in done.said
 
 
 def test_named_tables_each_find_the_pictures_beside_them(tmp_path):
@@ -91,7 +91,7 @@ def test_other_columns_are_kept_and_one_may_name_the_split(tmp_path):
         ('a.jpg,20,10,cat,5,2,"7,5",7', "line 5: the comma .* decimal="),
         ("a.jpg,20,10,cat,5,2,4,7", "line 5: the box ends before it starts"),
         ("a.jpg,20,10,,5,2,6,7", "line 5: the box has no class"),
-        (",20,10,cat,5,2,6,7", "line 5: the row names no picture"),
+        (",20,10,cat,5,2,6,7", "line 5: the row names no image"),
         ("a.jpg,40,10,cat,5,2,6,7", "line 5: 'a.jpg' has .*40.* line 2"),
     ],
 )

@@ -125,7 +125,7 @@ def test_classes_from_0_move_up_and_a_bad_picture_may_be_skipped(tmp_path):
         ({"masks": True}, "masks=True is for layout"),
         ({"layout": "tf-od", "masks": "yes"}, "masks must be"),
         ({"layout": "tf-od", "types": {"image": "skip"}}, "features of its own"),
-        ({"layout": "tf-od", "format": "image"}, "is for pictures with boxes"),
+        ({"layout": "tf-od", "format": "image"}, "is for images with boxes"),
     ],
 )
 def test_options_that_cannot_work_are_refused(tmp_path, options, message):

@@ -36,7 +36,7 @@ def test_the_usual_tree_has_its_splits_and_its_boxes(tmp_path):
         [2, 3],
         3,
     )
-    for remark in ("'part'", "no list of a split names: 'd.jpg'", "no XML file for 1 picture"):
+    for remark in ("'part'", "no list of a split names: 'd.jpg'", "no XML file for 1 image"):
         assert remark in done.said
     assert "left out the masks in 'SegmentationClass'" in done.result.notes
     assert "Segmentation" not in "".join(done.warnings)

@@ -70,7 +70,7 @@ def test_what_is_absent_is_said(tmp_path):
     files["data.yaml"] += "\ntest: ../test/images"
     done = imported(put(tmp_path / "in", files), tmp_path)
     assert boxes_in(done)["b.jpg"] == []
-    for remark in ("no label file for 1 picture", "'train/labels/c.txt'", "no '../test/images'"):
+    for remark in ("no label file for 1 image", "'train/labels/c.txt'", "no '../test/images'"):
         assert remark in "".join(done.warnings)
 
 
@@ -106,7 +106,7 @@ def test_captions_beside_pictures_are_not_labels(tmp_path):
         ("data.yaml", "nc: 3\nnames: [a, b]", "3 classes, but 2 names"),
         ("data.yaml", "names: {1: a, 2: b}", "has no class 0"),
         ("data.yaml", "names: [a, b]\nnames: [b, a]", "line 2: .*'names' is given twice"),
-        ("data.yaml", "names: [a, b]\ntrain: nowhere", "cannot find any pictures"),
+        ("data.yaml", "names: [a, b]\ntrain: nowhere", "cannot find any images"),
     ],
 )
 def test_a_malformed_file_is_named_and_nothing_is_written(tmp_path, name, text, message):

@@ -162,13 +162,13 @@ def test_what_has_no_picture_or_another_size_fails():
     picture, box = np.zeros((2, 4, 3)), (0, 0, 1, 1)
     features = {"image": F.Sequence(F.Image()), "boxes": F.Sequence(F.BBoxFeature())}
     examples = [{"image": [picture], "boxes": [box] * count} for count in (1, 2)]
-    error = failure(features, examples, T.Resize((2, 2), boxes="boxes"), says="have no picture")
+    error = failure(features, examples, T.Resize((2, 2), boxes="boxes"), says="have no image")
     assert error.index == 1
     features = {"image": F.Image(), "mask": F.LabeledImage(labels=2)}
     examples = [{"image": picture, "mask": np.zeros((4, 2))}]
     failure(features, examples, T.Resize((2, 2), masks="mask"), says="to have one size")
     features = {"image": F.Tensor(shape=(None, None), dtype="uint8")}
-    failure(features, [{"image": np.zeros((0, 3))}], T.Resize((2, 2)), says="picture with pixels")
+    failure(features, [{"image": np.zeros((0, 3))}], T.Resize((2, 2)), says="image with pixels")
 
 
 @pytest.mark.parametrize(("fit", "channels"), [("stretch", 3), ("crop", 1), ("pad", 3)])
