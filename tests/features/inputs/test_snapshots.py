@@ -267,7 +267,7 @@ class Backwards(F.Sequence):
 
 
 @F.register
-class Doubled(F.FeaturesDict):
+class DoubledDict(F.FeaturesDict):
     def __init__(self, **common):
         super().__init__({"a": int}, **common)
 
@@ -288,7 +288,7 @@ class Swatch(F.FeaturesDict):
     ("connector", "value"),
     [
         (Backwards(), [{"a": 1}, {"a": 2}]),
-        (F.Sequence(Doubled()), [{"a": 1}, {"a": 2}]),
+        (F.Sequence(DoubledDict()), [{"a": 1}, {"a": 2}]),
         (Swatch(), {"a": "red"}),
         (F.Sequence(Swatch()), {"a": ["red"]}),
     ],
