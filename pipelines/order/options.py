@@ -50,7 +50,7 @@ class OrderOptions(TypedDict, total=False):
 
 
 def check_options(options: OrderOptions, others: Iterable[str], *, is_random: bool) -> None:
-    """Refuses names that are unknown, and options whose user has forgotten what they belong to.
+    """Refuses unknown and conflicting options, and warns of those that do nothing alone.
 
     Args:
         others: The reader's further options, which an unknown name may be a misspelling of.
@@ -59,18 +59,21 @@ def check_options(options: OrderOptions, others: Iterable[str], *, is_random: bo
     for name in options.keys() - known.keys():
         hint = did_you_mean(name, [*known, *others])
         raise UsageError(f"unknown option {name!r}{hint}; see recordloom.Dataset.batches")
-    if "bucket_window" in options and "bucket_by" not in options:
-        raise UsageError("bucket_window does nothing alone; name a feature with bucket_by=")
     if options.get("budget") is not None and options.get("bucket_by") is None:
         raise UsageError("budget needs the feature whose length it counts; name it with bucket_by=")
     if "shuffle_buffer" in options and as_shuffle(options.get("shuffle")) == "blocks":
         raise UsageError("shuffle_buffer is for compressed files; shuffle='blocks' takes none")
+    idle = []
+    if "bucket_window" in options and "bucket_by" not in options:
+        idle.append("bucket_window does nothing alone; name a feature with bucket_by=")
     if "shuffle" not in options:
+        in_order = "does nothing alone, so the examples come in order; add shuffle=True"
         if "shuffle_buffer" in options:
-            raise UsageError("shuffle_buffer does nothing alone; add shuffle=True")
+            idle.append(f"shuffle_buffer {in_order}")
         if options.get("seed") is not None and not is_random:
-            message = "seed does nothing alone, so the examples come in order; add shuffle=True"
-            warnings.warn(message, DataWarning, stacklevel=4)
+            idle.append(f"seed {in_order}")
+    for message in idle:
+        warnings.warn(message, DataWarning, stacklevel=4)
 
 
 def as_shuffle(shuffle: Any) -> bool | Literal["blocks"]:

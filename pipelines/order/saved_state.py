@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import warnings
 import zlib
 from collections.abc import Container, Mapping
 from typing import Any
 
 from ...records.arguments import as_count
-from ...records.errors import UsageError
+from ...records.errors import DataWarning, UsageError
 from ...records.metadata.dataset_info import DatasetInfo
 from .options import OrderOptions, as_shuffle
 from .read_plan import Plan
@@ -50,9 +51,11 @@ def resumed(options: OrderOptions, state: Mapping[str, int]) -> OrderOptions:
     for name, values in allowed.items():
         given = options.get(name)
         if given is not None and as_count(name, given, 0) not in values:
-            raise UsageError(
-                f"{name}={given} contradicts the state, whose {name} is {saved[name]}; "
-                f"leave out {name}= or state="
+            warnings.warn(
+                f"{name}={given} contradicts the state, whose {name} of {saved[name]} is used; "
+                f"leave out {name}= or state=",
+                DataWarning,
+                stacklevel=4,
             )
     return {**options, "seed": saved["seed"], "epoch": saved["epoch"], "start": saved["start"]}
 

@@ -110,9 +110,21 @@ def test_a_state_from_another_setup_is_refused(dataset):
             other.batches(size, shuffle=True, state=state)
 
 
-def test_a_seed_without_a_word_on_shuffling_warns(dataset):
-    with pytest.warns(rl.DataWarning, match="seed does nothing alone"):
-        dataset.batches(2, seed=0)
+@pytest.mark.parametrize("name", ["seed", "shuffle_buffer", "bucket_window"])
+def test_an_option_that_does_nothing_alone_warns(dataset, name):
+    with pytest.warns(rl.DataWarning, match=f"{name} does nothing alone") as caught:
+        assert next(dataset.batches(2, **{name: 4}))["id"].tolist() == [0, 1]
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("name", ["seed", "epoch", "start"])
+def test_a_state_wins_over_an_option_that_contradicts_it(dataset, name):
+    batches = dataset.batches(10, shuffle=True, seed=0)
+    next(batches)
+    with pytest.warns(rl.DataWarning, match=f"{name}=2 contradicts the state") as caught:
+        again = dataset.batches(10, shuffle=True, state=batches.state, **{name: 2})
+    assert next(again)["id"].tolist() == next(batches)["id"].tolist()
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.filterwarnings("error")
@@ -165,12 +177,7 @@ def test_stored_supervised_keys_are_used(tmp_path):
         ({"epoch": ""}, "epoch must be"),
         ({"shuffle": np.array([True, False])}, "shuffle must be"),
         ({"drop_remainder": "no"}, "drop_remainder must be"),
-        ({"shuffle_buffer": 100}, "add shuffle=True"),
-        ({"bucket_window": 4}, "name a feature with bucket_by="),
         ({"state": STATE | {"seed": None}}, r"state\['seed'\] must be"),
-        ({"state": STATE, "shuffle": True, "seed": 2}, "seed=2 contradicts the state"),
-        ({"state": STATE, "epoch": 2}, "epoch=2 contradicts the state"),
-        ({"state": STATE, "start": 2}, "start=2 contradicts the state"),
     ],
 )
 def test_bad_options_are_refused_before_reading(dataset, options, message):
