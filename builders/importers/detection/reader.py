@@ -87,7 +87,7 @@ class AnnotationReader(abc.ABC):
         """Gives ids from 1 to classes that have only names."""
         if not names:
             raise SourceError(
-                f"{source} has no boxes; {option('format', 'image')} imports pictures without them"
+                f"{source} has no boxes; {option('format', 'image')} imports only the images"
             )
         times = collections.Counter(name.casefold() for name in names if len(name) > 1)
         if alike := sorted(name for name in names if times[name.casefold()] > 1):

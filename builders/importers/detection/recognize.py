@@ -9,7 +9,7 @@ from ....records.errors import SourceError, UsageError
 from ..folders.importer import FolderImporter, files_of_kind
 from ..folders.scan import Listing
 from ..options import option
-from .voc_file import looks_like_voc
+from .voc_file import has_no_objects, looks_like_voc, voc_files
 from .yolo_labels import looks_like_labels
 from .yolo_settings import is_names_file, is_settings_file
 
@@ -47,8 +47,11 @@ def is_sorted_by_class(listing: Listing) -> bool:
 
 
 def _has_voc_files(listing: Listing, stems: set[str]) -> bool:
-    files = _spread([path for path in listing.files if path.suffix.lower() == ".xml"])
-    return any(map(looks_like_voc, files)) or _are_empty([p for p in files if p.stem in stems])
+    every = [path for path in listing.files if path.suffix.lower() == ".xml"]
+    files = _spread(every)
+    if any(map(looks_like_voc, files)):
+        return not all(map(has_no_objects, voc_files(every, stems)))
+    return _are_empty([path for path in files if path.stem in stems])
 
 
 def _has_yolo_labels(listing: Listing, stems: set[str]) -> bool:

@@ -28,6 +28,12 @@ def looks_like_voc(path: Path) -> bool:
     return b"<annotation>" in head or b"<annotation " in head
 
 
+def has_no_objects(path: Path) -> bool:
+    """Whether a VOC file is whole, and describes nothing in its image."""
+    head = first_bytes(path, 1 << 16)
+    return b"</annotation>" in head and b"<object" not in head
+
+
 def voc_files(files: Iterable[Path], stems: Container[str]) -> list[Path]:
     """The XML files that are VOC's, or should be since they have the name of a picture."""
     return [

@@ -48,6 +48,13 @@ def test_pictures_are_appended_to_a_dataset_without_boxes(tmp_path, format):
     assert imported(source, tmp_path, mode="append").column("label") == ["images"] * 4
 
 
+def test_voc_files_make_a_detection_dataset_only_if_one_has_a_box(tmp_path):
+    source = put(tmp_path / "in", {"a.jpg": SIZE, "a.xml": voc(name="a.jpg")})
+    assert imported(source, tmp_path).column("file_name") == ["a.jpg"]
+    put(source, {"z.jpg": SIZE} | ANNOTATIONS["voc"]("z"))
+    assert sorted(map(len, imported(source, tmp_path).column("objects"))) == [0, 1]
+
+
 MANIFEST = {"m.jsonl": json.dumps({"audio_filepath": "1-2-0.wav", "duration": 0.01}) + "\n"}
 
 
