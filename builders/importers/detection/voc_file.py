@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +32,7 @@ def looks_like_voc(path: Path) -> bool:
 def has_no_objects(path: Path) -> bool:
     """Whether a VOC file is whole, and describes nothing in its image."""
     head = first_bytes(path, 1 << 16)
-    return b"</annotation>" in head and b"<object" not in head
+    return b"</annotation>" in head and not re.search(rb"(?i)<\w*(obj|box|xmin|poly)", head)
 
 
 def voc_files(files: Iterable[Path], stems: Container[str]) -> list[Path]:
