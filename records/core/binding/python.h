@@ -5,7 +5,7 @@
 #include <Python.h>
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
-#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_25_API_VERSION  // Also that of 1.26, the oldest we run on.
 #define PY_ARRAY_UNIQUE_SYMBOL recordloom_numpy_api
 #if !defined(RECORDLOOM_IMPORTS_NUMPY)
 #define NO_IMPORT_ARRAY
