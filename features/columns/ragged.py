@@ -168,7 +168,9 @@ class Ragged:
                 )
             shape.append(int(lengths[0]) if len(lengths) else level._length or 0)
             level = level.values
-        return np.array(level.reshape(*shape, *level.shape[1:]), dtype=dtype, copy=copy)
+        array = level.reshape(*shape, *level.shape[1:])
+        # NumPy 1 refuses copy=None.
+        return np.asarray(array, dtype) if copy is None else np.array(array, dtype, copy=copy)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Ragged):
