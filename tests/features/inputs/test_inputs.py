@@ -91,6 +91,7 @@ def test_times_never_pass_for_integers():
     refusal(F.Sequence(F.Scalar(int, optional=True)), np.ma.array(times, mask=[False, True]))
 
 
+@pytest.mark.skipif(not hasattr(np.dtypes, "StringDType"), reason="needs NumPy 2")
 def test_numpy_strings_with_a_missing_value():
     strings = np.array(["a", None], np.dtypes.StringDType(na_object=None))
     text = F.Text(optional=True)

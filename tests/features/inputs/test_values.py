@@ -116,7 +116,7 @@ def test_strings_keep_their_zero_bytes():
     assert through(F.Sequence(bytes), [b"a\0", b"b\0\0"]).tolist() == [b"a\0", b"b\0\0"]
     assert through(F.Sequence(F.Text()), ["a\0", "é\0"]).tolist() == ["a\0", "é\0"]
     grid = F.Tensor(shape=(2, 2), dtype=str)
-    for dtype in ("<U1", ">U1", "S1", object, np.dtypes.StringDType()):
+    for dtype in ("<U1", ">U1", "S1", object, getattr(np.dtypes, "StringDType", str)):
         found = through(grid, np.array([["a", "b"], ["c", ""]], dtype))
         assert found.tolist() == [[b"a", b"b"], [b"c", b""]]
 
