@@ -7,6 +7,7 @@ time. Media, transforms and padding are left to the graph. A portable pipeline l
 from __future__ import annotations
 
 import functools
+import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -90,10 +91,11 @@ def to_tf_data(
         parse = graph(lambda *batch: arrange(transport.column(batch, rows)))
         # The shared pool's threads spin between small ops, which costs more than such ops do.
         is_light = not (view.runs_in_graph and parser.features.has_media)
+        # TensorFlow 2.17 has no other pool.
+        can_choose = "use_unbounded_threadpool" in inspect.signature(batches.map).parameters
+        pool = {"use_unbounded_threadpool": is_light} if can_choose else {}
         with beside_python(), limited_by(parser.limits):
-            return batches.map(
-                parse, at_once, deterministic=True, use_unbounded_threadpool=is_light
-            )
+            return batches.map(parse, at_once, deterministic=True, **pool)
 
     if batched:
         dataset = parsed(plan.batch_size, full_rows, as_batch)
