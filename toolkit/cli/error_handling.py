@@ -68,9 +68,6 @@ def run(group: click.Group, arguments: Sequence[str] | None) -> int:
     except (KeyboardInterrupt, click.Abort) as error:
         _report("interrupted", "; ".join(getattr(error, "__notes__", ["stopped by Ctrl-C"])))
         return Exit.INTERRUPTED
-    except click.exceptions.NoArgsIsHelpError as error:
-        say(error.format_message(), err=True)
-        return Exit.USAGE
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else group.name
         _report("error", f"{error.format_message()} See `{command} --help`.")
@@ -84,6 +81,10 @@ def run(group: click.Group, arguments: Sequence[str] | None) -> int:
 
 
 def _invoke(group: click.Group, words: list[str], settings: Any) -> int:
+    if not words:  # Click 8.1 would count this as a success.
+        context = click.Context(group, info_name=group.name, **group.context_settings)
+        say(context.get_help(), err=True)
+        return Exit.USAGE
     try:
         with group.make_context(group.name, words, obj=settings) as context:
             return int(group.invoke(context) or Exit.SUCCESS)
