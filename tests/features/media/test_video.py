@@ -1,4 +1,5 @@
 import io
+import struct
 
 import av
 import numpy as np
@@ -24,14 +25,12 @@ CLIP = np.stack([photo(16, 32, seed=seed) for seed in range(10)])
 CONTAINERS = [("mp4", "mpeg4"), ("avi", "mpeg4"), ("webm", "libvpx"), ("matroska", "mpeg4")]
 
 
-def filmed(container="matroska", codec="ffv1", pixel_format="bgr0", rotation=0):
+def filmed(container="matroska", codec="ffv1", pixel_format="bgr0"):
     """`CLIP` as a file of 10 frames a second, by default without loss."""
     file = io.BytesIO()
     with av.open(file, "w", format=container) as output:
         output.metadata["title"] = "cafe"
         stream = output.add_stream(codec, 10, width=32, height=16, pix_fmt=pixel_format)
-        if rotation:
-            stream.set_display_rotation(rotation)
         for pixels in CLIP:
             output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         output.mux(stream.encode())
@@ -71,7 +70,7 @@ def test_a_title_need_not_be_utf8():
 
 def test_an_animated_gif_is_a_clip():
     images = [PIL.Image.new("RGB", (4, 2), colour) for colour in ("red", "blue")]
-    file = saved(images[0], "GIF", save_all=True, append_images=images[1:])
+    file = saved(images[0], "GIF", save_all=True, append_images=images[1:], duration=100)
     assert_same(read_back(F.Video(), file, []), np.stack(images))
     assert "cut short" in refusal(F.Video(), file[:-9])
 
@@ -85,7 +84,10 @@ def test_whole_files_are_read_and_cut_ones_refused(container, codec):
 
 
 def test_rotation_is_applied_only_when_declared():
-    file = filmed("mov", "png", "rgb24", rotation=90)
+    file = filmed("mov", "png", "rgb24")
+    # Only the newest PyAV can write a rotation, so put it in the track header's matrix.
+    matrix = file.rindex(b"tkhd") + 44
+    file = file[:matrix] + struct.pack(">5i", 0, -(2**16), 0, 2**16, 0) + file[matrix + 20 :]
     assert_same(read_back(F.Video(), file, []), CLIP)
     assert_same(read_back(F.Video(upright=True), file, []), np.rot90(CLIP, axes=(1, 2)))
 
