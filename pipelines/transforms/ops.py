@@ -118,7 +118,7 @@ class Ops:
 
     def concat(self, arrays: Sequence[Any], axis: int) -> Any:
         """Arrays joined along an axis."""
-        return self.backend.library.concat(list(arrays), axis)
+        return self.backend.concat(list(arrays), axis)
 
     def take(self, values: Any, positions: Any) -> Any:
         """The rows at `positions`, which may have any shape."""

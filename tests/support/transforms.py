@@ -68,8 +68,8 @@ def transformed_nearly(features, examples, *transforms, atol, traced=False):
         while hasattr(ours, "row_splits"):
             np.testing.assert_array_equal(theirs.row_splits, ours.row_splits)
             ours, theirs = ours.values, theirs.values
-        assert theirs.numpy().dtype == ours.dtype
-        np.testing.assert_allclose(np.float64(theirs), np.float64(ours), 0, atol, strict=True)
+        assert (theirs.numpy().dtype, theirs.numpy().shape) == (ours.dtype, ours.shape)
+        np.testing.assert_allclose(np.float64(theirs), np.float64(ours), 0, atol)
     rows = to_examples({name: columns[name] for name in made}, len(examples))
     assert len(FeaturesDict(made).encode_batch(rows)) == len(examples)
     return made, rows

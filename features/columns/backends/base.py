@@ -59,6 +59,10 @@ class Backend(abc.ABC):
         """An array of copies of a `constant`."""
 
     @abc.abstractmethod
+    def concat(self, arrays: Sequence[Any], axis: int) -> Any:
+        """Arrays joined along an axis."""
+
+    @abc.abstractmethod
     def compress(self, array: Any, keep: Any) -> Any:
         """The rows where `keep` is true."""
 

@@ -44,6 +44,9 @@ class _NumPy(Backend):
     def full(self, shape: Sequence[Any], scalar: Any) -> Any:
         return np.full(shape, scalar)
 
+    def concat(self, arrays: Sequence[Any], axis: int) -> Any:
+        return np.concatenate(arrays, axis)
+
     def compress(self, array: Any, keep: Any) -> Any:
         return array[keep]
 

@@ -36,6 +36,9 @@ class _TensorFlow(Backend):
     def full(self, shape: Sequence[Any], scalar: Any) -> Any:
         return self.library.fill([self.cast(size, np.int64) for size in shape], scalar)
 
+    def concat(self, arrays: Sequence[Any], axis: int) -> Any:
+        return self.library.concat(arrays, axis)
+
     def compress(self, array: Any, keep: Any) -> Any:
         return self.gather(array, self.library.where(keep)[:, 0])
 

@@ -50,7 +50,8 @@ def outputs(feature, sounds, transform, traced=False):
 
 def assert_as_kaldi(found, samples, rate, transform):
     wanted = judged(samples, rate, transform)
-    np.testing.assert_allclose(found, wanted, 0, FROM_KALDI, strict=True)
+    assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
+    np.testing.assert_allclose(found, wanted, 0, FROM_KALDI)
 
 
 @pytest.mark.parametrize(
