@@ -1,5 +1,6 @@
 """PyTorch, Grain and Keras, each in a process of its own, as a training script would run them."""
 
+import importlib.metadata
 import importlib.util
 import subprocess
 import sys
@@ -63,6 +64,8 @@ def test_a_torch_data_loader_with_workers(path, tmp_path):
 
 
 def test_a_grain_source_with_workers_and_a_checkpoint(path, tmp_path):
+    if importlib.metadata.version("grain") == "0.2.11":
+        pytest.skip("the last Grain for protobuf 4 cannot pass an empty array from a worker")
     script = """
         import grain
         from absl import flags
