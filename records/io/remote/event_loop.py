@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from fsspec.asyn import get_loop
+from fsspec.asyn import get_loop, reset_lock
 
 from ..retries import BackOff
 from ..threads import MOST_REQUESTS, Readers
@@ -104,3 +104,5 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=lambda: _inherited.append(list(_clients)), after_in_parent=_inherited.pop
     )
+    # Up to 2025.3.0, fsspec leaves a fork with its parent's loop, which no thread runs there.
+    os.register_at_fork(after_in_child=reset_lock)
