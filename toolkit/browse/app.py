@@ -65,7 +65,8 @@ def _session() -> Session:
 @pages.app_context_processor
 def _on_every_page() -> dict[str, Any]:
     session = _session()
-    return {"session": session, "title": page.title_of(session.dataset), "sql_name": sql_name}
+    # Flask gives templates a `session` of its own.
+    return {"browsed": session, "title": page.title_of(session.dataset), "sql_name": sql_name}
 
 
 def _choice() -> Choice:
