@@ -22,8 +22,8 @@ def test_google_generations():
     with serving("gs") as store:
         fs, url = store.fs, f"{store.url}/a/b"
         store.put("a/b", b"old")
-        generation = fs.info(url)["generation"]
-        assert fs.cat_file(url, generation=generation) == b"old"
+        first = f"{fs.url(url)}&generation={fs.info(url)['generation']}"
+        assert fs.call("GET", first)[1] == b"old"
         with pytest.raises(FileExistsError):
             fs.pipe_file(url, b"second", mode="create")
         with pytest.raises(FileExistsError), fs.open(url, "xb") as stream:
@@ -32,7 +32,7 @@ def test_google_generations():
             stream.write(b"new")
         assert fs.cat_file(url) == b"new"
         with pytest.raises(FileNotFoundError):
-            fs.cat_file(url, generation=generation)
+            fs.call("GET", first)
 
 
 def test_a_lost_answer_was_acted_on():
