@@ -85,6 +85,7 @@ def test_a_replaced_file_and_a_limit(tmp_path, file_format):
     with pytest.raises(LimitError, match="record 49"):
         file.take([1, 49])
     write(tmp_path / "new", file_format, PAYLOADS[::-1]).replace(path)
+    os.utime(path, (1, 1))  # Both files may have been written in one tick of the clock.
     with pytest.raises(DatasetError, match="has changed"):
         file.take([1])
 

@@ -13,6 +13,7 @@ import numpy as np
 from ....records.optional_imports import import_extra
 from ..file_input import TooLargeError, unknown_format
 from ..image import Image
+from .gif import with_control_blocks
 from .image_file import check_pixels
 from .pixels import Pixels, with_channels
 
@@ -56,6 +57,8 @@ def read_frames(
     if found is None:
         raise unknown_format("an MP4, MOV, MKV, WebM, AVI, MPEG or GIF file", data)
     _check_end(data, found.lastgroup)
+    if found.lastgroup == "gif":
+        data = with_control_blocks(data)
     filters = _filters_of(ffmpeg_args)
     av = import_extra("av", "video")
     channels = image.decoded_shape[2] or 3

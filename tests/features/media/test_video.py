@@ -1,4 +1,5 @@
 import io
+import re
 import struct
 
 import av
@@ -68,9 +69,14 @@ def test_a_title_need_not_be_utf8():
     assert record_of(F.Video(), file.replace(b"cafe", b"caf\xe9")) == record_of(F.Video(), CLIP)
 
 
-def test_an_animated_gif_is_a_clip():
-    images = [PIL.Image.new("RGB", (4, 2), colour) for colour in ("red", "blue")]
+@pytest.mark.parametrize("without_delay", [0, 1, 3])
+def test_an_animated_gif_is_a_clip(without_delay):
+    images = [PIL.Image.new("RGB", (4, 2), colour) for colour in ("red", "blue", "lime")]
     file = saved(images[0], "GIF", save_all=True, append_images=images[1:], duration=100)
+    parts = re.split(rb"(?s)(?=!\xf9\x04.{4}\0)", file)
+    assert len(parts) == 4
+    kept = 4 - without_delay
+    file = b"".join([*parts[:kept], *(part[8:] for part in parts[kept:])])
     assert_same(read_back(F.Video(), file, []), np.stack(images))
     assert "cut short" in refusal(F.Video(), file[:-9])
 
