@@ -102,6 +102,11 @@ class View:
         """Whether TensorFlow can take over once the records have been parsed."""
         return self.parser.runs_in_graph and all(step.runs_in_graph for step in self.needed_steps)
 
+    @property
+    def prefers_graph(self) -> bool:
+        """Whether it is best left to TensorFlow. NumPy resizes image files much faster."""
+        return self.runs_in_graph and not (self._takes_stored and self.is_thread_safe)
+
     @functools.cached_property
     def _takes_stored(self) -> bool:
         return any(step.takes_stored for step in self.needed_steps)

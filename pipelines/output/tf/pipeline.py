@@ -84,13 +84,13 @@ def to_tf_data(
                 deterministic=True,
             )
         end_iterators_at_exit()
-        transport = (StoredTransport if view.runs_in_graph else DecodedTransport)(view, size)
+        transport = (StoredTransport if view.prefers_graph else DecodedTransport)(view, size)
         loads_of = functools.partial(transport.loads, plan=plan, threads=threads)
         windows = windows_of(plan, loads_of, transport.specs, advance_epochs=advance_epochs)
         batches = windows.flat_map(graph(lambda _, arrays: transport.batches(arrays)))
         parse = graph(lambda *batch: arrange(transport.column(batch, rows)))
         # The shared pool's threads spin between small ops, which costs more than such ops do.
-        is_light = not (view.runs_in_graph and parser.features.has_media)
+        is_light = not (view.prefers_graph and parser.features.has_media)
         # TensorFlow 2.17 has no other pool.
         can_choose = "use_unbounded_threadpool" in inspect.signature(batches.map).parameters
         pool = {"use_unbounded_threadpool": is_light} if can_choose else {}

@@ -153,7 +153,7 @@ class StoredTransport(Transport):
 
 
 class DecodedTransport(Transport):
-    """Takes finished columns across, for a view with steps that only Python can run."""
+    """Takes finished columns across, for a view with steps that are left to Python."""
 
     def __init__(self, view: View, size: int) -> None:
         self._view = view

@@ -226,17 +226,17 @@ def test_the_result_does_not_depend_on_what_else_is_read(photos):
     for found in (both[0], both[[1]].drop(["image"])[0], rl.concat([ds, ds]).transform(resize)[3]):
         np.testing.assert_array_equal(found["resized"], wanted)
     np.testing.assert_array_equal(both[0]["frames"], [wanted] * 2)
-    example = next(iter(both.as_tf()))
-    np.testing.assert_array_equal(example["image"], ds[0]["image"])
-    np.testing.assert_allclose(
-        np.int16([example["resized"], *example["frames"]]), [wanted] * 3, 0, 1
-    )
+    for portable, levels in ((False, 0), (True, 1)):
+        example = next(iter(both.as_tf(portable=portable)))
+        np.testing.assert_array_equal(example["image"], ds[0]["image"])
+        found = np.int16([example["resized"], *example["frames"]])
+        np.testing.assert_allclose(found, [wanted] * 3, 0, levels)
 
 
 def test_full_pictures_are_never_held_unless_they_are_selected(photos):
     ds = rl.load(photos, split="train", limits=rl.Limits(batch_bytes=200_000))
     ds = ds.transform(T.Resize((32, 48)))
-    for reader in (ds.batches, ds.as_tf):
+    for reader in (ds.batches, ds.as_tf, functools.partial(ds.as_tf, portable=True)):
         assert next(iter(reader(2, select=["resized"])))["resized"].shape == (2, 32, 48, 3)
     with pytest.raises(rl.LimitError):
         next(ds.batches(2, select=["resized", "image"]))
