@@ -102,7 +102,7 @@ class Ledger:
         with (
             _connected,
             contextlib.closing(
-                sqlite3.connect(path, _LOCK_WAIT_SECONDS, isolation_level=None)
+                sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
             ) as accounts,
         ):
             try:

@@ -151,7 +151,7 @@ def test_pandas_values():
 
 
 def test_torch_tensors():
-    import torch
+    torch = pytest.importorskip("torch")
 
     grid = F.Tensor(shape=(None, 2), dtype="float32")
     expected = record_of(grid, [[0, 2], [1, 3]])

@@ -30,6 +30,7 @@ def run_script(body, path, tmp_path):
 
 
 def test_a_torch_data_loader_with_workers(path, tmp_path):
+    pytest.importorskip("torch")
     script = """
         import torch
         dataset = rl.load(sys.argv[1])
