@@ -193,9 +193,7 @@ def _any_number(field: Field, test: Test) -> str:
     """Whether any of a feature's numbers passes. A complex one is taken as its magnitude."""
 
     def passes(z: str) -> str:
-        return test(
-            f"sqrt({z}.real ** 2 + {z}.imag ** 2)" if field.feature.dtype.kind == "c" else z
-        )
+        return test(_magnitude(z) if field.feature.dtype.kind == "c" else z)
 
     name = sql_name(field.path)
     if _is_struct(field):
@@ -231,3 +229,9 @@ def _literal(value: Any) -> str:
     parts = re.split(r"([\0-\x1f])", value.replace("'", "''"))
     pieces = [f"chr({ord(part)})" if at % 2 else f"'{part}'" for at, part in enumerate(parts)]
     return pieces[0] if len(pieces) == 1 else f"({' || '.join(pieces)})"
+
+
+def _magnitude(z: str) -> str:
+    """That of a complex number. The squares of its parts could overflow, or vanish."""
+    real, imag = f"abs({z}.real)", f"abs({z}.imag)"
+    return f"greatest({real}, {imag}) * sqrt(1 + least({real} / {imag}, {imag} / {real}, 1) ** 2)"

@@ -102,6 +102,16 @@ def test_with_any_schema_examples_open_and_links_find_some(drawn):
             assert visitor.indices(link), link
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_the_bars_of_complex_numbers_find_each_once(tmp_path, scale):
+    rows = [{"z": scale * z} for z in (0j, 3 + 4j, -7.3j, 11.1 + 0j)]
+    rl.write(tmp_path, {"train": rows}, features={"z": "complex128"})
+    visitor = Visitor(tmp_path)
+    links = {link.get("href") for link in visitor.page("/summary").iter("a")}
+    found = [visitor.indices(link) for link in links if "real" in link]
+    assert sorted(found) == [[0], [1], [2], [3]]
+
+
 def test_nan_in_a_tensor_with_several_sizes_that_vary(tmp_path):
     rows = [{"x": np.full((n, 2), value)} for n, value in ((1, 1.0), (2, np.nan), (3, 2.0))]
     features = {"x": F.Tensor(shape=(None, None), dtype="float64")}
